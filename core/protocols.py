@@ -1,0 +1,51 @@
+"""What the compiler asks of a metric and of a trained part."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from hashlib import sha256
+from typing import Any, Protocol, Self, runtime_checkable
+
+import dspy
+import numpy as np
+
+
+class Metric(Protocol):
+    """DSPy's shape. It returns a boolean, a number from 0 to 1, or a prediction with such a `score`."""
+
+    def __call__(self, example: dspy.Example, prediction: dspy.Prediction, /) -> Any: ...
+
+
+class Weights(Mapping[str, np.ndarray]):
+    """The named arrays that a part has learned. They never change, so copies of a program share them."""
+
+    def __init__(self, **arrays: Any) -> None:
+        self._arrays = {name: np.asarray(array) for name, array in arrays.items()}
+
+    @cached_property
+    def identity(self) -> str:
+        state = sha256()
+        for name, array in sorted(self._arrays.items()):
+            state.update(f"{name}{array.shape}".encode() + array.tobytes())
+        return state.hexdigest()
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+@runtime_checkable
+class Fittable(Protocol):
+    """A module that learns from labelled rows. What it learns may depend on its own knobs, and on no others."""
+
+    weights: Weights
+
+    def fit(self, examples: Sequence[dspy.Example]) -> None:
+        """Replace `weights` with what these examples teach."""

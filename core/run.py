@@ -1,0 +1,100 @@
+"""The run: who is calling, in which mode, under what budget, and who is listening."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import dspy
+
+from honed.core.budget import Budget
+from honed.core.errors import Cancelled
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The person or service on whose behalf a program runs. By default nobody, with no role."""
+
+    user: str | None = None
+    roles: frozenset[str] = frozenset()
+    tenant: str | None = None
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.usd + other.usd,
+        )
+
+
+@dataclass(frozen=True)
+class Event:
+    """A finished step of a program: a stage, or a call to a language model."""
+
+    kind: Literal["stage", "lm"]
+    name: str
+    started: float
+    """Seconds since the epoch."""
+    seconds: float
+    inputs: Any
+    outputs: Any
+    usage: Usage = Usage()
+    reused: bool = False
+    """The result came from a cache, so its time says nothing about the program."""
+
+
+@dataclass(frozen=True)
+class Run:
+    caller: Caller = Caller()
+    mode: Literal["live", "compile"] = "live"
+    """`compile` covers all scoring against labels. Nothing may be written in it."""
+    budget: Budget | None = None
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    sink: Callable[[Event], None] | None = None
+    memo: dict[Hashable, Any] | None = None
+    """Results of pure work. With None, nothing is reused, not even a model's stored reply."""
+
+    def check(self) -> None:
+        """Stop here if the run was cancelled or is out of time."""
+        if self.cancelled.is_set():
+            raise Cancelled("The run was cancelled.")
+        if self.budget:
+            self.budget.check_time()
+
+    def emit(self, event: Event) -> None:
+        if self.sink:
+            self.sink(event)
+
+
+def current_run() -> Run:
+    # It travels in dspy.context, because a ContextVar of our own is lost in DSPy's worker threads.
+    return dspy.settings.get("honed_run") or Run()
+
+
+@contextmanager
+def running(**changes: Any) -> Iterator[Run]:
+    """Continue the current run with some of its fields changed."""
+    run = replace(current_run(), **changes)
+    with dspy.context(honed_run=run):
+        yield run
+
+
+def caller(
+    user: str | None = None, *, roles: Iterable[str] | str = (), tenant: str | None = None
+) -> AbstractContextManager[Run]:
+    """Run the programs called inside this block on behalf of one user."""
+    return running(caller=Caller(user, frozenset([roles] if isinstance(roles, str) else roles), tenant))

@@ -1,0 +1,1 @@
+"""Labelled files and documents in, validated rows and stable splits out."""

@@ -1,0 +1,85 @@
+"""A labelled row, and the cell types that every kind of row is built from."""
+
+import json
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import dspy
+
+from honed.core.files import digest
+from honed.data.tables import Line
+
+MAX_INPUT_CHARACTERS = 100_000
+
+_QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
+
+
+@dataclass(frozen=True)
+class Row:
+    inputs: dict[str, Any]
+    labels: dict[str, Any]
+    group: str | None = None
+    """Rows of one group stay on one side of a split, and count as one draw in an interval."""
+    stratum: str = ""
+    """Splits keep each stratum's share."""
+    origin: str = ""
+    """The file and row number, for messages."""
+
+    @cached_property
+    def key(self) -> str:
+        """Identifies the inputs, whatever their case or spacing. Mending a label does not change it."""
+        return digest([_fold(value) for _, value in sorted(self.inputs.items())])
+
+    @cached_property
+    def content(self) -> str:
+        """Identifies the exact inputs and labels."""
+        return digest([self.inputs, self.labels])
+
+    @property
+    def cluster(self) -> str:
+        return self.group or self.key
+
+    def example(self) -> dspy.Example:
+        return dspy.Example({**self.labels, **self.inputs}).with_inputs(*self.inputs)
+
+
+def _fold(value: Any) -> Any:
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split()) if isinstance(value, str) else value
+
+
+def as_text(value: Any) -> str:
+    """A cell as text. Exports turn 7 into 7.0 and a blank into NaN, and both are turned back."""
+    if isinstance(value, float) and not math.isinf(value) and (math.isnan(value) or value.is_integer()):
+        return "" if math.isnan(value) else str(int(value))
+    text = "" if value is None else str(value)
+    return unicodedata.normalize("NFC", text.encode(errors="replace").decode()).strip()
+
+
+def text_in(line: Line, column: str) -> str:
+    value = line.values.get(column)
+    if isinstance(value, list | dict):
+        raise line.error(f'"{column}" holds several values, and one is needed.')
+    if not (text := as_text(value)):
+        raise line.error(f'"{column}" is empty. Fill it in or delete the row.')
+    if len(text) > MAX_INPUT_CHARACTERS:
+        raise line.error(f'"{column}" is longer than the limit of {MAX_INPUT_CHARACTERS:,} characters.')
+    return text
+
+
+def texts_in(line: Line, column: str) -> list[str]:
+    """A list, a list that an export wrote into one cell, or a single value."""
+    value = line.values.get(column)
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            if not _QUOTED.sub("", value).strip("[], \n"):
+                value = [re.sub(r"\\(.)", r"\1", single or double) for single, double in _QUOTED.findall(value)]
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(item, list | dict) for item in items):
+        raise line.error(f'"{column}" must be text or a list of texts.')
+    return [text for item in items if (text := as_text(item))]

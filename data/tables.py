@@ -1,0 +1,151 @@
+"""Any table file as numbered records under tidy headings."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from honed.core.errors import InputError, describe
+from honed.data import sheets
+from honed.data.text import check_file, read_text
+
+MAX_ROWS = 2_000_000
+
+Records = Iterator[tuple[int, dict[str, Any]]]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that a reader is looking for."""
+
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Other headings that a column commonly has."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The heading that the user says a column has. No other will do."""
+
+    def headings(self, name: str) -> list[str]:
+        given = [self.renamed[name]] if name in self.renamed else [name, *self.aliases.get(name, ())]
+        return [tidy(heading) for heading in given]
+
+    def count_in(self, header: Sequence[str]) -> int:
+        present = set(map(tidy, header))
+        return sum(not present.isdisjoint(self.headings(name)) for name in self.required)
+
+
+@dataclass(frozen=True)
+class Line:
+    """One record of a file, with wanted columns under their own names and the rest under tidy headings."""
+
+    path: Path
+    number: int
+    values: dict[str, Any]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}, row {self.number}: {problem}")
+
+
+def tidy(heading: str) -> str:
+    """`Gold IDs`, `gold-ids` and `gold_ids` are one heading."""
+    return re.sub(r"[\s_-]+", "_", heading.replace("\ufeff", "").strip().casefold())
+
+
+def read_table(path: Path, columns: Columns) -> list[Line]:
+    readers = {".csv": _sheet, ".tsv": _sheet, ".txt": _sheet, ".xlsx": _sheet, ".parquet": _parquet}
+    readers |= {".json": _json, ".jsonl": _json, ".ndjson": _json}
+    if path.suffix.lower() not in readers:
+        check_file(path)
+        raise InputError(f"{path}: this kind of file is not read. Use CSV, TSV, JSON, JSONL, XLSX or Parquet.")
+    lines: list[Line] = []
+    headings: dict[str, str] = {}
+    for number, record in readers[path.suffix.lower()](path, columns):
+        if len(lines) == MAX_ROWS:
+            raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Use a sample of it.")
+        headings.update({heading: tidy(heading) for heading in record if heading not in headings})
+        if any(value not in (None, "") for value in record.values()):
+            lines.append(Line(path, number, {headings[heading]: value for heading, value in record.items()}))
+    if not lines:
+        raise InputError(f"{path} has no rows.")
+    _require(path, columns, list(headings))
+    wanted = {name: columns.headings(name) for name in (*columns.required, *columns.optional, *columns.renamed)}
+    for line in lines:
+        found = {name: next((h for h in options if h in line.values), None) for name, options in wanted.items()}
+        values = {name: line.values[heading] for name, heading in found.items() if heading}
+        for heading in (*found.values(), *wanted):
+            line.values.pop(heading or "", None)
+        line.values.update(values)
+    return lines
+
+
+def _require(path: Path, columns: Columns, header: Sequence[str]) -> None:
+    present = set(map(tidy, header))
+    for name in (*columns.required, *columns.renamed):
+        if present.isdisjoint(columns.headings(name)):
+            listed = ", ".join(f'"{heading[:40]}"' for heading in header[:12] if heading)
+            raise InputError(
+                f'{path} has no "{columns.renamed.get(name, name)}" column; it has {listed}. '
+                f"Rename one, or name it in the experiment file with columns: {{{name}: YOUR HEADING}}."
+            )
+
+
+def _sheet(path: Path, columns: Columns) -> Records:
+    if path.suffix.lower() == ".xlsx":
+        sheet = sheets.workbook(path, columns.count_in, len(columns.required))
+    else:
+        sheet = sheets.delimited(path, columns.count_in)
+    header, tidied = sheet.header, list(map(tidy, sheet.header))
+    if header:
+        _require(path, columns, header)
+    for name in (*columns.required, *columns.optional):
+        if any(tidied.count(heading) > 1 for heading in columns.headings(name)):
+            raise InputError(f'{path} has two "{name}" columns. Rename or delete one.')
+    for number, cells in sheet.rows:
+        if path.suffix.lower() != ".xlsx" and any(cell.strip() for cell in cells[len(header) :]):
+            problem = f"it has {len(cells)} cells under {len(header)} headings. Put quotes around a cell with a separator."
+            raise Line(path, number, {}).error(problem)
+        # Files joined end to end repeat their header.
+        if tidy(cells[0]) != tidied[0] or list(map(tidy, cells)) != tidied:
+            cells += [""] * (len(header) - len(cells))
+            yield number, {heading: cell.strip() for heading, cell in zip(header, cells, strict=False) if heading}
+
+
+def _json(path: Path, columns: Columns) -> Records:
+    """Objects one after another, in a list, or in the only list inside one object."""
+    text, decoder = read_text(path), json.JSONDecoder()
+    start, values, number, counted = re.compile(r"\S"), [], 1, 0
+    position = 0
+    try:
+        while found := start.search(text, position):
+            number, counted = number + text.count("\n", counted, found.start()), found.start()
+            value, position = decoder.raw_decode(text, found.start())
+            values.append((number, value))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}, line {number}: a value is nested too deeply, or a number is too long.") from None
+    if len(values) == 1:
+        only = values[0][1]
+        if isinstance(only, dict) and not columns.count_in(list(only)):
+            lists = [item for item in only.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
+            only = lists[0] if len(lists) == 1 else only
+        if isinstance(only, list):
+            values = list(enumerate(only, start=1))
+    for number, value in values:
+        if not isinstance(value, dict):
+            raise Line(path, number, {}).error("each row must be a JSON object with the columns as its keys.")
+        yield number, value
+
+
+def _parquet(path: Path, columns: Columns) -> Records:
+    import pyarrow
+    import pyarrow.parquet
+
+    check_file(path)
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            yield from enumerate((row for batch in file.iter_batches(4096) for row in batch.to_pylist()), start=1)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a readable Parquet file ({describe(error)}).") from None

@@ -1,0 +1,28 @@
+"""Reading a user's text file."""
+
+from pathlib import Path
+
+import charset_normalizer
+
+from honed.core.errors import InputError
+
+MAX_FILE_BYTES = 2**30
+
+# What editors and spreadsheets write. With every code page allowed, short files are often misread.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def check_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, and a file is needed." if path.is_dir() else f"{path} does not exist.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**30} GB for one file. Split it.")
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with every line ending as a newline."""
+    check_file(path)
+    match = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,1 @@
+"""Metrics, per-example records and paired statistics."""

@@ -1,0 +1,1 @@
+"""The experiment file, compile runs, MLflow and the promotion gate."""

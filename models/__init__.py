@@ -1,0 +1,1 @@
+"""The metered gateway, its engines and its adapters."""

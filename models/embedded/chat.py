@@ -1,0 +1,115 @@
+"""The engine for decoder-only chat models: prefix caching, and replies held to a schema."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from dspy import lm15
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from llguidance import LLTokenizer
+from tokenizers import Tokenizer
+
+from honed.core.run import current_run
+from honed.models.embedded.decoder import Decoder, State
+from honed.models.embedded.grammar import Grammar
+from honed.models.embedded.store import Converted
+from honed.models.engine import before_stop, reply, schema_of, turns
+from honed.models.errors import ModelError, PromptTooLong
+
+CLOSING_TOKENS = 128
+"""Extra room in which a structured reply that ran too long is brought to a valid end."""
+
+
+class ChatEngine:
+    max_tokens = 256
+    supports_function_calling = False
+    supports_response_schema = True
+
+    def __init__(self, model: Converted) -> None:
+        facts = model.facts()
+        self._model = model
+        self._context: int = facts["context"]
+        self._decoder = Decoder(model.folder, self._context)
+        self._tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        )
+        names = {**facts["special_tokens"], "raise_exception": _refuse, "strftime_now": time.strftime}
+        self._template = environment.from_string(facts["template"], globals=names)
+        special = [token.content for token in self._tokenizer.get_added_tokens_decoder().values() if token.special]
+        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        self._lock = threading.Lock()
+
+    def identify(self, ask: Callable[[], lm15.Response]) -> str:
+        return f"{self._model.revision}/{self._model.facts()['precision']}"
+
+    def complete(self, request: lm15.Request) -> lm15.Response:
+        prefix, rest = self._prompt(turns(request))
+        length, schema = len(prefix) + len(rest), schema_of(request)
+        limit = request.config.max_tokens or self.max_tokens
+        room = limit + (CLOSING_TOKENS if schema else 0)
+        if length + room > self._context:
+            raise PromptTooLong(request.model, f"{length} tokens and {room} for the reply, of {self._context}")
+        grammar = Grammar(self._grammar_tokenizer, schema) if schema else None
+        with self._lock:
+            opening = grammar.forced() if grammar else []
+            state, cached = self._decoder.start(prefix, rest + opening, room - len(opening))
+            tokens, finished = self._generate(state, opening, grammar, request, limit, room)
+        text = self._tokenizer.decode(tokens)
+        text = text if schema else before_stop(text, request)
+        return reply(request, text, input_tokens=length, output_tokens=len(tokens), finished=finished, cached=cached)
+
+    def _prompt(self, messages: list[dict[str, str]]) -> tuple[list[int], list[int]]:
+        """The prompt's tokens, split before the last message: what comes earlier is the same from call to call."""
+        # A zero-width space keeps "<|im_end|>" in a document from ending the turn.
+        messages = [
+            {**message, "content": self._special.sub(lambda m: f"{m[0][0]}\u200b{m[0][1:]}", message["content"])}
+            for message in messages
+        ]
+
+        def render(chat: list[dict[str, str]]) -> list[int]:
+            text = self._template.render(messages=chat, add_generation_prompt=True, enable_thinking=False)
+            return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+        whole = render(messages)
+        blank = render([*messages[:-1], {**messages[-1], "content": "\0"}])
+        shared = min(len(os.path.commonprefix([whole, blank])), len(whole) - 1)  # type: ignore[type-var]
+        return whole[:shared], whole[shared:]
+
+    def _generate(
+        self, state: State, opening: list[int], grammar: Grammar | None, request: lm15.Request, limit: int, room: int
+    ) -> tuple[list[int], bool]:
+        tokens, run = list(opening), current_run()
+        temperature, random = request.config.temperature, np.random.default_rng(request.config.seed)
+        while not (grammar and grammar.complete):
+            run.check()
+            logits = grammar.restrict(state.logits(), len(tokens) >= limit) if grammar else state.logits()
+            token = int(np.argmax(logits / temperature + random.gumbel(size=len(logits)) if temperature else logits))
+            if token in self._decoder.end_tokens:
+                break
+            step = [token]
+            if grammar:
+                grammar.take(token)
+                step += grammar.forced()
+            tokens += step
+            if grammar and grammar.complete:
+                break
+            if not grammar and any(stop in self._tokenizer.decode(tokens) for stop in request.config.stop):
+                break
+            if len(tokens) >= room:
+                return tokens, False
+            state.append(step)
+        return tokens, len(tokens) <= limit
+
+    @cached_property
+    def _grammar_tokenizer(self) -> LLTokenizer:
+        decoder = self._decoder
+        return LLTokenizer(self._tokenizer.to_str(), n_vocab=decoder.vocabulary_size, eos_token=decoder.end_tokens)
+
+
+def _refuse(message: str) -> None:
+    raise ModelError(f"The model's chat template refuses this prompt: {message}")

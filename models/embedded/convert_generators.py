@@ -1,0 +1,107 @@
+"""Seq2seq models to CTranslate2, and chat models to onnxruntime-genai.
+
+The check feeds both versions the original's own replies to the probes. Its error is the mean gap between the
+log-probabilities that they give to each token.
+"""
+
+import runpy
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from honed.models.embedded.convert import Attempt
+from honed.models.embedded.probes import PROBES
+
+TOLERANCE = 0.25
+# Models with relative positions state no limit. This is the longest input that flan-t5 was trained on.
+RELATIVE_CONTEXT = 2048
+
+_PROMPTS = [f"{passage}\n\nAnswer the question: {question}" for question, passage in PROBES]
+
+
+def seq2seq(source: Path) -> Attempt:
+    from ctranslate2.converters import TransformersConverter
+
+    from honed.models.embedded.seq2seq import open_translator
+
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    model = AutoModelForSeq2SeqLM.from_pretrained(source, dtype=torch.float32, use_safetensors=True)
+    context = getattr(model.config, "max_position_embeddings", None) or RELATIVE_CONTEXT
+    prompts = [tokenizer(prompt)["input_ids"] for prompt in _PROMPTS]
+    replies = [_greedy(model, ids) for ids in prompts]
+    del model
+
+    def attempt(precision: str, target: Path) -> dict[str, Any]:
+        TransformersConverter(str(source)).convert(str(target), quantization=precision, force=True)
+        tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"))
+        # The scorer adds the end token itself.
+        scored = open_translator(target).score_batch(
+            [tokenizer.convert_ids_to_tokens(ids) for ids in prompts],
+            [tokenizer.convert_ids_to_tokens([i for i in ids if i != tokenizer.eos_token_id]) for ids, _ in replies],
+        )
+        found = [result.log_probs[: len(ids)] for result, (ids, _) in zip(scored, replies, strict=True)]
+        return {"runtime": "seq2seq", "context": context, **_compare(found, replies)}
+
+    return attempt
+
+
+def chat(source: Path) -> Attempt:
+    from honed.models.embedded.decoder import Decoder
+
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    if not tokenizer.chat_template:
+        raise ValueError("it has no chat template. Use an instruction-tuned model")
+    model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, use_safetensors=True)
+    context = model.config.get_text_config().max_position_embeddings
+    prompts = [
+        tokenizer.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)["input_ids"]
+        for prompt in _PROMPTS
+    ]
+    replies = [_greedy(model, ids) for ids in prompts]
+    del model
+
+    def attempt(precision: str, target: Path) -> dict[str, Any]:
+        _build(source, target, precision.replace("float", "fp"))
+        decoder, found = Decoder(target, context), []
+        for prompt, (ids, _) in zip(prompts, replies, strict=True):
+            state, _ = decoder.start([], prompt, room=len(ids))
+            found.append([])
+            for token in ids:
+                found[-1].append(float(torch.tensor(state.logits()).log_softmax(-1)[token]))
+                state.append([token])
+        template = {"template": tokenizer.get_chat_template(), "special_tokens": tokenizer.special_tokens_map}
+        return {"runtime": "chat", "context": context, **template, **_compare(found, replies)}
+
+    return attempt
+
+
+def _build(source: Path, target: Path, precision: str) -> None:
+    # The builder's command line is its stable interface.
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.argv = ["builder", "-i", str(source), "-o", str(target), "-p", precision, "-e", "cpu", "-c", scratch]
+        sys.argv += ["--extra_options", "hf_token=false", "hf_remote=false", "prune_lm_head=true"]
+        runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__", alter_sys=True)
+
+
+def _greedy(model: Any, ids: list[int]) -> tuple[list[int], list[float]]:
+    """The original's reply, and the log-probability of each of its tokens."""
+    output = model.generate(
+        torch.tensor([ids]),
+        max_new_tokens=12,
+        do_sample=False,
+        num_beams=1,
+        output_logits=True,
+        return_dict_in_generate=True,
+    )
+    tokens = output.sequences[0, -len(output.logits) :].tolist()
+    return tokens, [float(logits[0].log_softmax(-1)[token]) for logits, token in zip(output.logits, tokens, strict=True)]
+
+
+def _compare(found: list[list[float]], replies: list[tuple[list[int], list[float]]]) -> dict[str, float]:
+    gaps = np.concatenate(found) - np.concatenate([log_probs for _, log_probs in replies])
+    return {"error": float(np.abs(gaps).mean()), "tolerance": TOLERANCE}

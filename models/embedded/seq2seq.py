@@ -1,0 +1,100 @@
+"""The engine for encoder-decoder readers such as flan-t5, on CTranslate2."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import ctranslate2
+import numpy as np
+from dspy import lm15
+
+from honed.core import settings
+from honed.models.embedded.encoders import open_tokenizer
+from honed.models.embedded.fields import FieldFiller
+from honed.models.embedded.store import Converted
+from honed.models.engine import before_stop, reply, schema_of, turns
+from honed.models.errors import PromptTooLong
+
+_UNKNOWN = "<unk>"
+
+
+def open_translator(folder: Path) -> ctranslate2.Translator:
+    return ctranslate2.Translator(str(folder), intra_threads=settings.cores())
+
+
+@dataclass
+class _Tally:
+    read: int = 0
+    written: int = 0
+    finished: bool = True
+
+
+class Seq2SeqEngine:
+    max_tokens = 128
+    supports_function_calling = False
+    supports_response_schema = True
+
+    def __init__(self, model: Converted) -> None:
+        self._model = model
+        self._context: int = model.facts()["context"]
+        self._translator = open_translator(model.folder)
+        self._tokenizer = open_tokenizer(model.folder)
+
+    def identify(self, ask: Callable[[], lm15.Response]) -> str:
+        return f"{self._model.revision}/{self._model.facts()['precision']}"
+
+    def complete(self, request: lm15.Request) -> lm15.Response:
+        prompt = "".join(
+            f"\nAnswer: {turn['content']}" if turn["role"] == "assistant" else f"\n\n{turn['content']}"
+            for turn in turns(request)
+        ).strip()
+        tally = _Tally()
+        if schema := schema_of(request):
+            filler = FieldFiller(
+                write=lambda cue: self._write(prompt + cue, request, tally),
+                likeliest=lambda cue, options: self._likeliest(prompt + cue, options, request, tally),
+                root=schema,
+            )
+            text = json.dumps(filler.fill(schema), ensure_ascii=False)
+        else:
+            text = before_stop(self._write(prompt, request, tally), request)
+        return reply(request, text, input_tokens=tally.read, output_tokens=tally.written, finished=tally.finished)
+
+    def _write(self, prompt: str, request: lm15.Request, tally: _Tally) -> str:
+        limit, temperature = request.config.max_tokens or self.max_tokens, request.config.temperature
+        sampling = {"sampling_topk": 0, "sampling_temperature": temperature} if temperature else {}
+        result = self._translator.translate_batch(
+            [self._read(prompt, request, tally)], beam_size=1, max_input_length=0, max_decoding_length=limit, **sampling
+        )
+        tokens = result[0].hypotheses[0]
+        tally.written += len(tokens)
+        tally.finished &= len(tokens) < limit
+        return _restore_unknown(self._tokenizer.decoder.decode(tokens).strip(), prompt)
+
+    def _likeliest(self, prompt: str, options: Sequence[str], request: lm15.Request, tally: _Tally) -> int:
+        targets = [self._tokens(option, add_special_tokens=False) for option in options]
+        source = self._read(prompt, request, tally)
+        results = self._translator.score_batch([source] * len(targets), targets, max_input_length=0)
+        return int(np.argmax([np.mean(result.log_probs) for result in results]))
+
+    def _read(self, prompt: str, request: lm15.Request, tally: _Tally) -> list[str]:
+        tokens = self._tokens(prompt, add_special_tokens=True)
+        if len(tokens) > self._context:
+            raise PromptTooLong(request.model, f"{len(tokens)} tokens, of {self._context}")
+        tally.read += len(tokens)
+        return tokens
+
+    def _tokens(self, text: str, add_special_tokens: bool) -> list[str]:
+        ids = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
+        return [self._tokenizer.id_to_token(token) for token in ids]
+
+
+def _restore_unknown(text: str, prompt: str) -> str:
+    """Put back the characters that the vocabulary lacks, where the reply quotes the prompt."""
+    if _UNKNOWN not in text:
+        return text
+    lacking = r"(?:[^\x00-\x7f]|[\\{}<^`~])+"
+    quoted = re.search(lacking.join(map(re.escape, text.split(_UNKNOWN))), prompt)
+    return quoted[0] if quoted else text.replace(_UNKNOWN, "\ufffd")

@@ -1,0 +1,108 @@
+"""The cache of converted models: find one by name, or download and convert it once."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+
+from honed.core import progress, settings
+from honed.core.errors import describe
+from honed.core.files import checksums, digest, draft_folder, publish, write_json
+from honed.models.errors import ModelUnavailable
+
+Role = Literal["encoder", "reranker", "lm"]
+
+LAYOUT = "v1"
+"""Changes when a conversion's files do, so that older ones are converted again."""
+FACTS = "honed.json"
+
+# Weights in any other form are pickles, and Python files are code to run.
+_DOWNLOADED = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+
+
+@dataclass(frozen=True)
+class Converted:
+    name: str
+    revision: str
+    folder: Path
+
+    def facts(self) -> dict[str, Any]:
+        """What the conversion recorded: runtime, precision, context size and the check's result."""
+        return json.loads((self.folder / FACTS).read_text(encoding="utf-8"))
+
+
+def converted(name: str, role: Role, revision: str | None = None) -> Converted:
+    """The named hub model or local folder, ready to run. Once converted, it needs no network."""
+    is_folder = Path(name).is_absolute()
+    shelf = settings.model_cache() / LAYOUT / role / (digest(name) if is_folder else re.sub(r"[^\w.-]+", "--", name))
+    if is_folder:
+        revision = _folder_revision(Path(name), shelf, revision)
+    if found := _find(shelf, revision):
+        return Converted(name, found.name, found)
+
+    shelf.mkdir(parents=True, exist_ok=True)
+    with FileLock(shelf / ".lock"), progress.task(f"Downloading and converting {name} (once)"):
+        if found := _find(shelf, revision):
+            return Converted(name, found.name, found)
+        source = Path(name) if is_folder else _download(name, revision)
+        target = shelf / (revision if is_folder and revision else source.name)
+        if not target.exists():
+            _convert(name, role, source, target)
+    return Converted(name, target.name, target)
+
+
+def _find(shelf: Path, revision: str | None) -> Path | None:
+    ready = [facts.parent for facts in shelf.glob(f"[!.]*/{FACTS}") if revision in (None, facts.parent.name)]
+    return max(ready, key=lambda folder: folder.stat().st_mtime, default=None)
+
+
+def _folder_revision(folder: Path, shelf: Path, wanted: str | None) -> str:
+    """A hash of the folder's content, worked out again only when a file's size or time changes."""
+    if wanted and _find(shelf, wanted):
+        return wanted
+    if not folder.is_dir():
+        raise ModelUnavailable(f"The model folder {folder} does not exist.")
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()]
+    note = shelf / f".{digest(sorted(stamps))}.json"
+    if not note.exists():
+        write_json(note, digest(checksums(folder)))
+    revision = json.loads(note.read_text(encoding="utf-8"))
+    if wanted not in (None, revision):
+        raise ModelUnavailable(f"The model in {folder} has changed since the program was compiled. Compile it again.")
+    return revision
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class NoBar(tqdm):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
+
+    try:
+        return Path(snapshot_download(name, revision=revision, allow_patterns=_DOWNLOADED, tqdm_class=NoBar))
+    except Exception as error:
+        raise ModelUnavailable(
+            f"The model {name} could not be downloaded ({describe(error)[:200]}). "
+            "Check its name and the network; a gated model also needs HF_TOKEN."
+        ) from error
+
+
+def _convert(name: str, role: Role, source: Path, target: Path) -> None:
+    if not any(source.glob("*.safetensors")):
+        raise ModelUnavailable(f"{name} has no safetensors weights. Other formats are pickles, which are never loaded.")
+    with draft_folder(target.parent) as draft:
+        # A process of its own keeps torch, and the converters' chatter, out of the caller's.
+        # -P keeps the working folder off its path, where a user's own file could shadow a library.
+        command = [sys.executable, "-P", "-m", "honed.models.embedded.convert", role, str(source), str(draft)]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if result.returncode:
+            cause = (result.stderr.strip().splitlines() or [f"exit code {result.returncode}"])[-1]
+            raise ModelUnavailable(f"{name} could not be converted: {cause[:400]}")
+        publish(draft, target)

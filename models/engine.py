@@ -1,0 +1,73 @@
+"""What the gateway asks of an engine, and the request and reply shapes that engines share."""
+
+import json
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from dspy import lm15
+
+from honed.models.errors import ModelError
+
+
+class Engine(Protocol):
+    max_tokens: int
+    """The cap on a reply when neither the request nor the model's entry sets one."""
+    supports_function_calling: bool
+    supports_response_schema: bool
+
+    def identify(self, ask: Callable[[], lm15.Response]) -> str:
+        """Show that the model can be used, and name what really answers. `ask` spends one short call."""
+
+    def complete(self, request: lm15.Request) -> lm15.Response:
+        """One attempt, with no retry. Failures are `ModelError`s."""
+
+
+def text_of(parts: Any) -> str:
+    """The text of a message's parts, for an engine that reads nothing else."""
+    if isinstance(parts, str):
+        return parts
+    pieces = []
+    for part in parts:
+        if part.type == "text":
+            pieces.append(part.text)
+        elif part.type == "tool_call":
+            pieces.append(json.dumps({"name": part.name, "args": part.input}, ensure_ascii=False))
+        elif part.type == "tool_result":
+            pieces.append(text_of(part.content))
+        elif part.type != "thinking":
+            raise ModelError(f"This model reads only text, and the prompt holds a part of type {part.type}.")
+    return "\n".join(pieces)
+
+
+def turns(request: lm15.Request) -> list[dict[str, str]]:
+    """The request as plain chat messages."""
+    system = [{"role": "system", "content": text_of(request.system)}] if request.system else []
+    return system + [
+        {"role": "assistant" if message.role == "assistant" else "user", "content": text_of(message.parts)}
+        for message in request.messages
+    ]
+
+
+def schema_of(request: lm15.Request) -> dict[str, Any] | None:
+    """The JSON Schema that the reply has to meet, if any."""
+    wanted = request.config.response_format
+    return wanted.get("schema", {"type": "object"}) if wanted else None
+
+
+def reply(
+    request: lm15.Request, text: str, *, input_tokens: int, output_tokens: int, finished: bool = True, cached: int = 0
+) -> lm15.Response:
+    return lm15.Response(
+        id=None,
+        model=request.model,
+        message=lm15.Message.assistant(text),
+        finish_reason="stop" if finished else "length",
+        usage=lm15.Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached),
+    )
+
+
+def before_stop(text: str, request: lm15.Request) -> str:
+    """The text up to the first of the request's stop strings."""
+    for stop in request.config.stop:
+        text = text.partition(stop)[0]
+    return text

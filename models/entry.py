@@ -1,0 +1,101 @@
+"""One item of an experiment's `models:` list."""
+
+import ipaddress
+import os
+import re
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from honed.core.validation import Settings
+from honed.models.errors import ModelUnavailable
+
+DEFAULT_READER = "local/google/flan-t5-base"
+
+_SECRET_OPTION = re.compile(r"(^|_)(key|secret|password|token|headers|credentials?|authorization)$", re.IGNORECASE)
+_ADDRESS_OPTIONS = frozenset({"api_base", "base_url"})
+
+
+class Price(Settings):
+    """US dollars for a million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class ModelEntry(Settings):
+    name: str = Field(pattern=r"^\S.*$")
+    """`local/<hub id or folder>`, `ollama/<model>`, `server/<model>`, or any model string that DSPy takes."""
+    url: str | None = None
+    key_env: str | None = None
+    """The name of the environment variable that holds the key."""
+    revision: str | None = None
+    """For a local model: the commit on the hub. A compile fills it in."""
+    price: Price | None = None
+    context: PositiveInt | None = None
+    """The most tokens that a prompt and its reply may take."""
+    max_tokens: PositiveInt | None = None
+    """The most tokens in a reply."""
+    concurrency: PositiveInt = Field(4, le=256)
+    timeout: PositiveFloat = 120
+    retries: int = Field(3, ge=0, le=10)
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Passed to the provider with every request."""
+
+    @classmethod
+    def from_shorthand(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _holds_no_secret(self) -> Self:
+        if self.provider == "server" and not self.url:
+            raise ValueError(f'{self.name} needs a url, such as "http://127.0.0.1:8080/v1".')
+        if self.url:
+            address = urlsplit(self.url)
+            if address.scheme not in ("http", "https") or not address.hostname:
+                raise ValueError("The url must start with http:// or https://.")
+            if address.username or address.password or address.query:
+                raise ValueError("The url is saved with the program, so it cannot hold a login or a query. Use key_env.")
+        if self.key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env):
+            raise ValueError("key_env is the name of an environment variable, not the key itself.")
+        for option in self.options:
+            if _SECRET_OPTION.search(option) or option in _ADDRESS_OPTIONS:
+                raise ValueError(f'Options are saved with the program, so "{option}" is refused. Use key_env or url.')
+        return self
+
+    @property
+    def provider(self) -> str:
+        return self.name.partition("/")[0].replace("ollama_chat", "ollama")
+
+    @property
+    def model(self) -> str:
+        return self.name.partition("/")[2]
+
+    @property
+    def embedded(self) -> bool:
+        return self.provider == "local"
+
+    @property
+    def leaves_machine(self) -> bool:
+        """Whether `url` names another machine."""
+        host = urlsplit(self.url or "").hostname or "localhost"
+        try:
+            return not ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host != "localhost"
+
+    @property
+    def paid(self) -> bool:
+        """Whether calls may cost money. A model on this machine is free unless it is given a price."""
+        if self.price:
+            return self.price.of(1, 1) > 0
+        return self.provider not in ("local", "ollama", "server") or self.leaves_machine
+
+    def key(self) -> str | None:
+        if self.key_env and not os.environ.get(self.key_env):
+            raise ModelUnavailable(f"{self.name} needs a key in {self.key_env}, which is not set.")
+        return os.environ[self.key_env] if self.key_env else None

@@ -1,0 +1,31 @@
+"""How a model call fails. These are DSPy errors too, so they pass through its LM unwrapped."""
+
+from dspy.utils.exceptions import ContextWindowExceededError, LMError
+
+from honed.core.errors import HonedError
+
+
+class ModelError(HonedError, LMError):
+    """One call failed. Another prompt may still succeed."""
+
+
+class ModelUnavailable(ModelError):
+    """No call can succeed: the server is down, the key is refused or the model does not exist."""
+
+
+class ModelBusy(ModelError):
+    """A rate limit, timeout or server fault, which is worth another try."""
+
+
+class ModelTimeout(ModelBusy):
+    """The request was sent and no reply came, so it may still be billed."""
+
+
+class ModelUnreachable(ModelBusy):
+    """No connection could be made. If that lasts, the model is unavailable."""
+
+
+class PromptTooLong(ModelError, ContextWindowExceededError):
+    def __init__(self, model: str, detail: str) -> None:
+        advice = "Nothing was cut. Shorten the input, or use a model with a larger context."
+        super().__init__(message=f"The prompt does not fit {model}: {detail.rstrip('.')}. {advice}")

@@ -1,0 +1,185 @@
+"""One model behind the gateway. Every call to it is ruled, budgeted, retried, cached and reported here."""
+
+import asyncio
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+from dspy import lm15
+from dspy._vendor.lm15.serde import request_to_dict
+
+from honed.core.budget import Attempt
+from honed.core.files import digest
+from honed.core.run import Event, Usage, current_run, running
+from honed.models import replies
+from honed.models.embedded.store import Converted, converted
+from honed.models.engine import Engine, text_of
+from honed.models.entry import ModelEntry, Price
+from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
+
+FIRST_WAIT = 0.5
+LONGEST_WAIT = 30.0
+"""Seconds between attempts, whatever a server's Retry-After asks for."""
+
+_opening = threading.RLock()
+
+
+class Metered:
+    """A DSPy engine around the real one."""
+
+    supported_params = frozenset({"response_format"})
+
+    def __init__(self, entry: ModelEntry, rules: str = "") -> None:
+        self.entry = entry
+        self._rules = rules
+        self._slots = threading.BoundedSemaphore(1 if entry.embedded else entry.concurrency)
+        self._identity: str | None = None
+
+    @cached_property
+    def engine(self) -> Engine:
+        entry = self.entry
+        with _opening:
+            if entry.embedded:
+                return _embedded_engine(converted(entry.model, "lm", entry.revision))
+            if entry.provider == "ollama":
+                from honed.models.ollama import OllamaEngine
+
+                return OllamaEngine(entry)
+            from honed.models.hosted import HostedEngine
+
+            return HostedEngine(entry)
+
+    @cached_property
+    def price(self) -> Price | None:
+        """None when calls may cost money and nobody knows how much."""
+        if self.entry.price or not self.entry.paid:
+            return self.entry.price or Price(input=0, output=0)
+        from honed.models.hosted import listed_price
+
+        return listed_price(self.entry)
+
+    @property
+    def supports_function_calling(self) -> bool:
+        return self.engine.supports_function_calling
+
+    @property
+    def supports_response_schema(self) -> bool:
+        return self.engine.supports_response_schema
+
+    def identity(self) -> str:
+        """A name for what really answers. The first use shows that the model works, with one short call if remote."""
+
+        def ask() -> lm15.Response:
+            hello = lm15.Request(self.entry.name, (lm15.Message.user("Say OK."),), config=lm15.Config(max_tokens=16))
+            try:
+                with running(sink=None):
+                    return self._call(self._prepare(hello))
+            except ModelError as error:
+                raise ModelUnavailable(str(error)) from None
+
+        with _opening:
+            if self._identity is None:
+                entry = self.entry
+                self._identity = digest([entry.name, entry.url, entry.options, self.engine.identify(ask)])
+        return self._identity
+
+    def complete(self, request: lm15.Request) -> lm15.Response:
+        run, started, clock = current_run(), time.time(), time.perf_counter()
+        run.check()
+        request = self._prepare(request)
+        asked = request_to_dict(request)
+        # A sampled reply is meant to differ each time.
+        key = digest([self.identity(), asked]) if run.memo is not None and not request.config.temperature else None
+        stored = replies.recall(key) if key else None
+        response = stored or self._call(request)
+        said = [part for part in response.message.parts if part.type in ("text", "tool_call")]
+        seconds, usage = time.perf_counter() - clock, self._usage(request, response)
+        run.emit(Event("lm", self.entry.name, started, seconds, asked, text_of(said), usage, reused=bool(stored)))
+        if not self.entry.embedded and response.finish_reason == "length":
+            # DSPy would repair the half-written reply and pass it off as the answer.
+            raise ModelError(
+                f"{self.entry.name} was cut off after {usage.output_tokens} tokens. Raise max_tokens in its entry."
+            )
+        if key and not stored:
+            replies.remember(key, response)
+        return response
+
+    def stream(self, request: lm15.Request) -> Iterator[Any]:
+        yield from lm15.response_to_events(self.complete(request))
+
+    def _prepare(self, request: lm15.Request) -> lm15.Request:
+        system = "\n".join(filter(None, [self._rules, text_of(request.system or "")])) or None
+        limit = request.config.max_tokens or self.entry.max_tokens or self.engine.max_tokens
+        return replace(request, system=system, config=replace(request.config, max_tokens=limit))
+
+    def _call(self, request: lm15.Request) -> lm15.Response:
+        run, failures = current_run(), 0
+        while True:
+            try:
+                return self._attempt(request)
+            except ModelBusy as error:
+                failures += 1
+                if failures > self.entry.retries:
+                    kind = ModelUnavailable if isinstance(error, ModelUnreachable) else ModelError
+                    raise kind(f"{error} (tried {failures} times)" if failures > 1 else str(error)) from None
+                wait = FIRST_WAIT * 2 ** (failures - 1) if error.retry_after is None else error.retry_after
+                left = run.budget.limits.seconds - run.budget.seconds if run.budget else LONGEST_WAIT
+                run.cancelled.wait(min(wait, LONGEST_WAIT, left))
+                run.check()
+
+    def _attempt(self, request: lm15.Request) -> lm15.Response:
+        budget, context = current_run().budget, self.entry.context
+        worst = self.price.of(_most_tokens(request), request.config.max_tokens) if self.price else 0.0
+        with self._slots, budget.attempt(worst) if budget else nullcontext(Attempt(worst)) as attempt:
+            try:
+                response = self.engine.complete(request)
+            except ModelError as error:
+                # A refused request is not billed. One that timed out may have been.
+                if not isinstance(error, ModelTimeout):
+                    attempt.usd = 0.0
+                raise
+            attempt.usd = self._usage(request, response).usd
+        # Some servers cut a prompt to their context size and say nothing.
+        if context and (response.usage.input_tokens or 0) >= context - 1:
+            raise PromptTooLong(self.entry.name, f"it fills the context of {context} tokens")
+        return response
+
+    def _usage(self, request: lm15.Request, response: lm15.Response) -> Usage:
+        read, written = response.usage.input_tokens, response.usage.output_tokens
+        # What a server does not report is charged at its worst.
+        billed = _most_tokens(request) if read is None else read, request.config.max_tokens if written is None else written
+        return Usage(1, read or 0, written or 0, self.price.of(*billed) if self.price else 0.0)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+class AsyncMetered:
+    """The same calls for `acall`, each in a thread."""
+
+    def __init__(self, metered: Metered) -> None:
+        self._metered = metered
+
+    async def complete(self, request: lm15.Request) -> lm15.Response:
+        return await asyncio.to_thread(self._metered.complete, request)
+
+
+def _most_tokens(request: lm15.Request) -> int:
+    """An upper bound with no tokenizer: no token is shorter than a byte."""
+    return len(json.dumps(request_to_dict(request), ensure_ascii=False).encode())
+
+
+@lru_cache(maxsize=4)
+def _embedded_engine(model: Converted) -> Engine:
+    if model.facts()["runtime"] == "chat":
+        from honed.models.embedded.chat import ChatEngine
+
+        return ChatEngine(model)
+    from honed.models.embedded.seq2seq import Seq2SeqEngine
+
+    return Seq2SeqEngine(model)

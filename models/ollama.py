@@ -1,0 +1,86 @@
+"""The engine for Ollama, on its native API.
+
+Its OpenAI-compatible API drops the start of a prompt that is too long, and cannot be told otherwise.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import httpx
+from dspy import lm15
+
+from honed.core.files import digest
+from honed.models.engine import reply, schema_of, turns
+from honed.models.entry import ModelEntry
+from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
+from honed.models.hosted import OVERFLOW
+
+DEFAULT_URL = "http://127.0.0.1:11434"
+DEFAULT_CONTEXT = 8192
+
+
+class OllamaEngine:
+    max_tokens = 1024
+    supports_function_calling = False
+    supports_response_schema = True
+
+    def __init__(self, entry: ModelEntry) -> None:
+        self._entry = entry
+        self._url = (entry.url or DEFAULT_URL).rstrip("/").removesuffix("/v1")
+        key = entry.key()
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        # A proxy from the environment must not see prompts meant for this machine.
+        self._client = httpx.Client(headers=headers, timeout=entry.timeout, trust_env=entry.leaves_machine)
+
+    def identify(self, ask: Callable[[], lm15.Response]) -> str:
+        ask()
+        # A name can be pulled again with other weights. The model file holds their hash.
+        try:
+            shown = self._post("/api/show", {"model": self._entry.model})
+        except ModelError:
+            shown = {}
+        return digest([shown.get("modelfile"), shown.get("modified_at")])
+
+    def complete(self, request: lm15.Request) -> lm15.Response:
+        config, options = request.config, dict(self._entry.options)
+        think = options.pop("think", False)
+        asked = {"num_predict": config.max_tokens, "temperature": config.temperature, "seed": config.seed}
+        options = {"num_ctx": self._entry.context or DEFAULT_CONTEXT, "temperature": 0, **options}
+        options |= {name: value for name, value in asked.items() if value is not None}
+        if config.stop:
+            options["stop"] = list(config.stop)
+        body = {"model": self._entry.model, "messages": turns(request), "options": options, "think": think}
+        if schema := schema_of(request):
+            body["format"] = schema
+        answer = self._post("/api/chat", {**body, "stream": False, "truncate": False, "shift": False})
+        read = answer.get("prompt_eval_count", 0)
+        # Releases that predate `truncate` ignore it, and fill the context to the brim.
+        if read >= int(str(options["num_ctx"])) - 1:
+            raise PromptTooLong(self._entry.name, f"it fills the context of {options['num_ctx']} tokens")
+        text, written = answer.get("message", {}).get("content", ""), answer.get("eval_count", 0)
+        finished = answer.get("done_reason") != "length"
+        return reply(request, text, input_tokens=read, output_tokens=written, finished=finished)
+
+    def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
+        where = f"{self._entry.name} at {self._url}"
+        try:
+            response = self._client.post(self._url + path, json=body)
+            if response.is_success:
+                return response.json()
+        except httpx.ReadTimeout:
+            raise ModelTimeout(f"{where} did not answer within {self._entry.timeout:g} seconds.") from None
+        except httpx.TransportError as error:
+            raise ModelUnreachable(f"{where} cannot be reached ({error}). Is Ollama running?") from None
+        except ValueError:
+            raise ModelUnavailable(f"{where} did not reply with JSON. Is that Ollama's address?") from None
+        status, detail = response.status_code, " ".join(response.text.split())[:300]
+        if OVERFLOW.search(detail):
+            raise PromptTooLong(self._entry.name, detail)
+        if status == 404:
+            raise ModelUnavailable(f"{where} was not found. Run: ollama pull {self._entry.model}")
+        if status in (401, 403):
+            raise ModelUnavailable(f"{where} refused access (HTTP {status}). Check key_env.")
+        if status == 429 or status >= 500:
+            wait = response.headers.get("Retry-After", "")
+            raise ModelBusy(f"{where} did not answer: {detail}", retry_after=float(wait) if wait.isdigit() else None)
+        raise ModelError(f"{where} refused the request: {detail}")

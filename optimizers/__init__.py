@@ -1,0 +1,1 @@
+"""The search over models, knobs and demos."""

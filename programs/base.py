@@ -1,0 +1,89 @@
+"""What the built-in programs share, and how any module is tied to a gateway."""
+
+import asyncio
+import copy
+import time
+from functools import cache
+from typing import Any, ClassVar
+
+import dspy
+from dspy.dsp.utils.settings import main_thread_config
+
+from honed.core.errors import InputError
+from honed.core.files import digest
+from honed.core.parts import fittables, knobs, walk
+from honed.core.run import Event, current_run
+from honed.data.rows import MAX_INPUT_CHARACTERS
+from honed.models.gateway import Gateway
+
+
+class Stage(dspy.Module):
+    """A module whose calls are reported to the run, and whose synchronous logic also serves `acall`."""
+
+    pure: ClassVar[bool] = False
+    """Its result depends only on its inputs, knobs, weights and index, and on the caller. A compile reuses it."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
+        run, started, clock = current_run(), time.time(), time.perf_counter()
+        run.check()
+        if self.pure and run.memo is not None:
+            key = (type(self), run.caller, digest([self._state(), args, kwargs]))
+            reused = key in run.memo
+            if not reused:
+                run.memo[key] = super().__call__(*args, **kwargs)
+            result = copy.deepcopy(run.memo[key])
+        else:
+            reused, result = False, super().__call__(*args, **kwargs)
+        seconds = time.perf_counter() - clock
+        run.emit(Event("stage", type(self).__name__, started, seconds, kwargs or args, result, reused=reused))
+        return result
+
+    async def aforward(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
+        return await asyncio.to_thread(self, *args, **kwargs)
+
+    def _state(self) -> list[Any]:
+        return [
+            {path: knob.value for path, knob in knobs(self).items()},
+            {path: part.weights.identity for path, part in fittables(self).items()},
+            [item.snapshot for _, item in walk(self) if hasattr(type(item), "search") and hasattr(item, "snapshot")],
+        ]
+
+
+def checked(name: str, value: Any) -> str:
+    """A program's text input. DSPy only warns about a wrong one, and then calls the model anyway."""
+    if not isinstance(value, str):
+        raise InputError(f'"{name}" must be text, not {type(value).__name__}.')
+    if len(value) > MAX_INPUT_CHARACTERS:
+        raise InputError(f'"{name}" is longer than the limit of {MAX_INPUT_CHARACTERS:,} characters.')
+    return value.encode(errors="replace").decode()
+
+
+def serve(module: dspy.Module, gateway: Gateway) -> dspy.Module:
+    """Make the module call its models through the gateway, from any thread and with no `dspy.configure`.
+
+    It stays an instance of its own class, with its parts at the same paths.
+    """
+    module.__class__ = _served(type(module))
+    module._gateway = gateway
+    return module
+
+
+def gateway_of(module: dspy.Module) -> Gateway | None:
+    return getattr(module, "_gateway", None)
+
+
+@cache
+def _served(original: type[dspy.Module]) -> type[dspy.Module]:
+    class Served(original):  # type: ignore[valid-type,misc]
+        def __call__(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
+            # Left to itself, DSPy adds every prediction to one trace that all callers share.
+            shared = dspy.settings.trace is main_thread_config.trace
+            with self._gateway.serving(), dspy.context(trace=[] if shared else dspy.settings.trace):
+                return super().__call__(*args, **kwargs)
+
+        async def acall(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
+            return await asyncio.to_thread(self, *args, **kwargs)
+
+    Served.__name__, Served.__qualname__ = original.__name__, original.__qualname__
+    Served.__module__, Served.__doc__ = original.__module__, original.__doc__
+    return Served

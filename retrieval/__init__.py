@@ -1,0 +1,1 @@
+"""Chunking, lexical and dense search, fusion and the stored index."""

@@ -1,0 +1,1 @@
+"""Typed DSPy signatures and the values that they carry."""

@@ -1,0 +1,29 @@
+"""What each built-in program takes and returns."""
+
+import dspy
+
+from honed.signatures.values import Citation, Hit
+
+
+class FindDocuments(dspy.Signature):
+    """Find the documents that best match the query."""
+
+    query: str = dspy.InputField()
+    hits: list[Hit] = dspy.OutputField()
+
+
+class AnswerWithCitations(dspy.Signature):
+    """Answer from the corpus, or abstain."""
+
+    question: str = dspy.InputField()
+    answer: str = dspy.OutputField(desc="empty when the program abstains")
+    citations: list[Citation] = dspy.OutputField()
+    abstained: bool = dspy.OutputField()
+
+
+class RouteMessage(dspy.Signature):
+    """Say what the message is about."""
+
+    text: str = dspy.InputField()
+    intent: str = dspy.OutputField(desc="a label from the training data, or oos when out of scope")
+    confidence: float = dspy.OutputField(ge=0, le=1)

@@ -1,0 +1,1 @@
+"""Functions that a program may call, and their declared effects."""
