@@ -68,11 +68,14 @@ class Budget:
                 self.usd += attempt.usd
                 self._settled.notify_all()
 
+    def limit(self, **limits: float) -> None:
+        self.limits = replace(self.limits, **limits)
+
     @contextmanager
     def under(self, **limits: float) -> Iterator[None]:
         """Use other limits for one phase of the work. What it spends still counts afterwards."""
         outer = self.limits
-        self.limits = replace(outer, **limits)
+        self.limit(**limits)
         try:
             yield
         finally:

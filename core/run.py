@@ -1,7 +1,7 @@
 """The run: who is calling, in which mode, under what budget, and who is listening."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -65,7 +65,7 @@ class Run:
     budget: Budget | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
     sink: Callable[[Event], None] | None = None
-    memo: dict[Hashable, Any] | None = None
+    memo: dict[Any, Any] | None = None
     """Results of pure work. With None, nothing is reused, not even a model's stored reply."""
 
     def check(self) -> None:

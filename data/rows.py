@@ -64,7 +64,7 @@ def text_in(line: Line, column: str) -> str:
     if isinstance(value, list | dict):
         raise line.error(f'"{column}" holds several values, and one is needed.')
     if not (text := as_text(value)):
-        raise line.error(f'"{column}" is empty. Fill it in or delete the row.')
+        raise line.error(f'"{column}" is empty.' + (" Fill it in or delete the row." if line.path else ""))
     if len(text) > MAX_INPUT_CHARACTERS:
         raise line.error(f'"{column}" is longer than the limit of {MAX_INPUT_CHARACTERS:,} characters.')
     return text

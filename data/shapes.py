@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,7 @@ import pydantic
 from honed.core.errors import InputError
 from honed.core.files import jsonable
 from honed.data.rows import Row, as_text, text_in, texts_in
-from honed.data.tables import Columns, Line, read_table, tidy
+from honed.data.tables import Columns, Line, MissingColumn, read_table, tidy
 
 OUT_OF_SCOPE = "oos"
 
@@ -33,6 +34,16 @@ class Shape:
     def read(self, path: Path) -> list[Row]:
         return self._rows(read_table(path, self._with_group(self.columns())))
 
+    def read_either(self, path: Path) -> list[Row]:
+        """For a file met after the compile, which may have Honed's own headings and no groups."""
+        try:
+            return self.read(path)
+        except MissingColumn as error:
+            for plainer in (replace(self, group=None), replace(self, group=None, renamed={})):
+                with suppress(MissingColumn):
+                    return plainer.read(path)
+            raise error from None
+
     def columns(self) -> Columns:
         return replace(self.needs, renamed=self.renamed)
 
@@ -49,12 +60,11 @@ class Shape:
             row = self.row(line)
             others = {k: v for k, v in line.values.items() if k not in row.inputs} if self.keep_others else {}
             group = (as_text(line.values.get("group")) or None) if self.group else row.group
-            origin = f"{line.path.name}, row {line.number}"
-            rows.append(replace(row, labels=jsonable(others) | row.labels, group=group, origin=origin))
+            rows.append(replace(row, labels=jsonable(others) | row.labels, group=group, origin=line.origin))
         return rows
 
     def _gold_ids(self, line: Line) -> list[str]:
-        known, ids = self.documents, []
+        known, ids = self.documents, list[str]()
         for cell in texts_in(line, "gold_ids"):
             whole = known is None or cell in known
             ids += [cell] if whole else [part.strip().replace("\\", "/") for part in re.split(r"[,;|\n]", cell)]
@@ -115,10 +125,10 @@ class Queries(Shape):
         judgements = Columns(["query_id", "corpus_id"], ["score"])
         try:
             return super().read(path)
-        except InputError as error:
+        except MissingColumn as error:
             try:
                 lines = read_table(path, judgements)
-            except InputError:
+            except MissingColumn:
                 raise error from None
         return self._rows(self._judged(path, lines))
 
@@ -182,7 +192,7 @@ class Fields(Shape):
         return Row(inputs, labels, min(gold, default=None), "/".join(closed))
 
     def given(self, line: Line) -> dict[str, Any]:
-        """The row's inputs alone."""
+        """The row's inputs, without its labels."""
         wanted = (name for name in self.inputs if name not in self.optional or _has(line, name))
         return {name: _typed(line, name, self.inputs[name]) for name in wanted}
 

@@ -47,7 +47,7 @@ def split(given: Mapping[str, Sequence[Row]], remembered: Mapping[str, str], see
         if not parts[name]:
             cause = "every one of them is also held out" if notes else "there are too few different rows or groups"
             raise InputError(f"No {name} rows are left: {cause}. Add more labelled rows.")
-    return Splits(*(shuffled(parts[name], seed) for name in SHARES), notes)
+    return Splits(**{name: shuffled(parts[name], seed) for name in SHARES}, notes=notes)
 
 
 def shuffled(rows: Sequence[Row], seed: int) -> list[Row]:

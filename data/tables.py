@@ -16,6 +16,10 @@ MAX_ROWS = 2_000_000
 Records = Iterator[tuple[int, dict[str, Any]]]
 
 
+class MissingColumn(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Columns:
     """The columns that a reader is looking for."""
@@ -40,12 +44,17 @@ class Columns:
 class Line:
     """One record of a file, with wanted columns under their own names and the rest under tidy headings."""
 
-    path: Path
+    path: Path | None
+    """None for a value given directly."""
     number: int
     values: dict[str, Any]
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.path}, row {self.number}: {problem}")
+        return InputError(f"{self.path}, row {self.number}: {problem}" if self.path else problem)
+
+    @property
+    def origin(self) -> str:
+        return f"{self.path.name}, row {self.number}" if self.path else "the input"
 
 
 def tidy(heading: str) -> str:
@@ -85,7 +94,7 @@ def _require(path: Path, columns: Columns, header: Sequence[str]) -> None:
     for name in (*columns.required, *columns.renamed):
         if present.isdisjoint(columns.headings(name)):
             listed = ", ".join(f'"{heading[:40]}"' for heading in header[:12] if heading)
-            raise InputError(
+            raise MissingColumn(
                 f'{path} has no "{columns.renamed.get(name, name)}" column; it has {listed}. '
                 f"Rename one, or name it in the experiment file with columns: {{{name}: YOUR HEADING}}."
             )
@@ -104,7 +113,9 @@ def _sheet(path: Path, columns: Columns) -> Records:
             raise InputError(f'{path} has two "{name}" columns. Rename or delete one.')
     for number, cells in sheet.rows:
         if path.suffix.lower() != ".xlsx" and any(cell.strip() for cell in cells[len(header) :]):
-            problem = f"it has {len(cells)} cells under {len(header)} headings. Put quotes around a cell with a separator."
+            problem = (
+                f"it has {len(cells)} cells under {len(header)} headings. Put quotes around a cell with a separator."
+            )
             raise Line(path, number, {}).error(problem)
         # Files joined end to end repeat their header.
         if tidy(cells[0]) != tidied[0] or list(map(tidy, cells)) != tidied:

@@ -63,7 +63,9 @@ class CompactAdapter(dspy.Adapter):
         given = ((name, field) for name, field in signature.input_fields.items() if inputs.get(name) is not None)
         return "\n".join(f"{_label(name)}: {format_field_value(field, inputs[name])}" for name, field in given) or "-"
 
-    def format_assistant_message_content(self, signature: Signature, outputs: dict[str, Any], *_: Any, **__: Any) -> str:
+    def format_assistant_message_content(
+        self, signature: Signature, outputs: dict[str, Any], *_: Any, **__: Any
+    ) -> str:
         values = {name: jsonable(outputs[name]) for name in signature.output_fields if name in outputs}
         if _is_plain(signature):
             return "".join(map(str, values.values())) or "-"
@@ -72,7 +74,9 @@ class CompactAdapter(dspy.Adapter):
     def parse(self, signature: Signature, completion: str) -> dict[str, Any]:
         try:
             if _is_plain(signature):
-                return dict(_outputs(signature).model_validate(dict.fromkeys(signature.output_fields, completion.strip())))
+                return dict(
+                    _outputs(signature).model_validate(dict.fromkeys(signature.output_fields, completion.strip()))
+                )
             return dict(_outputs(signature).model_validate_json(completion))
         except pydantic.ValidationError as error:
             problem = error.errors()[0]["msg"]
@@ -89,7 +93,7 @@ def _is_plain(signature: Signature) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _outputs(signature: Signature) -> type[pydantic.BaseModel]:
+def _outputs(signature: Any) -> type[pydantic.BaseModel]:
     """The output fields as one model, with their constraints, such as `le=5`, which DSPy itself leaves unchecked."""
     fields: dict[str, Any] = {
         name: Annotated[field.annotation, *field.metadata, pydantic.Field()]

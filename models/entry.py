@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -15,6 +16,12 @@ DEFAULT_READER = "local/google/flan-t5-base"
 
 _SECRET_OPTION = re.compile(r"(^|_)(key|secret|password|token|headers|credentials?|authorization)$", re.IGNORECASE)
 _ADDRESS_OPTIONS = frozenset({"api_base", "base_url"})
+
+
+def locate(name: str, folder: Path) -> str:
+    """An embedded model's hub id as it is, or its folder as an absolute path."""
+    path = folder / Path(name).expanduser()
+    return str(path.resolve()) if name.startswith((".", "~")) or (path / "config.json").exists() else name
 
 
 class Price(Settings):
@@ -40,9 +47,9 @@ class ModelEntry(Settings):
     """The most tokens that a prompt and its reply may take."""
     max_tokens: PositiveInt | None = None
     """The most tokens in a reply."""
-    concurrency: PositiveInt = Field(4, le=256)
+    concurrency: PositiveInt = Field(default=4, le=256)
     timeout: PositiveFloat = 120
-    retries: int = Field(3, ge=0, le=10)
+    retries: int = Field(default=3, ge=0, le=10)
     options: dict[str, JsonValue] = Field(default_factory=dict)
     """Passed to the provider with every request."""
 
@@ -59,7 +66,9 @@ class ModelEntry(Settings):
             if address.scheme not in ("http", "https") or not address.hostname:
                 raise ValueError("The url must start with http:// or https://.")
             if address.username or address.password or address.query:
-                raise ValueError("The url is saved with the program, so it cannot hold a login or a query. Use key_env.")
+                raise ValueError(
+                    "The url is saved with the program, so it cannot hold a login or a query. Use key_env."
+                )
         if self.key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env):
             raise ValueError("key_env is the name of an environment variable, not the key itself.")
         for option in self.options:
@@ -94,6 +103,10 @@ class ModelEntry(Settings):
         if self.price:
             return self.price.of(1, 1) > 0
         return self.provider not in ("local", "ollama", "server") or self.leaves_machine
+
+    def found_from(self, folder: Path) -> Self:
+        """The same entry, with a local model's folder made absolute."""
+        return self.model_copy(update={"name": f"local/{locate(self.model, folder)}"}) if self.embedded else self
 
     def key(self) -> str | None:
         if self.key_env and not os.environ.get(self.key_env):

@@ -16,6 +16,10 @@ class ModelUnavailable(ModelError):
 class ModelBusy(ModelError):
     """A rate limit, timeout or server fault, which is worth another try."""
 
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
 
 class ModelTimeout(ModelBusy):
     """The request was sent and no reply came, so it may still be billed."""
@@ -28,4 +32,6 @@ class ModelUnreachable(ModelBusy):
 class PromptTooLong(ModelError, ContextWindowExceededError):
     def __init__(self, model: str, detail: str) -> None:
         advice = "Nothing was cut. Shorten the input, or use a model with a larger context."
-        super().__init__(message=f"The prompt does not fit {model}: {detail.rstrip('.')}. {advice}")
+        ContextWindowExceededError.__init__(
+            self, message=f"The prompt does not fit {model}: {detail.rstrip('.')}. {advice}"
+        )

@@ -152,7 +152,10 @@ class Metered:
     def _usage(self, request: lm15.Request, response: lm15.Response) -> Usage:
         read, written = response.usage.input_tokens, response.usage.output_tokens
         # What a server does not report is charged at its worst.
-        billed = _most_tokens(request) if read is None else read, request.config.max_tokens if written is None else written
+        billed = (
+            _most_tokens(request) if read is None else read,
+            request.config.max_tokens if written is None else written,
+        )
         return Usage(1, read or 0, written or 0, self.price.of(*billed) if self.price else 0.0)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

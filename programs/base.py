@@ -73,8 +73,8 @@ def gateway_of(module: dspy.Module) -> Gateway | None:
 
 
 @cache
-def _served(original: type[dspy.Module]) -> type[dspy.Module]:
-    class Served(original):  # type: ignore[valid-type,misc]
+def _served(original: Any) -> type[dspy.Module]:
+    class Served(original):
         def __call__(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
             # Left to itself, DSPy adds every prediction to one trace that all callers share.
             shared = dspy.settings.trace is main_thread_config.trace

@@ -38,7 +38,9 @@ class Kernel:
     @classmethod
     def over(cls, texts: Sequence[str], vectors: np.ndarray, characters: float, sharpness: float) -> Self:
         counts = _gram_counts(texts)
-        rarity = (np.log((1 + len(texts)) / (1 + np.bincount(counts.indices, minlength=_BUCKETS))) + 1).astype(np.float32)
+        rarity = (np.log((1 + len(texts)) / (1 + np.bincount(counts.indices, minlength=_BUCKETS))) + 1).astype(
+            np.float32
+        )
         return cls(vectors, _weighted(counts, rarity).T.tocsr(), rarity, characters, sharpness)
 
     @classmethod
@@ -68,7 +70,7 @@ def train(
     count = len(texts)
     exact = count <= EXACT_ROWS
     anchors = np.arange(count) if exact else _spread(classes, ANCHORS)
-    kernel = Kernel.over([texts[i] for i in anchors], vectors[anchors], characters, sharpness)
+    kernel = Kernel.over([texts[i] for i in anchors.tolist()], vectors[anchors], characters, sharpness)
 
     def rows(chosen: np.ndarray) -> np.ndarray:
         return kernel([texts[i] for i in chosen], vectors[chosen])

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict
 from honed.core.errors import BundleError
 from honed.core.files import checksums, digest, write_json
 from honed.data.documents import Document
-from honed.models.embedded.encoders import Encoder, Pin
+from honed.models.embedded.encoders import Encoder
 from honed.retrieval import terms
 from honed.retrieval.chunking import chunks
 from honed.retrieval.fusion import Method, fuse
@@ -36,7 +36,8 @@ class Recipe(BaseModel):
 
     corpus: str
     """The experiment's name and its `corpus:` setting."""
-    encoder: Pin
+    encoder: str
+    revision: str
     chunk_tokens: int = 224
     terms: int = terms.VERSION
 
@@ -52,7 +53,7 @@ class Index:
         self._chunks = np.load(folder / "chunks.npy", allow_pickle=False)
         self._lexical = bm25s.BM25.load(folder / "bm25", allow_pickle=False, show_progress=False)
         self._dense = faiss.read_index(str(folder / "vectors.faiss"))
-        self.encoder = Encoder(self.recipe.encoder)
+        self.encoder = Encoder(self.recipe.encoder, self.recipe.revision)
 
     @cached_property
     def documents(self) -> dict[str, Document]:
@@ -105,7 +106,7 @@ class Index:
 
 def write_index(documents: Sequence[Document], recipe: Recipe, folder: Path) -> str:
     """Fill the folder, and return the snapshot's id: a hash of everything in it."""
-    encoder = Encoder(recipe.encoder)
+    encoder = Encoder(recipe.encoder, recipe.revision)
     size = min(recipe.chunk_tokens, encoder.context - _TITLE_ROOM)
     spans, texts = [], []
     for number, document in enumerate(documents):

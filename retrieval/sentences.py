@@ -16,7 +16,8 @@ _NOT_AN_END = re.compile(
 
 def sentences(text: str) -> list[Span]:
     """Spans that hold every character but the white space between them."""
-    spans, start = [], 0
+    spans: list[Span] = []
+    start = 0
     for end in [*(match.end() for match in _BLOCK_END.finditer(text)), len(text)]:
         spans += _trimmed(text, _block(text, start, end))
         start = end

@@ -1,8 +1,8 @@
 """The project's indexes: snapshots kept by content hash, and the current one for each recipe."""
 
 import json
+import shutil
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from honed.core import settings
@@ -15,30 +15,35 @@ def snapshot_folder(snapshot: str) -> Path:
     return settings.home() / "indexes" / snapshot
 
 
-def build(documents: Sequence[Document], recipe: Recipe) -> Index:
-    """An index of these documents. If the project has one already, it is opened instead."""
-    note = _note("built", [recipe.model_dump(), [digest(asdict(document)) for document in documents]])
-    if (snapshot := _read(note)) is None:
+def build(documents: Sequence[Document], recipe: Recipe, scratch: Path) -> Index:
+    """The project's current index if it has these documents. Otherwise a new one, in a scratch folder."""
+    if snapshot := current(recipe):
+        existing = Index(snapshot_folder(snapshot), snapshot)
+        if list(existing.documents.values()) == list(documents):
+            return existing
+    scratch.mkdir()
+    return Index(scratch, write_index(documents, recipe, scratch))
+
+
+def keep(index: Index) -> None:
+    """Copy the snapshot into the project."""
+    if not snapshot_folder(index.snapshot).exists():
         with draft_folder(settings.home() / "indexes") as draft:
-            snapshot = write_index(documents, recipe, draft)
-            publish(draft, snapshot_folder(snapshot))
-        write_json(note, snapshot)
-    return Index(snapshot_folder(snapshot), snapshot)
+            shutil.copytree(index.folder, draft, dirs_exist_ok=True)
+            publish(draft, snapshot_folder(index.snapshot))
 
 
 def make_current(index: Index) -> None:
     """From now on, every version that is loaded with this recipe searches this snapshot."""
-    write_json(_note("current", index.recipe.model_dump()), index.snapshot)
+    keep(index)
+    write_json(_pointer(index.recipe), index.snapshot)
 
 
 def current(recipe: Recipe) -> str | None:
-    return _read(_note("current", recipe.model_dump()))
-
-
-def _note(kind: str, key: object) -> Path:
-    return settings.home() / "indexes" / kind / f"{digest(key)}.json"
-
-
-def _read(note: Path) -> str | None:
-    snapshot = json.loads(note.read_text(encoding="utf-8")) if note.exists() else None
+    pointer = _pointer(recipe)
+    snapshot = json.loads(pointer.read_text(encoding="utf-8")) if pointer.exists() else None
     return snapshot if snapshot and snapshot_folder(snapshot).is_dir() else None
+
+
+def _pointer(recipe: Recipe) -> Path:
+    return settings.home() / "indexes" / "current" / f"{digest(recipe.model_dump())}.json"

@@ -3,7 +3,13 @@
 import dspy
 
 UNANSWERABLE = "unanswerable"
-MAY_DECLINE = f'If the context does not answer the question, say "{UNANSWERABLE}".'
+
+WORDINGS = (
+    f'Answer the question from the context. If the question is unanswerable, say "{UNANSWERABLE}".',
+    "Answer the question. Reply with only the few words from the context that answer it, not a full sentence.",
+    "Answer the question in one or two full sentences, using only the context.",
+)
+"""Other instructions for `AnswerFromEvidence`. The labels decide which suits them."""
 
 
 class AnswerFromEvidence(dspy.Signature):

@@ -1,6 +1,5 @@
 """The engine for decoder-only chat models: prefix caching, and replies held to a schema."""
 
-import os
 import re
 import threading
 import time
@@ -77,7 +76,7 @@ class ChatEngine:
 
         whole = render(messages)
         blank = render([*messages[:-1], {**messages[-1], "content": "\0"}])
-        shared = min(len(os.path.commonprefix([whole, blank])), len(whole) - 1)  # type: ignore[type-var]
+        shared = next((at for at, (a, b) in enumerate(zip(whole, blank, strict=False)) if a != b), 0)
         return whole[:shared], whole[shared:]
 
     def _generate(

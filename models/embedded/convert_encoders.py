@@ -14,7 +14,10 @@ from honed.models.embedded.convert import Attempt
 from honed.models.embedded.encoders import Network
 from honed.models.embedded.probes import PROBES
 
-_LOADING = {"device": "cpu", "model_kwargs": {"attn_implementation": "eager", "use_safetensors": True, "dtype": "float32"}}
+_LOADING = {
+    "device": "cpu",
+    "model_kwargs": {"attn_implementation": "eager", "use_safetensors": True, "dtype": "float32"},
+}
 
 
 class _OneText(torch.nn.Module):

@@ -67,7 +67,7 @@ def chat(source: Path) -> Attempt:
 
     def attempt(precision: str, target: Path) -> dict[str, Any]:
         _build(source, target, precision.replace("float", "fp"))
-        decoder, found = Decoder(target, context), []
+        decoder, found = Decoder(target, context), list[list[float]]()
         for prompt, (ids, _) in zip(prompts, replies, strict=True):
             state, _ = decoder.start([], prompt, room=len(ids))
             found.append([])
@@ -99,7 +99,9 @@ def _greedy(model: Any, ids: list[int]) -> tuple[list[int], list[float]]:
         return_dict_in_generate=True,
     )
     tokens = output.sequences[0, -len(output.logits) :].tolist()
-    return tokens, [float(logits[0].log_softmax(-1)[token]) for logits, token in zip(output.logits, tokens, strict=True)]
+    return tokens, [
+        float(logits[0].log_softmax(-1)[token]) for logits, token in zip(output.logits, tokens, strict=True)
+    ]
 
 
 def _compare(found: list[list[float]], replies: list[tuple[list[int], list[float]]]) -> dict[str, float]:

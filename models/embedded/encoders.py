@@ -15,26 +15,11 @@ from tokenizers import Encoding, Tokenizer
 
 from honed.core import progress, settings
 from honed.core.run import current_run
-from honed.core.validation import Settings
 from honed.models.embedded.store import Role, converted
-
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
 _BLOCK = 256
 
 T = TypeVar("T")
-
-
-class Pin(Settings):
-    """An embedded model by name, at one revision if it has been used before."""
-
-    name: str
-    revision: str | None = None
-
-    @classmethod
-    def from_shorthand(cls, given: Any) -> Any:
-        return {"name": given.removeprefix("local/")} if isinstance(given, str) else given
 
 
 def open_tokenizer(folder: Path) -> Tokenizer:
@@ -67,13 +52,15 @@ class Network:
 _open_network = lru_cache(maxsize=8)(Network)
 
 
-class _Model:
+class TextModel:
     role: Role
+    default: str
 
-    def __init__(self, pin: Pin) -> None:
-        self._converted = converted(pin.name, self.role, pin.revision)
+    def __init__(self, name: str | None = None, revision: str | None = None) -> None:
+        self.name = name or self.default
+        self._converted = converted(self.name, self.role, revision)
         self._facts = self._converted.facts()
-        self.pin = Pin(name=pin.name, revision=self._converted.revision)
+        self.revision = self._converted.revision
         self.context: int = self._facts["context"]
 
     @cached_property
@@ -89,7 +76,7 @@ class _Model:
     def _each(self, work: Callable[[str], T], texts: Sequence[str], *key: str) -> Iterator[T]:
         """`work` for every text on all cores, reusing what this run has worked out already."""
         memo = current_run().memo
-        known = {} if memo is None else memo.setdefault((self.role, self.pin.revision, *key), {})
+        known = {} if memo is None else memo.setdefault((self.role, self.revision, *key), {})
         for start in range(0, len(texts), _BLOCK):
             block = texts[start : start + _BLOCK]
             fresh = [text for text in dict.fromkeys(block) if text not in known]
@@ -104,10 +91,11 @@ class _Model:
         return self
 
 
-class Encoder(_Model):
+class Encoder(TextModel):
     """Turns texts into unit vectors."""
 
     role = "encoder"
+    default = "sentence-transformers/all-MiniLM-L6-v2"
 
     def encode(self, texts: Sequence[str], kind: Literal["query", "document"] = "query") -> np.ndarray:
         prompt = self._facts["prompts"][kind]
@@ -132,10 +120,11 @@ class Encoder(_Model):
         return total / np.linalg.norm(total)
 
 
-class Reranker(_Model):
+class Reranker(TextModel):
     """Reads a query and a text together, and says how well the text answers it, as log-odds."""
 
     role = "reranker"
+    default = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
     def scores(self, query: str, texts: Sequence[str]) -> list[float]:
         network = self._network

@@ -82,7 +82,9 @@ class FieldFiller:
     def _options(schema: dict[str, Any]) -> list[Any]:
         if "const" in schema:
             return [schema["const"]]
-        return schema.get("enum") or {"boolean": [True, False], "null": [None]}.get(schema.get("type", ""), [])
+        if schema.get("type") == "boolean":
+            return [True, False]
+        return [None] if schema.get("type") == "null" else schema.get("enum", [])
 
 
 def _spoken(value: Any) -> str:

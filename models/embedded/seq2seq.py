@@ -88,7 +88,7 @@ class Seq2SeqEngine:
 
     def _tokens(self, text: str, add_special_tokens: bool) -> list[str]:
         ids = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
-        return [self._tokenizer.id_to_token(token) for token in ids]
+        return [self._tokenizer.id_to_token(token) or _UNKNOWN for token in ids]
 
 
 def _restore_unknown(text: str, prompt: str) -> str:

@@ -4,6 +4,9 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -36,8 +39,22 @@ class Converted:
         return json.loads((self.folder / FACTS).read_text(encoding="utf-8"))
 
 
+_pins: ContextVar[Mapping[str, str] | None] = ContextVar("honed_pins", default=None)
+
+
+@contextmanager
+def pinned(revisions: Mapping[str, str]) -> Iterator[None]:
+    """Inside this block, these models are opened at these revisions, whoever asks for them."""
+    token = _pins.set(revisions)
+    try:
+        yield
+    finally:
+        _pins.reset(token)
+
+
 def converted(name: str, role: Role, revision: str | None = None) -> Converted:
     """The named hub model or local folder, ready to run. Once converted, it needs no network."""
+    revision = revision or (_pins.get() or {}).get(name)
     is_folder = Path(name).is_absolute()
     shelf = settings.model_cache() / LAYOUT / role / (digest(name) if is_folder else re.sub(r"[^\w.-]+", "--", name))
     if is_folder:

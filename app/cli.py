@@ -1,0 +1,166 @@
+"""The `honed` command. Each command imports what it needs, so that `--help` stays quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(
+    help="Compile assistants against labelled data, prove the gain, and ship a version.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Ref = Annotated[str, typer.Argument(help="NAME (the champion), NAME@alias, NAME/3 or a bundle folder.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Let a bundle from elsewhere run its code and reach its servers.")]
+
+
+@app.command()
+def demo(as_json: AsJson = False) -> None:
+    """Compile, promote, reload and try out a sample IT help desk."""
+    from honed.app.demo import run_demo
+    from honed.app.terminal import session
+
+    with session(as_json) as out:
+        run_demo(out)
+
+
+@app.command()
+def init(folder: Path, as_json: AsJson = False) -> None:
+    """Write a starter project to edit: experiment files and sample data."""
+    from honed.app.terminal import session
+    from honed.experiments.scaffold import init as write_project
+
+    with session(as_json) as out:
+        files = write_project(folder)
+        steps = "".join(f"\n  honed compile {path}" for path in files)
+        out.result({"experiments": files}, f"Wrote a starter project to {folder}. Put in your own data, or try:{steps}")
+
+
+@app.command()
+def compile(file: Annotated[Path, typer.Argument(help="An experiment file.")], as_json: AsJson = False) -> None:
+    """Tune a program on train and dev, score it on test, and register it as NAME@candidate."""
+    from honed.app import views
+    from honed.app.terminal import session
+    from honed.experiments.compiling import compile as compile_file
+
+    with session(as_json) as out:
+        result = compile_file(file)
+        out.result(result, views.compiled(result), f"Next: honed promote {result.name}")
+
+
+@app.command("eval")
+def evaluate(
+    ref: Ref,
+    data: Annotated[Path, typer.Argument(help="A labelled file.")],
+    metric: Annotated[str | None, typer.Option(help="Another metric than the one it was compiled with.")] = None,
+    trust: Trust = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score a version on a labelled file."""
+    from honed.app import views
+    from honed.app.terminal import session
+    from honed.experiments.scoring import evaluate as score
+
+    with session(as_json) as out:
+        result = score(ref, data, metric=metric, trust=trust)
+        out.result({k: v for k, v in vars(result).items() if k != "records"}, views.evaluated(ref, result))
+
+
+@app.command()
+def run(
+    ref: Ref,
+    text: Annotated[str | None, typer.Argument(help="The input. For several inputs, a JSON object.")] = None,
+    file: Annotated[Path | None, typer.Option("--input", help="A file of inputs: prints a JSON line for each.")] = None,
+    trust: Trust = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a version on one text, or on every row of a file."""
+    from honed.app.running import run_file, run_text
+    from honed.app.terminal import session
+    from honed.core.errors import InputError
+
+    with session(as_json) as out:
+        if text is not None and file is None:
+            run_text(ref, text, trust, out)
+        elif file is not None and text is None:
+            run_file(ref, file, trust, out)
+        else:
+            raise InputError("Give either a text or --input FILE.")
+
+
+@app.command()
+def promote(
+    name: Annotated[str, typer.Argument(help="NAME (its candidate), NAME@alias or NAME/3.")],
+    force: Annotated[bool, typer.Option("--force", help="Skip the comparison. Needs --reason.")] = False,
+    reason: Annotated[str, typer.Option(help="Why it is forced. Recorded on the version.")] = "",
+    trust: Trust = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a version the champion, if it beats the present one. Exits with 1 if it does not."""
+    from honed.app import views
+    from honed.app.terminal import session
+    from honed.experiments import gate
+
+    with session(as_json) as out:
+        decision = gate.promote(name, force=reason if force else None, trust=trust)
+        out.result(decision, views.decided(decision))
+    if not decision.promoted and decision.version != decision.previous:
+        raise typer.Exit(1)
+
+
+@app.command()
+def rollback(name: str, trust: Trust = False, as_json: AsJson = False) -> None:
+    """Make the previous champion the champion again."""
+    from honed.app import views
+    from honed.app.terminal import session
+    from honed.experiments import gate
+
+    with session(as_json) as out:
+        decision = gate.rollback(name, trust=trust)
+        out.result(decision, views.decided(decision))
+
+
+@app.command()
+def diff(first: Ref, second: Ref, as_json: AsJson = False) -> None:
+    """Show how two versions differ in prompts, demos, knobs and scores."""
+    from honed.app import views
+    from honed.app.terminal import session
+    from honed.experiments.comparing import diff as compare
+
+    with session(as_json) as out:
+        difference = compare(first, second)
+        out.result(difference, views.differences(difference))
+
+
+@app.command()
+def export(ref: Ref, folder: Path, as_json: AsJson = False) -> None:
+    """Copy a version and its index to a folder that loads anywhere, without MLflow."""
+    from honed.app.terminal import session
+    from honed.experiments.references import open_bundle
+
+    with session(as_json) as out:
+        open_bundle(ref).export(folder)
+        out.result({"folder": folder}, f"Exported {ref} to {folder}. Load it with honed.load({str(folder)!r}).")
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Open MLflow's interface on this project's runs, versions, prompts and traces."""
+    from honed.app.terminal import session
+    from honed.app.ui import open_ui
+
+    with session(as_json=False) as out:
+        open_ui(port, browser, out)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app()

@@ -1,0 +1,64 @@
+"""`honed run`: a program on one text, or on each row of a file."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from honed.app import views
+from honed.app.terminal import Output
+from honed.core import progress
+from honed.core.errors import HonedError, InputError
+from honed.data.rows import Row
+from honed.data.tables import Line, MissingColumn, read_table
+from honed.evaluation.records import in_order, predict
+from honed.experiments.labels import fields_of
+from honed.experiments.references import open_bundle
+from honed.programs.catalog import PROGRAMS
+
+
+def run_text(ref: str, text: str, trust: bool, out: Output) -> None:
+    program = open_bundle(ref).load(trust=trust)
+    shape = fields_of(program)
+    names = shape.columns().required or list(shape.inputs)[:1]
+    if len(names) == 1:
+        inputs: Any = {names[0]: text}
+    else:
+        try:
+            inputs = dict(json.loads(text))
+        except (ValueError, TypeError):
+            raise InputError(f"This program takes {', '.join(names)}. Give them as a JSON object.") from None
+    record = predict(program, Row(shape.given(Line(None, 1, inputs)), {}))
+    if record.error:
+        raise HonedError(record.error)
+    out.result(record.outputs(), views.prediction(record.outputs()))
+
+
+def run_file(ref: str, path: Path, trust: bool, out: Output) -> None:
+    """One JSON line for each row, in order. A row that fails has `error`, and the rest still run."""
+    bundle = open_bundle(ref)
+    program = bundle.load(trust=trust)
+    shape = fields_of(program)
+    kind = PROGRAMS.get(bundle.manifest.program)
+    plain = replace(shape.columns(), optional=list(shape.optional), aliases=kind.shape.needs.aliases if kind else {})
+    renamed = {name: heading for name, heading in bundle.manifest.labelling.columns.items() if name in shape.inputs}
+    try:
+        lines = read_table(path, replace(plain, renamed=renamed))
+    except MissingColumn:
+        lines = read_table(path, plain)
+
+    def answer(line: Line) -> dict[str, Any]:
+        try:
+            record = predict(program, Row(shape.given(line), {}))
+        except InputError as error:
+            return {"error": str(error)}
+        return {"error": record.error} if record.error else record.outputs()
+
+    failed = 0
+    with progress.task(f"Running {path.name}", len(lines)) as advance:
+        for outputs in in_order(answer, lines, program):
+            out.line(outputs)
+            failed += outputs.keys() == {"error"}
+            advance(1)
+    if failed:
+        progress.log.warning("%d of %d rows failed.", failed, len(lines))

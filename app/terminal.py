@@ -1,0 +1,99 @@
+"""Results on standard output; progress, notes and errors on standard error."""
+
+import json
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, TextIO
+
+from rich.console import Console, RenderableType
+
+from honed.core import progress
+from honed.core.errors import Halt, HonedError
+from honed.core.files import jsonable
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_QUIET_SECONDS = 1.0
+
+
+def printable(text: object) -> str:
+    """A user's text, unable to steer the terminal."""
+    return _CONTROL.sub("\ufffd", str(text))
+
+
+class Output:
+    def __init__(self, stream: TextIO, as_json: bool) -> None:
+        self.as_json, self._stream = as_json, stream
+        self._console = _console(stream)
+
+    def result(self, data: Any, *shown: RenderableType) -> None:
+        if self.as_json:
+            self.line(data)
+        else:
+            self.show(*shown)
+
+    def show(self, *shown: RenderableType) -> None:
+        """For a person only. With `--json` it is left out."""
+        for item in () if self.as_json else shown:
+            self._console.print(printable(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str))
+
+    def line(self, data: Any) -> None:
+        print(json.dumps(jsonable(data)), file=self._stream, flush=True)
+
+
+class Display(logging.Handler):
+    """Bars on a terminal. In a log, one line for each piece of work that took a noticeable time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.console = _console(sys.stderr)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.say(f"Note: {record.getMessage()}", "yellow")
+
+    def say(self, text: str, style: str) -> None:
+        self.console.print(printable(text), style=style, soft_wrap=True)
+
+    @contextmanager
+    def task(self, label: str, total: int | None) -> Iterator[progress.Advance]:
+        from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+        label, started = printable(label if len(label) <= 70 else f"{label[:67]}..."), time.monotonic()
+        counter = TaskProgressColumn("{task.completed}/{task.total}")
+        columns = TextColumn("{task.description}", markup=False), BarColumn(20), counter, TimeElapsedColumn()
+        quiet = not self.console.is_terminal
+        with Progress(*columns, console=self.console, transient=True, redirect_stdout=False, disable=quiet) as bars:
+            bar = bars.add_task(label, total=total)
+            yield lambda steps: bars.advance(bar, steps)
+        if (seconds := time.monotonic() - started) >= _QUIET_SECONDS:
+            self.say(f"{label} ({seconds:.0f} s)", "dim")
+
+
+@contextmanager
+def session(as_json: bool) -> Iterator[Output]:
+    """One command's run. What a library or the user's code prints goes to standard error."""
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
+    display, output = Display(), Output(sys.stdout, as_json)
+    progress.log.addHandler(display)
+    try:
+        with progress.reporting(display), redirect_stdout(sys.stderr):
+            yield output
+    except BrokenPipeError:
+        raise
+    except (HonedError, Halt, OSError) as error:
+        display.say(f"Error: {error}", "red")
+        raise SystemExit(1) from None
+    finally:
+        progress.log.removeHandler(display)
+
+
+def _console(stream: TextIO) -> Console:
+    width = None if stream.isatty() else 120
+    return Console(file=stream, markup=False, highlight=False, emoji=False, width=width)

@@ -1,0 +1,125 @@
+"""How results look to a person."""
+
+import difflib
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from honed.app.terminal import printable
+
+if TYPE_CHECKING:
+    from honed.bundles.spec import Change
+    from honed.experiments.comparing import Difference
+    from honed.experiments.gate import Decision
+    from honed.experiments.results import Compiled
+    from honed.experiments.scoring import Evaluation
+
+_VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "cannot tell": "bold yellow"}
+
+
+def compiled(result: "Compiled") -> RenderableType:
+    rows, gain = result.rows, result.gain
+    table = _scores(result.metric, {"baseline": vars(result.baseline), "compiled": vars(result.compiled)})
+    if result.baseline_models:
+        table.add_row("model", *(printable(", ".join(m)) for m in (result.baseline_models, result.compiled_models)))
+    verdict = Text.assemble("Verdict: ", (result.verdict, _VERDICT_STYLES[result.verdict]))
+    if result.changes:
+        verdict.append(f" ({gain.points:+.1f} points, paired 95% interval {gain.low:+.1f} to {gain.high:+.1f})")
+        changed = ["Changed:", *(f"  {change}" for change in result.changes)]
+    else:
+        changed = ["Nothing beat the uncompiled program on train and dev, so it is kept."][: result.candidates > 1]
+    spent = f"Tried {result.candidates} candidates with {result.lm_calls} LM calls. It took {result.seconds:.0f} s"
+    lines = [
+        *changed,
+        spent + (f" and ${result.usd:.2g}." if result.usd else "."),
+        *([f"The search stopped at the budget's {result.limit_reached} limit."] if result.limit_reached else []),
+        *(f"Note: {note}" for note in result.notes),
+        f"Registered {result.ref} as {result.name}@candidate.",
+    ]
+    title = (
+        f"{result.ref}: tuned on {rows['train']} train and {rows['dev']} dev rows, scored on {rows['test']} test rows"
+    )
+    return Group(Text(f"\n{title}", "bold"), table, verdict, *map(_text, lines))
+
+
+def evaluated(ref: str, result: "Evaluation") -> RenderableType:
+    return Group(_scores(result.metric, {ref: vars(result)}), *(_text(f"Note: {note}") for note in result.notes))
+
+
+def decided(decision: "Decision") -> str:
+    ref = f"{decision.name}/{decision.version}"
+    if decision.promoted:
+        return f"{ref} is now the champion{', by force' if decision.forced else ''}: {decision.reason.rstrip('.')}."
+    return f"{ref} is not promoted: {decision.reason}."
+
+
+def differences(difference: "Difference") -> RenderableType:
+    names = [f"{ref} " if position else ref for position, ref in enumerate(difference.refs)]
+    table = _scores(" / ".join(dict.fromkeys(difference.metrics)), dict(zip(names, difference.scores, strict=True)))
+    return Group(table, *(map(_change, difference.changes) if difference.changes else [_text("No setting differs.")]))
+
+
+def prediction(outputs: Mapping[str, Any]) -> str:
+    """A built-in program's outputs in their natural form, and any other's field by field."""
+    if outputs.keys() == {"answer", "citations", "abstained"}:
+        if outputs["abstained"]:
+            return "(The documents do not answer this.)"
+        sources = (f'  {each["doc_id"]}: "{" ".join(each["quote"].split())}"' for each in outputs["citations"])
+        return "\n".join([outputs["answer"], *sources])
+    if outputs.keys() == {"intent", "confidence"}:
+        return f"{outputs['intent']} (confidence {outputs['confidence']:.2f})"
+    if outputs.keys() == {"hits"}:
+        hits = (f"{hit['score']:.2f}  {hit['doc_id']}  {' '.join(hit['text'].split())[:80]}" for hit in outputs["hits"])
+        return "\n".join(hits) or "(Nothing matches.)"
+    return "\n".join(f"{name}: {value}" for name, value in outputs.items())
+
+
+def _scores(metric: str, columns: Mapping[str, Mapping[str, Any]]) -> Table:
+    table = Table("", *map(printable, columns), box=box.SIMPLE_HEAD)
+    cells = {
+        printable(metric): lambda s: f"{s['score']:.1f}",
+        "95% interval": lambda s: f"{s['low']:.1f} to {s['high']:.1f}",
+        "wrong": lambda s: f"{s['wrong']} of {s['rows']}",
+        "errors": lambda s: str(s["errors"]),
+        "latency, median": lambda s: _duration(s["latency_ms"]),
+        "latency, p95": lambda s: _duration(s["p95_ms"]),
+        "tokens a row": lambda s: f"{s['tokens']:.0f}",
+    }
+    if any(summary["usd"] for summary in columns.values()):
+        cells["cost of 1,000 rows"] = lambda s: f"${1000 * s['usd']:.2f}"
+    for label, cell in cells.items():
+        table.add_row(label, *map(cell, columns.values()))
+    return table
+
+
+def _duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return "-"
+    return f"{milliseconds:.3g} ms" if milliseconds < 999 else f"{milliseconds / 1000:.1f} s"
+
+
+def _change(change: "Change") -> Text:
+    """One line for a short value. Prompts and demos are shown line by line."""
+    sides = [change.before, change.after]
+    if not any(isinstance(side, list) or (isinstance(side, str) and " " in side) for side in sides):
+        return _text(str(change))
+    before, after = (
+        [json.dumps(demo, ensure_ascii=False) for demo in side]
+        if isinstance(side, list)
+        else str(side or "").splitlines()
+        for side in sides
+    )
+    shown = _text(f"{change.setting}:")
+    for line in list(difflib.unified_diff(before, after, lineterm="", n=1))[2:]:
+        if not line.startswith("@@"):
+            shown.append(printable(f"\n  {line[0]} {line[1:]}"), {"+": "green", "-": "red"}.get(line[0]))
+    return shown
+
+
+def _text(line: str) -> Text:
+    return Text(printable(line))

@@ -1,0 +1,40 @@
+"""Making an untuned program from its name."""
+
+import inspect
+from typing import Any
+
+import dspy
+
+from honed.bundles.code import Code, is_own
+from honed.core.errors import InputError, suggest
+from honed.models.embedded.encoders import Encoder
+from honed.programs.catalog import PROGRAMS
+from honed.retrieval.index import Index
+
+
+def program_class(name: str, code: Code) -> Any:
+    if is_own(name):
+        found = code.get(name)
+        if not callable(found) or isinstance(found, dspy.Module):
+            raise InputError(f'"{name}" must be a dspy.Module class, or a function that returns a module.')
+        return found
+    if name not in PROGRAMS:
+        raise InputError(f'There is no program "{name}". {suggest(name, PROGRAMS)} Your own is written module:Class.')
+    return PROGRAMS[name].module
+
+
+def asks_for(maker: Any, argument: str) -> bool:
+    """A constructor is given the corpus if it has a parameter `index`, and the encoder if it has `encoder`."""
+    return argument in inspect.signature(maker.__init__ if inspect.isclass(maker) else maker).parameters
+
+
+def construct(name: str, code: Code, index: Index | None, encoder: str | None) -> dspy.Module:
+    maker = program_class(name, code)
+    arguments: dict[str, Any] = {"index": index} if index else {}
+    if asks_for(maker, "encoder"):
+        arguments["encoder"] = Encoder(encoder)
+    with code.blamed(f'"{name}" cannot be created'):
+        module = maker(**arguments)
+    if not isinstance(module, dspy.Module):
+        raise InputError(f'"{name}" must be a dspy.Module, and it is a {type(module).__name__}.')
+    return module

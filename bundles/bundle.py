@@ -1,0 +1,201 @@
+"""Saving a compiled program, and opening it again."""
+
+import json
+import shutil
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import dspy
+import numpy as np
+from pydantic import ValidationError
+
+from honed.bundles.build import construct
+from honed.bundles.code import Code, is_own
+from honed.bundles.manifest import CODE, FILE, Manifest, seal, verify
+from honed.bundles.spec import Spec, changes
+from honed.core import settings
+from honed.core.errors import BundleError, InputError, suggest
+from honed.core.files import draft_folder, write_json
+from honed.core.parts import fittables
+from honed.core.progress import log
+from honed.core.protocols import Weights
+from honed.core.validation import explain
+from honed.models.embedded.store import pinned
+from honed.models.entry import ModelEntry
+from honed.models.gateway import Gateway
+from honed.programs.base import serve
+from honed.programs.interface import fingerprint
+from honed.retrieval import store
+from honed.retrieval.index import Index
+
+SPEC, TUNED, WEIGHTS, INDEX = "program.json", "tuned.json", "weights.npz", "index"
+
+Model = str | Mapping[str, Any] | ModelEntry
+Rebinding = Model | Sequence[Model] | Mapping[str, Model]
+"""One model for every predictor, or a model to stand in for each named one."""
+
+
+def write_code(files: Mapping[str, bytes], folder: Path) -> Code:
+    for name, content in files.items():
+        (folder / CODE / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / CODE / name).write_bytes(content)
+    return Code(folder / CODE, files)
+
+
+def save(folder: Path, manifest: Manifest, spec: Spec, program: dspy.Module, tuned: Iterable[str]) -> "Bundle":
+    """Finish the bundle in a folder that holds nothing yet but its code."""
+    write_json(folder / SPEC, spec)
+    write_json(folder / TUNED, sorted(set(tuned)))
+    parts = fittables(program).items()
+    if arrays := {f"{path}/{name}": array for path, part in parts for name, array in part.weights.items()}:
+        np.savez(folder / WEIGHTS, allow_pickle=False, **arrays)
+    seal(manifest, folder)
+    return Bundle(folder)
+
+
+class Bundle:
+    """A folder whose files have been checked against its manifest."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = verify(folder)
+        self.spec = Spec.model_validate(self._json(SPEC))
+
+    @cached_property
+    def tuned(self) -> frozenset[str]:
+        """The keys of the rows that steered the compile."""
+        return frozenset(self._json(TUNED))
+
+    def adopt(self) -> None:
+        """Record that this project compiled the bundle, so that it may run here without `trust`."""
+        write_json(self._mark, self.manifest.name)
+
+    def code(self, trust: bool, needed_for: str) -> Code:
+        """The bundle's Python files, if `needed_for` names something in them."""
+        if is_own(needed_for):
+            self._require_trust(trust, f"runs the Python code {needed_for}")
+        return self._code
+
+    def index_folder(self) -> tuple[Path, str] | None:
+        """The snapshot to search: an export's own, else the project's current one, else the one that was scored."""
+        used = self.manifest.index
+        if used is None:
+            return None
+        if (self.folder / INDEX).exists():
+            snapshots = [path for path in (self.folder / INDEX).iterdir() if path.is_dir()]
+            if len(snapshots) == 1:
+                return snapshots[0], snapshots[0].name
+        snapshot = store.current(used.recipe) or used.snapshot
+        return store.snapshot_folder(snapshot), snapshot
+
+    def load(self, *, models: Rebinding | None = None, trust: bool = False) -> dspy.Module:
+        manifest, code = self.manifest, self.code(trust, self.manifest.program)
+        entries, spec = self._rebound(models, trust)
+        index = self._index()
+        with pinned(manifest.revisions):
+            program = construct(manifest.program, code, index, manifest.encoder)
+        for change in changes(manifest.fingerprint, fingerprint(program)):
+            raise BundleError(
+                f"The signature has changed since {manifest.name} was compiled: {change.setting} was "
+                f'"{change.before or "absent"}" and is now "{change.after or "absent"}". Compile it again.'
+            )
+        if index and (kept := spec.quoting_only(index.documents)) != spec:
+            log.warning("Demos that quote deleted documents were dropped from %s. Compile it again.", manifest.name)
+            spec = kept
+        self._load_weights(program)
+        return serve(spec.apply(program), Gateway(entries, manifest.rules))
+
+    def export(self, target: Path) -> None:
+        """Copy the bundle and its index to a new or empty folder, which then needs nothing from this project."""
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{target} already exists and is not empty. Choose a new folder.")
+        index = self._index()
+        with draft_folder(target.resolve().parent) as draft:
+            for name in (FILE, *self.manifest.files):
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.folder / name, draft / name)
+            if index:
+                shutil.copytree(index.folder, draft / INDEX / index.snapshot)
+            if target.exists():
+                target.rmdir()
+            draft.rename(target)
+
+    @cached_property
+    def _code(self) -> Code:
+        names = [name for name in self.manifest.files if name.startswith(f"{CODE}/")]
+        files = {name.removeprefix(f"{CODE}/"): (self.folder / name).read_bytes() for name in names}
+        return Code(self.folder.resolve() / CODE, files)
+
+    @property
+    def _mark(self) -> Path:
+        return settings.home() / "compiled" / f"{self.manifest.id}.json"
+
+    def _require_trust(self, trust: bool, action: str) -> None:
+        if not trust and not self._mark.exists():
+            raise BundleError(
+                f"{self.manifest.name} was compiled outside this project, and it {action}. "
+                "If you trust its source, pass trust=True (--trust on the command line)."
+            )
+
+    def _json(self, name: str) -> Any:
+        if name not in self.manifest.files:
+            raise BundleError(f"The bundle in {self.folder} is damaged: {name} is missing.")
+        return json.loads((self.folder / name).read_text(encoding="utf-8"))
+
+    def _index(self) -> Index | None:
+        if (found := self.index_folder()) is None:
+            return None
+        if not found[0].is_dir():
+            raise BundleError(f"The bundle in {self.folder} has no index. Use honed export, which copies it in.")
+        index = Index(*found)
+        if self.manifest.index and index.recipe != self.manifest.index.recipe:
+            raise BundleError(f"The index in {found[0]} was built for another program. Export the bundle again.")
+        return index
+
+    def _load_weights(self, program: dspy.Module) -> None:
+        arrays: dict[str, np.ndarray] = {}
+        if WEIGHTS in self.manifest.files:
+            try:
+                with np.load(self.folder / WEIGHTS, allow_pickle=False) as stored:
+                    arrays = dict(stored)
+            except (ValueError, zipfile.BadZipFile) as error:
+                raise BundleError(f"The bundle in {self.folder} is damaged: {WEIGHTS} is unreadable.") from error
+        for path, part in fittables(program).items():
+            part.weights = Weights(
+                **{k.removeprefix(f"{path}/"): v for k, v in arrays.items() if k.startswith(f"{path}/")}
+            )
+
+    def _rebound(self, models: Rebinding | None, trust: bool) -> tuple[list[ModelEntry], Spec]:
+        """The models to call, and the spec with its predictors bound to them."""
+        saved, spec = {entry.name: entry for entry in self.manifest.models}, self.spec
+        given = _stand_ins(models, list(saved))
+        for entry in saved.values():
+            if entry.name not in given and (entry.key_env or entry.leaves_machine):
+                key = f" with the key in {entry.key_env}" if entry.key_env else ""
+                self._require_trust(trust, f"sends prompts to {entry.url or entry.name}{key}")
+        for path, prompting in spec.predictors.items():
+            if prompting.binding.model in given:
+                options = Gateway([given[prompting.binding.model]]).bindings
+                binding = next((b for b in options if b.adapter == prompting.binding.adapter), options[0])
+                spec = spec.with_prompting([path], binding=binding)
+        return list({entry.name: entry for entry in (saved | given).values()}.values()), spec
+
+
+def _stand_ins(models: Rebinding | None, saved: list[str]) -> dict[str, ModelEntry]:
+    if models is None:
+        return {}
+    if isinstance(models, list | tuple):
+        if len(models) != 1:
+            raise InputError("models= takes one model, or a mapping from each compiled model's name to its stand-in.")
+        models = models[0]
+    mapping = models if isinstance(models, Mapping) and "name" not in models else dict.fromkeys(saved, models)
+    for name in mapping:
+        if name not in saved:
+            raise InputError(f'models=: the program does not use "{name}". {suggest(name, saved)}')
+    try:
+        return {name: ModelEntry.model_validate(model).found_from(Path.cwd()) for name, model in mapping.items()}
+    except ValidationError as error:
+        raise InputError(f"models=: {explain(error)}") from None

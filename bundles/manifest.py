@@ -1,0 +1,88 @@
+"""A bundle's manifest: what the program is, what it was measured at, and a checksum of each file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from honed.bundles.spec import Frozen
+from honed.core.errors import BundleError
+from honed.core.files import checksum, checksums, digest, write_json
+from honed.models.entry import ModelEntry
+from honed.retrieval.index import Recipe
+
+FORMAT = 1
+FILE = "manifest.json"
+CODE = "code"
+
+
+class IndexUsed(Frozen):
+    recipe: Recipe
+    snapshot: str
+    """The snapshot that the scores were measured on."""
+
+
+class Labelling(Frozen):
+    """How the program's labelled files are read and scored."""
+
+    metric: str
+    columns: dict[str, str] = {}
+    group: str | None = None
+    margin: float = 2.0
+
+
+class Manifest(Frozen):
+    name: str
+    program: str
+    """A built-in program's name, or `module:Class`."""
+    fingerprint: dict[str, str]
+    models: list[ModelEntry]
+    rules: str
+    encoder: str | None
+    revisions: dict[str, str]
+    """The revision of each encoder and reranker."""
+    index: IndexUsed | None
+    labelling: Labelling
+    scores: dict[str, dict[str, Any]]
+    created: str
+    honed: str
+    files: dict[str, str] = {}
+    id: str = ""
+    """A hash of all the above, and so of the whole bundle."""
+
+
+def seal(manifest: Manifest, folder: Path) -> Manifest:
+    """Write the manifest for the files that are now in the folder."""
+    content = {**manifest.model_dump(mode="json", exclude={"id"}), "files": checksums(folder)}
+    content["id"] = digest(content)
+    write_json(folder / FILE, {"format": FORMAT, **content})
+    return Manifest.model_validate(content)
+
+
+def verify(folder: Path) -> Manifest:
+    """The manifest of a bundle whose every file is as it was saved."""
+    if not (folder / FILE).is_file():
+        raise BundleError(
+            f"{folder} is not a bundle: " + (f"it has no {FILE}." if folder.exists() else "it does not exist.")
+        )
+    try:
+        content = json.loads((folder / FILE).read_text(encoding="utf-8"))
+        if content.pop("format") > FORMAT:
+            raise BundleError(f"{folder} was saved by a newer Honed. Upgrade Honed to open it.")
+        manifest = Manifest.model_validate(content)
+    except (ValueError, ValidationError, KeyError, TypeError, AttributeError, RecursionError):
+        raise _damaged(folder, f"{FILE} cannot be read") from None
+    if content.pop("id", None) != digest(content):
+        raise _damaged(folder, f"{FILE} has been changed")
+    for name, expected in manifest.files.items():
+        path = folder / name
+        if not path.is_file() or ".." in Path(name).parts or Path(name).is_absolute():
+            raise _damaged(folder, f"{name} is missing")
+        if checksum(path) != expected:
+            raise _damaged(folder, f"{name} has been changed")
+    return manifest
+
+
+def _damaged(folder: Path, problem: str) -> BundleError:
+    return BundleError(f"The bundle in {folder} is damaged: {problem}. Export or compile it again.")

@@ -1,0 +1,113 @@
+"""A candidate: everything that the compiler can change about a program, as JSON."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import dspy
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from honed.core.files import digest, jsonable
+from honed.core.parts import knobs, predictors
+from honed.models.gateway import Binding
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Demo(Frozen):
+    fields: dict[str, JsonValue]
+    documents: list[str] = []
+    """The documents that it quotes. It is dropped when one of them leaves the corpus."""
+
+    @classmethod
+    def of(cls, values: Any, signature: type[dspy.Signature]) -> Self:
+        """Keep the signature's fields, and nothing else that came with the row."""
+        return cls(fields={name: jsonable(values[name]) for name in signature.fields if name in values})
+
+
+class Prompting(Frozen):
+    binding: Binding
+    instructions: str
+    demos: list[Demo] = []
+
+
+class Spec(Frozen):
+    knobs: dict[str, JsonValue]
+    predictors: dict[str, Prompting]
+
+    @classmethod
+    def of(cls, module: dspy.Module, binding: Binding | None) -> Self:
+        """The module as its author wrote it, with every predictor bound to one model."""
+        prompting = {
+            path: Prompting(
+                binding=binding,
+                instructions=each.signature.instructions,
+                demos=[Demo.of(demo, each.signature) for demo in each.demos],
+            )
+            for path, each in predictors(module).items()
+            if binding
+        }
+        return cls(knobs={path: knob.value for path, knob in knobs(module).items()}, predictors=prompting)
+
+    def apply(self, module: dspy.Module) -> dspy.Module:
+        """Set the module's knobs and prompts. A knob that this spec does not know keeps its default."""
+        for path, knob in knobs(module).items():
+            knob.value = self.knobs.get(path, knob.value)
+        for path, each in predictors(module).items():
+            wanted = self.predictors[path]
+            each.binding = wanted.binding
+            each.signature = each.signature.with_instructions(wanted.instructions)
+            each.demos = [dspy.Example(demo.fields) for demo in wanted.demos]
+        return module
+
+    def with_knob(self, path: str, value: Any) -> "Spec":
+        return Spec(knobs={**self.knobs, path: value}, predictors=self.predictors)
+
+    def with_prompting(self, paths: Collection[str], **changes: Any) -> "Spec":
+        changed = {path: self.predictors[path].model_copy(update=changes) for path in paths}
+        return Spec(knobs=self.knobs, predictors=self.predictors | changed)
+
+    def quoting_only(self, documents: Collection[str]) -> "Spec":
+        """Without the demos that quote any other document."""
+        spec = self
+        for path, each in self.predictors.items():
+            kept = [demo for demo in each.demos if all(doc_id in documents for doc_id in demo.documents)]
+            spec = spec.with_prompting([path], demos=kept)
+        return spec
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.model_dump(mode="json"))
+
+    def settings(self) -> dict[str, JsonValue]:
+        """Every choice under one flat name."""
+        flat = dict(self.knobs)
+        for path, each in self.predictors.items():
+            flat[f"{path}.model"], flat[f"{path}.adapter"] = each.binding.model, each.binding.adapter
+            flat[f"{path}.instructions"] = each.instructions
+            flat[f"{path}.demos"] = [demo.fields for demo in each.demos]
+        return flat
+
+
+@dataclass(frozen=True)
+class Change:
+    setting: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        return f"{self.setting}: {brief(self.before)} -> {brief(self.after)}"
+
+
+def changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[Change]:
+    for name in {**before, **after}:
+        if before.get(name) != after.get(name):
+            yield Change(name, before.get(name), after.get(name))
+
+
+def brief(value: Any) -> str:
+    """A setting's value for one line. A list of demos is counted."""
+    return str(len(value) if isinstance(value, list) else value)

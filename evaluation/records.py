@@ -1,0 +1,119 @@
+"""Running a program on rows, with one record for each."""
+
+import inspect
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import dspy
+
+from honed.core.errors import Refused, describe
+from honed.core.files import jsonable
+from honed.core.protocols import Metric
+from honed.core.run import Event, Usage, running
+from honed.data.rows import Row
+from honed.models.errors import ModelUnavailable
+from honed.programs.base import gateway_of
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Record:
+    row: Row
+    prediction: dspy.Prediction | None = None
+    score: float = 0.0
+    """From 0 to 1. A row that failed scores 0."""
+    error: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    started: float = 0.0
+    seconds: float | None = None
+    """None when any of the work came from a cache."""
+    events: Sequence[Event] = ()
+    """Each stage and model call, with its inputs and outputs."""
+    trace: Sequence[tuple[dspy.Predict, dict[str, Any], dspy.Prediction]] = ()
+
+    def outputs(self) -> dict[str, Any]:
+        return outputs_of(self.prediction) if self.prediction is not None else {}
+
+
+def outputs_of(prediction: Any) -> dict[str, Any]:
+    """A prediction's fields as JSON data."""
+    return jsonable(dict(prediction.items()) if isinstance(prediction, dspy.Example) else {"output": prediction})
+
+
+def predict(program: dspy.Module, row: Row) -> Record:
+    """Run one row. Its failure goes in the record, unless every other row would fail too."""
+    events: list[Event] = []
+    trace: list[Any] = []
+    prediction, error = None, None
+    started, clock = time.time(), time.perf_counter()
+    with running(sink=events.append) as run, dspy.context(trace=trace):
+        run.check()
+        try:
+            result = program(**row.inputs)
+            prediction = dspy.Prediction(**result) if isinstance(result, Mapping) else result
+        except ModelUnavailable:
+            raise
+        except Exception as failure:
+            error = describe(failure)[:500]
+    seconds = time.perf_counter() - clock if run.memo is None else None
+    usage = sum((event.usage for event in events), Usage())
+    return Record(row, prediction, 0.0, error, usage, started, seconds, events, trace)
+
+
+def score(program: dspy.Module, row: Row, metric: Metric) -> Record:
+    record = predict(program, row)
+    if record.error:
+        return record
+    gateway = gateway_of(program)
+    try:
+        # A metric that asks a model goes through the gateway too, under the same budget.
+        with gateway.serving() if gateway else dspy.context():
+            value = metric(row.example(), record.prediction, *_no_trace(metric))
+    except ModelUnavailable:
+        raise
+    except Exception as failure:
+        return replace(record, error=f"The metric failed: {describe(failure)[:500]}")
+    return replace(record, score=_in_range(value, row))
+
+
+def score_all(program: dspy.Module, rows: Iterable[Row], metric: Metric) -> Iterator[Record]:
+    return in_order(lambda row: score(program, row, metric), rows, program)
+
+
+def in_order(work: Callable[[T], R], items: Iterable[T], program: dspy.Module) -> Iterator[R]:
+    """`map`, on as many threads as the program's models can serve. When one item raises, no more are begun."""
+    threads = gateway.concurrency if (gateway := gateway_of(program)) else 1
+    if threads == 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(copy_context().run, work, item))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _no_trace(metric: Metric) -> list[None]:
+    """None for each further argument that a metric insists on, as those written for DSPy's optimizers do."""
+    extra = list(inspect.signature(metric).parameters.values())[2:]
+    return [None for each in extra if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD]
+
+
+def _in_range(value: Any, row: Row) -> float:
+    given = getattr(value, "score", value)
+    if hasattr(given, "__float__") and -1e-9 <= float(given) <= 1 + 1e-9:
+        return min(max(float(given), 0.0), 1.0)
+    raise Refused(f"The metric returned {given!r} for {row.origin}. It must return a boolean or a number from 0 to 1.")

@@ -1,0 +1,49 @@
+"""What differs between two bundles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from honed.bundles.bundle import WEIGHTS, Bundle
+from honed.bundles.manifest import CODE
+from honed.bundles.spec import Change, changes
+from honed.experiments.references import open_bundle
+
+
+@dataclass(frozen=True)
+class Difference:
+    refs: tuple[str, str]
+    metrics: tuple[str, str]
+    scores: tuple[dict[str, Any], dict[str, Any]]
+    """Each as measured at its compile, perhaps on different test rows."""
+    changes: list[Change]
+
+
+def diff(first: str | Path, second: str | Path) -> Difference:
+    """No code in either bundle is run."""
+    before, after = open_bundle(first), open_bundle(second)
+    return Difference(
+        refs=(str(first), str(second)),
+        metrics=(before.manifest.labelling.metric, after.manifest.labelling.metric),
+        scores=(before.manifest.scores["compiled"], after.manifest.scores["compiled"]),
+        changes=list(changes(_settings(before), _settings(after))),
+    )
+
+
+def _settings(bundle: Bundle) -> dict[str, Any]:
+    manifest = bundle.manifest
+    files = {name: checksum[:12] for name, checksum in manifest.files.items() if name.startswith((CODE, WEIGHTS))}
+    return {
+        "program": manifest.program,
+        "rules": manifest.rules,
+        **bundle.spec.settings(),
+        "index": manifest.index and manifest.index.snapshot,
+        "rows compiled on": len(bundle.tuned),
+        **{f"revision of {name}": revision for name, revision in manifest.revisions.items()},
+        **{f"{key} of {entry.name}": value for entry in manifest.models for key, value in _given(entry).items()},
+        **files,
+    }
+
+
+def _given(entry: Any) -> dict[str, Any]:
+    return entry.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)

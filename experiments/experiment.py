@@ -1,0 +1,142 @@
+"""The experiment file: what to compile, on which data, within what budget."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+)
+
+from honed.core.budget import Limits
+from honed.core.errors import InputError
+from honed.core.validation import Settings, explain
+from honed.data.text import read_text
+from honed.models.entry import ModelEntry, locate
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
+MAX_CHARACTERS = 1_000_000
+MAX_ALIASES = 20
+
+
+class DataFiles(Settings):
+    train: Path
+    dev: Path | None = None
+    test: Path | None = None
+
+    @classmethod
+    def from_shorthand(cls, given: Any) -> Any:
+        return {"train": given} if isinstance(given, str | Path) else given
+
+
+class BudgetSettings(Settings):
+    minutes: PositiveFloat = 10
+    lm_calls: PositiveInt | None = None
+    usd: PositiveFloat | None = None
+
+    def limits(self) -> Limits:
+        return Limits(60 * self.minutes, self.lm_calls or math.inf, self.usd or math.inf)
+
+
+class Experiment(Settings):
+    """The keys of an experiment file. Made in Python, its paths are relative to the working folder."""
+
+    name: str = Field(pattern=f"^{NAME}$")
+    program: str
+    """`search`, `rag`, `router`, or `module:Class`."""
+    data: DataFiles
+    corpus: Path | None = None
+    columns: dict[str, str] = {}
+    """Your heading for each of Honed's columns."""
+    group: str | None = None
+    """The column whose equal values have to stay on one side of a split."""
+    models: list[ModelEntry] = []
+    encoder: str | None = None
+    metric: str | None = None
+    rules: str = ""
+    must_pass: Path | None = None
+    include: list[str] = []
+    """Files other than Python's that your module reads."""
+    optimizer: Literal["auto", "none"] = "auto"
+    budget: BudgetSettings = BudgetSettings()
+    margin: NonNegativeFloat = 2.0
+    """The loss, in points, that still counts as no worse."""
+    seed: NonNegativeInt = 0
+
+    @classmethod
+    def from_shorthand(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        # A key with nothing after it is as good as left out.
+        given = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
+        return given | {key: [given[key]] for key in ("models", "include") if isinstance(given.get(key), str | dict)}
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _one_text(cls, rules: Any) -> Any:
+        return "\n".join(rules) if isinstance(rules, list) and all(isinstance(rule, str) for rule in rules) else rules
+
+    def found_from(self, folder: Path) -> Self:
+        """The same experiment with its paths made absolute."""
+
+        def at(path: Path | None) -> Path | None:
+            return folder / Path(str(path).replace("\\", "/")).expanduser() if path else None
+
+        return self.model_copy(
+            update={
+                "data": self.data.model_copy(update={name: at(path) for name, path in self.data}),
+                "corpus": at(self.corpus),
+                "must_pass": at(self.must_pass),
+                "models": [entry.found_from(folder) for entry in self.models],
+                "encoder": self.encoder and locate(self.encoder.removeprefix("local/"), folder),
+            }
+        )
+
+
+def read_experiment(source: str | Path | Mapping[str, Any] | Experiment) -> tuple[Experiment, Path]:
+    """The experiment as it was written, and the folder that its paths start from."""
+    if isinstance(source, Experiment):
+        return source, Path()
+    path = None if isinstance(source, Mapping) else Path(source)
+    try:
+        return Experiment.model_validate(_yaml(path) if path else source), path.parent if path else Path()
+    except ValidationError as error:
+        raise InputError(f"{path or 'The experiment'}: {explain(error)}") from None
+
+
+def _yaml(path: Path) -> Any:
+    text = read_text(path)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path} is too long for an experiment file. Is it a data file?")
+    try:
+        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)) > MAX_ALIASES:
+            raise InputError(f"{path} uses more than the limit of {MAX_ALIASES} YAML aliases.")
+        settings = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: this is not valid YAML ({error.problem}).") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise InputError(f"{path} is not valid YAML, or is nested too deeply.") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} holds no settings. It needs at least name, program and data.")
+    return settings
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML would let the second of two equal keys win in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)

@@ -1,0 +1,64 @@
+"""How a program's labelled files are read and scored."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from honed.bundles.code import Code, is_own
+from honed.bundles.manifest import Labelling
+from honed.core.errors import InputError, suggest
+from honed.core.protocols import Metric
+from honed.data.shapes import Fields, Queries, Shape
+from honed.evaluation.metrics import METRICS
+from honed.programs.catalog import PROGRAMS
+from honed.programs.interface import interface
+
+
+def default_metric(module: dspy.Module) -> str:
+    """For a user's own program, going by its outputs."""
+    outputs = interface(module).outputs
+    return "f1" if outputs.get("answer") is str else "ndcg" if set(outputs) == {"hits"} else "accuracy"
+
+
+def find_metric(name: str, program: str, code: Code) -> Metric:
+    if is_own(name):
+        if not callable(metric := code.get(name)):
+            raise InputError(f'The metric "{name}" must be a function of an example and a prediction.')
+        return metric
+    known = METRICS if is_own(program) else PROGRAMS[program].metrics
+    if name not in known:
+        raise InputError(
+            f'{program} has no metric "{name}". {suggest(name, known)} Your own is written module:function.'
+        )
+    return METRICS[name]
+
+
+def shape_of(
+    program: str,
+    module: dspy.Module | None,
+    labelling: Labelling,
+    documents: Collection[str] | None,
+    queries: Path | None,
+) -> Shape:
+    """The reader for a program's rows. Only a user's own program has to be made first."""
+    common: dict[str, Any] = {"renamed": labelling.columns, "group": labelling.group, "documents": documents}
+    if is_own(program):
+        return fields_of(module, **common)
+    kind = PROGRAMS[program].shape
+    if kind is Queries:
+        common["queries"] = queries
+    shape = kind(keep_others=is_own(labelling.metric), **common)
+    known = [*shape.needs.required, *shape.needs.optional]
+    aliases = {alias: name for name, others in shape.needs.aliases.items() for alias in others}
+    for name in labelling.columns:
+        if name not in known and name not in aliases and not shape.keep_others:
+            raise InputError(f'columns: {program} reads no "{name}". {suggest(name, known)} Your heading goes second.')
+    return replace(shape, renamed={aliases.get(name, name): heading for name, heading in labelling.columns.items()})
+
+
+def fields_of(module: dspy.Module, **settings: Any) -> Fields:
+    found = interface(module)
+    return Fields(inputs=found.inputs, optional=found.optional, outputs=found.outputs, **settings)

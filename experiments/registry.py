@@ -1,0 +1,131 @@
+"""One program's registered versions, their aliases and their files."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mlflow.exceptions import MlflowException
+
+from honed.bundles.bundle import Bundle
+from honed.core import settings
+from honed.core.errors import BundleError, InputError
+from honed.core.files import draft_folder, publish
+from honed.experiments import tracking
+from honed.retrieval import store
+from honed.retrieval.index import Index
+
+CHAMPION, CANDIDATE = "champion", "candidate"
+BUNDLE_TAG, INDEX_RUN_TAG, SNAPSHOT_TAG, HISTORY_TAG = (
+    "honed.bundle",
+    "honed.index_run",
+    "honed.index",
+    "honed.champions",
+)
+INDEX_EXPERIMENT = "honed-indexes"
+
+Version = Any
+"""MLflow's `ModelVersion`."""
+
+
+class Registry:
+    def __init__(self, name: str, *, create: bool = False) -> None:
+        if not create and not tracking.exists():
+            raise InputError(
+                f'"{name}" is not a bundle folder, and nothing has been compiled in {settings.home()}. '
+                "Compile it first, or set HONED_HOME or MLFLOW_TRACKING_URI."
+            )
+        self.name, self.client = name, tracking.connect()
+        if create:
+            with tracking.locked(), _unless("RESOURCE_ALREADY_EXISTS"):
+                self.client.create_registered_model(name)
+
+    def find(self, selector: str) -> Version:
+        """The version with this number or alias."""
+        if version := self.lookup(selector):
+            return version
+        if not self.versions():
+            raise InputError(
+                f'There is no program or bundle folder "{self.name}". Compile it first, or check the name.'
+            )
+        if selector == CHAMPION:
+            raise InputError(
+                f"{self.name} has no champion yet. Run honed promote {self.name}, or use {self.name}@candidate."
+            )
+        raise InputError(f'{self.name} has no {"version" if selector.isdigit() else "alias"} "{selector}".')
+
+    def lookup(self, selector: str) -> Version | None:
+        get = self.client.get_model_version if selector.isdigit() else self.client.get_model_version_by_alias
+        with _unless("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            return get(self.name, selector)
+        return None
+
+    def versions(self) -> list[Version]:
+        with tracking.explained():
+            return list(self.client.search_model_versions(f"name = '{self.name}'"))
+
+    def bundle(self, version: Version) -> Bundle:
+        """The version's checked bundle, with its index brought into the project if it is not there."""
+        expected = version.tags.get(BUNDLE_TAG)
+        if not (expected or "").isalnum():
+            raise BundleError(f"{self.name}/{version.version} was not registered by Honed.")
+        bundle = Bundle(self.artifact(version.run_id, "bundle"))
+        if bundle.manifest.id != expected:
+            raise BundleError(f"The files of {self.name}/{version.version} are not the ones that were registered.")
+        if (index := bundle.index_folder()) and not index[0].exists():
+            store.keep(Index(self.artifact(version.tags[INDEX_RUN_TAG], "index"), index[1]))
+        return bundle
+
+    def artifact(self, run_id: str, name: str) -> Path:
+        """A run's artifact on this machine. One from a server is downloaded once."""
+        with tracking.explained():
+            location = Path(self.client.get_run(run_id).info.artifact_uri.removeprefix("file://"))
+            if location.is_absolute() and location.is_dir():
+                return location / name
+            target = self._downloads(run_id) / name
+            if not target.exists():
+                with draft_folder(target.parent) as draft:
+                    publish(Path(self.client.download_artifacts(run_id, name, str(draft))), target)
+            return target
+
+    def forget_downloads(self, version: Version) -> None:
+        shutil.rmtree(self._downloads(version.run_id), ignore_errors=True)
+
+    def champions(self) -> list[int]:
+        """The versions that a rollback can return through, the present champion last."""
+        with tracking.explained():
+            return json.loads(self.client.get_registered_model(self.name).tags.get(HISTORY_TAG, "[]"))
+
+    def crown(self, history: list[int]) -> None:
+        """Make the last of these versions the champion."""
+        with tracking.explained():
+            self.client.set_registered_model_tag(self.name, HISTORY_TAG, json.dumps(history[-500:]))
+            self.client.set_registered_model_alias(self.name, CHAMPION, str(history[-1]))
+
+    def index_run(self, index: Index) -> str:
+        """The run that holds this snapshot. It is uploaded once, however many versions use it."""
+        experiment = tracking.experiment_id(self.client, INDEX_EXPERIMENT)
+        wanted = f"tags.`{SNAPSHOT_TAG}` = '{index.snapshot}' and attributes.status = 'FINISHED'"
+        for run in self.client.search_runs([experiment], wanted, max_results=1):
+            return run.info.run_id
+        run_id = self.client.create_run(experiment, tags={SNAPSHOT_TAG: index.snapshot}, run_name=self.name).info.run_id
+        self.client.log_artifacts(run_id, str(index.folder), "index")
+        self.client.set_terminated(run_id)
+        return run_id
+
+    @staticmethod
+    def _downloads(run_id: str) -> Path:
+        return settings.home() / "downloads" / "".join(filter(str.isalnum, run_id))
+
+
+@contextmanager
+def _unless(*codes: str) -> Iterator[None]:
+    """Pass over MLflow's errors with these codes, and explain any other."""
+    with tracking.explained():
+        try:
+            yield
+        except MlflowException as error:
+            if error.error_code not in codes:
+                raise

@@ -1,0 +1,59 @@
+"""What a compile measures, and what it reports."""
+
+from dataclasses import dataclass
+
+import dspy
+
+from honed.evaluation.records import Record
+from honed.evaluation.statistics import Gain, Summary, Verdict
+from honed.optimizers.search import Candidate
+
+
+@dataclass(frozen=True)
+class Measured:
+    candidates: list[Candidate]
+    """All that were tried, the baseline first."""
+    chosen: Candidate
+    program: dspy.Module
+    before: list[Record]
+    """The baseline on the test rows."""
+    after: list[Record]
+    baseline: Summary
+    compiled: Summary
+    gain: Gain
+    lm_calls: int
+    usd: float
+    limit_reached: str | None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """The result of `honed.compile`. Scores are points from 0 to 100, on the test rows."""
+
+    name: str
+    version: int
+    run_id: str
+    metric: str
+    baseline: Summary
+    compiled: Summary
+    gain: Gain
+    verdict: Verdict
+    baseline_models: list[str]
+    compiled_models: list[str]
+    changes: list[str]
+    """How the compiled program differs from the baseline. Empty if nothing beat it."""
+    candidates: int
+    rows: dict[str, int]
+    lm_calls: int
+    """Made by the search and its confirmation. Stored replies and test scoring are not counted."""
+    usd: float
+    """Spent on everything, test scoring included."""
+    limit_reached: str | None
+    """The limit of the budget that ended the search, if one did."""
+    notes: list[str]
+    seconds: float
+
+    @property
+    def ref(self) -> str:
+        """What to pass to `honed.load` for this very version."""
+        return f"{self.name}/{self.version}"

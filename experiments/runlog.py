@@ -1,0 +1,175 @@
+"""Writing a finished compile to MLflow: the run, its candidates, tables, prompts, and the version."""
+
+import json
+import re
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+
+from honed.bundles.bundle import Bundle
+from honed.bundles.spec import Prompting, brief
+from honed.core import settings
+from honed.core.errors import HonedError, describe
+from honed.core.files import digest
+from honed.core.parts import predictors
+from honed.evaluation.records import Record
+from honed.experiments import evidence, tracking
+from honed.experiments.evidence import Case, Evidence
+from honed.experiments.preparing import Job
+from honed.experiments.registry import BUNDLE_TAG, CANDIDATE, INDEX_RUN_TAG, Registry, Version
+from honed.experiments.results import Measured
+from honed.experiments.traces import log_traces
+from honed.models.compact import CompactAdapter
+from honed.optimizers.search import Candidate
+
+
+def register(job: Job, measured: Measured, bundle: Bundle, started: float) -> Version:
+    """Log everything, and only then make the version. If MLflow fails, the bundle is kept all the same."""
+    bundle.adopt()
+    try:
+        with tracking.explained():
+            return _register(job, measured, bundle, started)
+    except (HonedError, OSError) as error:
+        rescued = settings.home() / "unregistered" / bundle.manifest.id
+        shutil.copytree(bundle.folder, rescued)
+        if job.index:
+            shutil.copytree(job.index.folder, rescued / "index" / job.index.snapshot)
+        raise HonedError(
+            f"{describe(error)} The compiled bundle is not registered. It is kept in {rescued}."
+        ) from error
+
+
+def _register(job: Job, measured: Measured, bundle: Bundle, started: float) -> Version:
+    name = job.experiment.name
+    registry = Registry(name, create=True)
+    client = registry.client
+    experiment = tracking.experiment_id(client, name)
+    about = {"honed.verdict": measured.gain.verdict, "honed.metric": job.labelling.metric}
+    run = client.create_run(experiment, start_time=int(started * 1000), tags=about, run_name=f"compile {name}").info
+    try:
+        _log(client, run.run_id, _parameters(job, measured), _metrics(measured))
+        for candidate in measured.candidates:
+            _log_candidate(client, experiment, run.run_id, candidate, candidate is measured.chosen)
+        client.log_table(run.run_id, _table(measured.before), "test_baseline.json")
+        client.log_table(run.run_id, _table(measured.after), "test_compiled.json")
+        log_traces(experiment, run.run_id, name, measured.after)
+        for path, predictor in predictors(measured.program).items():
+            _log_prompt(client, run.run_id, job, path, predictor.signature, measured.chosen.spec.predictors[path])
+
+        test = [Case.of(r.row, score=r.score, tokens=r.usage.tokens, usd=r.usage.usd) for r in measured.after]
+        kept = Evidence(test=test, must_pass=[Case.of(row) for row in job.must_pass])
+        client.log_text(run.run_id, kept.model_dump_json(), evidence.FILE)
+        client.log_artifacts(run.run_id, str(bundle.folder), "bundle")
+        tags = {BUNDLE_TAG: bundle.manifest.id, evidence.SKETCH_TAG: evidence.sketch(job.splits.test), **about}
+        tags["honed.score"] = f"{measured.compiled.score:.2f}"
+        if job.index:
+            tags[INDEX_RUN_TAG] = registry.index_run(job.index)
+        with tracking.locked():
+            version = client.create_model_version(name, f"{run.artifact_uri}/bundle", run.run_id, tags)
+            client.set_registered_model_alias(name, CANDIDATE, str(version.version))
+    except BaseException:
+        client.set_terminated(run.run_id, "FAILED")
+        raise
+    client.set_tag(run.run_id, "mlflow.runName", f"{name}/{version.version}")
+    client.set_terminated(run.run_id)
+    return version
+
+
+def _parameters(job: Job, measured: Measured) -> dict[str, Any]:
+    experiment = job.experiment
+    given = {
+        "program": experiment.program,
+        "metric": job.labelling.metric,
+        "optimizer": experiment.optimizer,
+        "models": ", ".join(job.gateway.models),
+        "seed": experiment.seed,
+        "index": job.index and job.index.snapshot,
+        **{f"budget.{limit}": value for limit, value in experiment.budget},
+    }
+    for name, rows in job.splits.named().items():
+        given[f"data.{name}.rows"] = len(rows)
+        given[f"data.{name}.hash"] = digest(sorted(row.content for row in rows))
+    return {name: value for name, value in given.items() if value not in (None, "")} | measured.chosen.spec.settings()
+
+
+def _metrics(measured: Measured) -> dict[str, float]:
+    values = {"lm_calls": measured.lm_calls, "usd": measured.usd}
+    for part in ("baseline", "compiled", "gain"):
+        numbers = asdict(getattr(measured, part)).items()
+        values |= {f"{part}.{name}": value for name, value in numbers if isinstance(value, int | float)}
+    return values
+
+
+def _log(client: MlflowClient, run_id: str, parameters: Mapping[str, Any], metrics: Mapping[str, float]) -> None:
+    now = int(time.time() * 1000)
+    client.log_batch(
+        run_id,
+        metrics=[Metric(name, value, now, 0) for name, value in metrics.items()],
+        params=[Param(_safe(name), brief(value)[:6000]) for name, value in parameters.items()],
+        synchronous=True,
+    )
+
+
+def _log_candidate(client: MlflowClient, experiment: str, parent: str, candidate: Candidate, chosen: bool) -> None:
+    tags = {"mlflow.parentRunId": parent, "honed.outcome": "chosen" if chosen else candidate.outcome}
+    run_id = client.create_run(experiment, tags=tags, run_name=candidate.label[:200]).info.run_id
+    metrics: dict[str, float] = {}
+    for phase, records in (("race", candidate.raced), ("confirm", candidate.confirmed)):
+        if records:
+            metrics[f"{phase}.score"] = 100 * float(np.mean([record.score for record in records]))
+            metrics[f"{phase}.tokens"] = float(np.mean([record.usage.tokens for record in records]))
+            metrics[f"{phase}.errors"] = sum(record.error is not None for record in records)
+            metrics[f"{phase}.rows"] = len(records)
+    _log(client, run_id, candidate.spec.settings(), metrics)
+    client.log_text(run_id, candidate.spec.model_dump_json(indent=1), "program.json")
+    client.set_terminated(run_id)
+
+
+def _table(records: Sequence[Record]) -> dict[str, list[Any]]:
+    def text(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    return {
+        "row": [record.row.origin for record in records],
+        "inputs": [text(record.row.inputs) for record in records],
+        "labels": [text(record.row.labels) for record in records],
+        "prediction": [text(record.outputs()) for record in records],
+        "score": [record.score for record in records],
+        "error": [record.error for record in records],
+        "seconds": [record.seconds for record in records],
+        "tokens": [record.usage.tokens for record in records],
+        "usd": [record.usage.usd for record in records],
+    }
+
+
+def _log_prompt(client: MlflowClient, run_id: str, job: Job, path: str, signature: Any, prompting: Prompting) -> None:
+    """Register the rules, instructions and demos as a chat template, unless the latest version is the same."""
+    adapter = CompactAdapter()
+    system = "\n".join(filter(None, [job.experiment.rules, adapter.format_system_message(signature)]))
+    template = [{"role": "system", "content": system}]
+    for demo in prompting.demos:
+        template.append({"role": "user", "content": adapter.format_user_message_content(signature, demo.fields)})
+        template.append(
+            {"role": "assistant", "content": adapter.format_assistant_message_content(signature, demo.fields)}
+        )
+    slots = [f"{name.replace('_', ' ').capitalize()}: {{{{{name}}}}}" for name in signature.input_fields]
+    template.append({"role": "user", "content": "\n".join(slots)})
+    if len(json.dumps(template)) > 100_000:
+        # The registry's limit. The demos are still in the bundle.
+        template = [template[0], template[-1]]
+    name = _safe(f"{job.experiment.name}.{path}.prompt")
+    with tracking.locked():
+        latest = client.load_prompt(f"prompts:/{name}@latest", allow_missing=True, cache_ttl_seconds=0)
+        if latest is None or latest.template != template:
+            latest = client.register_prompt(name, template)
+    client.link_prompt_version_to_run(run_id, latest)
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", name)

@@ -1,0 +1,29 @@
+"""A starter project: the help-desk sample and experiment files for it."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+from honed.core.errors import InputError
+
+
+def init(folder: Path) -> list[Path]:
+    """Write the project, and return its experiment files. Nothing that is already there is overwritten."""
+    sources = [files("honed.data") / "samples" / "helpdesk", files("honed.experiments") / "examples"]
+    contents = {folder / name: content for source in sources for name, content in _walk(source, Path())}
+    for path, content in contents.items():
+        if path.exists() and (not path.is_file() or path.read_bytes() != content):
+            raise InputError(f"{path} already exists, so nothing was written. Choose a new folder.")
+    for path, content in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return sorted(path for path in contents if path.suffix == ".yaml")
+
+
+def _walk(source: Traversable, relative: Path) -> Iterator[tuple[Path, bytes]]:
+    for item in source.iterdir():
+        if item.is_dir():
+            yield from _walk(item, relative / item.name)
+        else:
+            yield relative / item.name, item.read_bytes()

@@ -1,0 +1,115 @@
+"""Scoring a compiled program on labelled rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import dspy
+
+from honed.bundles.bundle import Rebinding
+from honed.core import progress
+from honed.core.errors import HonedError, InputError, Refused
+from honed.core.parts import fittables, walk
+from honed.core.protocols import Metric
+from honed.core.run import running
+from honed.data.rows import Row
+from honed.data.shapes import Messages, one_spelling
+from honed.evaluation.records import Record, score_all
+from honed.evaluation.statistics import Summary, summarise
+from honed.experiments.labels import find_metric, shape_of
+from honed.experiments.references import bundle_behind, open_bundle, served
+from honed.retrieval.index import Index
+from honed.tools.declare import WriteGuard, refuse_writes
+
+
+@dataclass(frozen=True)
+class Evaluation(Summary):
+    """The result of `honed.evaluate`. Scores are points from 0 to 100."""
+
+    metric: str
+    tuned_rows: int
+    """Rows that the program was compiled on. With any, the score flatters it."""
+    notes: list[str]
+    records: list[Record] = field(repr=False)
+
+
+def evaluate(
+    program: str | Path | dspy.Module,
+    data: str | Path,
+    *,
+    metric: str | Metric | None = None,
+    models: Rebinding | None = None,
+    trust: bool = False,
+) -> Evaluation:
+    """Score a reference, or a program from `honed.load`, on a labelled file."""
+    if isinstance(program, dspy.Module):
+        bundle, trust = bundle_behind(program)
+    else:
+        bundle = open_bundle(program)
+        program = served(bundle, models, trust)
+    refuse_writes(program)
+    manifest = bundle.manifest
+    if callable(metric):
+        name = f"{metric.__module__}:{getattr(metric, '__name__', 'metric')}"
+    else:
+        name = metric or manifest.labelling.metric
+        metric = find_metric(name, manifest.program, bundle.code(trust, name))
+
+    data = Path(data)
+    index = next((item for _, item in walk(program) if isinstance(item, Index)), None)
+    beside = (folder / "queries.jsonl" for folder in data.resolve().parents[:2])
+    labelling = manifest.labelling.model_copy(update={"metric": name})
+    shape = shape_of(
+        manifest.program,
+        program,
+        labelling,
+        index.documents if index else None,
+        next(filter(Path.exists, beside), None),
+    )
+    rows = shape.read_either(data)
+    if isinstance(shape, Messages):
+        rows = one_spelling(
+            rows, (str(label) for part in fittables(program).values() for label in part.weights["labels"])
+        )
+
+    with scoring():
+        records = measure(program, rows, metric, f"Scoring {data.name}")
+    require_some_success(records)
+    tuned = sum(row.key in bundle.tuned for row in rows)
+    notes = [f"The program was compiled on {tuned} of these {len(rows)} rows, which flatters it."] if tuned else []
+    summary = asdict(summarise(records))
+    return Evaluation(**summary, metric=name, tuned_rows=tuned, notes=notes + error_notes(records), records=records)
+
+
+@contextmanager
+def scoring(**run: Any) -> Iterator[None]:
+    """Run programs against labels. No tool may write, and a refusal surfaces as an ordinary error."""
+    try:
+        with running(mode="compile", **run), dspy.context(callbacks=[*dspy.settings.callbacks, WriteGuard()]):
+            yield
+    except Refused as refusal:
+        raise InputError(str(refusal)) from None
+
+
+def measure(program: dspy.Module, rows: Sequence[Row], metric: Metric, label: str) -> list[Record]:
+    records = []
+    with progress.task(label, len(rows)) as advance:
+        for record in score_all(program, rows, metric):
+            records.append(record)
+            advance(1)
+    return records
+
+
+def require_some_success(records: Sequence[Record]) -> None:
+    if all(record.error for record in records):
+        raise HonedError(f"The program failed on every row. For {records[0].row.origin}: {records[0].error}")
+
+
+def error_notes(records: Sequence[Record]) -> list[str]:
+    errors = Counter(record.error for record in records if record.error)
+    if not errors:
+        return []
+    return [f"{errors.total()} of {len(records)} rows failed and score zero. Most often: {errors.most_common(1)[0][0]}"]

@@ -1,0 +1,67 @@
+"""Worked examples for each predictor, taken from the program's own runs on labelled rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import dspy
+
+from honed.bundles.spec import Demo, Spec
+from honed.core.parts import predictors
+from honed.evaluation.records import Record, score_all
+from honed.optimizers.plan import Exam
+from honed.optimizers.trials import Trials
+from honed.retrieval.sentences import sentences
+from honed.signatures.values import Hit
+
+
+def harvest(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> dict[str, list[Demo]]:
+    """Demos by predictor path, in an order whose every prefix covers as many strata as it can."""
+    program = trials.build(spec.with_prompting(spec.predictors, demos=[]), exams[0].lessons)
+    paths = {id(each): path for path, each in predictors(program).items()}
+    found: dict[str, list[Demo]] = defaultdict(list)
+    records = list(score_all(program, [exam.row for exam in exams], trials.metric))
+    for record in _in_turns(sorted(records, key=lambda record: record.score == 0)):
+        # A predictor that ran several times gives its first step, which cannot show a later one.
+        steps = {id(step[0]): step for step in reversed(record.trace) if id(step[0]) in paths}
+        for key, (predictor, inputs, outputs) in steps.items():
+            if demo := _demo(record, predictor.signature, inputs, outputs):
+                found[paths[key]].append(demo)
+    return dict(found)
+
+
+def _demo(record: Record, signature: type[dspy.Signature], inputs: dict[str, Any], outputs: Any) -> Demo | None:
+    """A run that scored in full is shown as it went. Otherwise the labels have to supply every output."""
+    if any(field.annotation is dspy.History for field in signature.input_fields.values()):
+        # DSPy changes a history in place, so by now it holds the finished conversation.
+        return None
+    labels = {name: record.row.labels.get(name) for name in signature.output_fields}
+    if all(value not in (None, "") for value in labels.values()):
+        # Retrieved inputs that led to a wholly wrong answer may not hold the right one, and would teach guessing.
+        retrieved = any(value not in record.row.inputs.values() for value in inputs.values())
+        if record.score == 0 and retrieved and not all(str(value) in str(inputs) for value in labels.values()):
+            return None
+        outputs = labels
+    elif record.score < 1:
+        return None
+    demo = Demo.of({**inputs, **dict(outputs.items())}, signature)
+    return demo.model_copy(update={"documents": _quoted(record, demo)})
+
+
+def _quoted(record: Record, demo: Demo) -> list[str]:
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, text.replace("\\n", "")))
+
+    shown = letters(str(demo.fields))
+    stages = (event.outputs for event in record.events if isinstance(event.outputs, dspy.Prediction))
+    hits = (hit for stage in stages for hit in stage.get("hits", ()) if isinstance(hit, Hit))
+    pieces = ((hit.doc_id, letters(hit.text[start:end])) for hit in hits for start, end in sentences(hit.text))
+    return sorted({doc_id for doc_id, piece in pieces if piece and piece in shown})
+
+
+def _in_turns(records: list[Record]) -> Iterator[Record]:
+    strata = defaultdict(list)
+    for record in records:
+        strata[record.row.stratum].append(record)
+    for turn in range(len(records)):
+        yield from (queue[turn] for queue in strata.values() if turn < len(queue))

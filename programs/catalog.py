@@ -1,0 +1,26 @@
+"""The built-in programs by name."""
+
+from dataclasses import dataclass
+
+import dspy
+
+from honed.data.shapes import Messages, Queries, Questions, Shape
+from honed.programs.rag import Rag
+from honed.programs.router import Router
+from honed.programs.search import Search
+
+
+@dataclass(frozen=True)
+class Kind:
+    module: type[dspy.Module]
+    shape: type[Shape]
+    """What its labelled rows look like."""
+    metrics: tuple[str, ...]
+    """The built-in metrics that suit it, the default first."""
+
+
+PROGRAMS = {
+    "search": Kind(Search, Queries, ("ndcg", "recall", "mrr")),
+    "rag": Kind(Rag, Questions, ("f1", "exact_match")),
+    "router": Kind(Router, Messages, ("accuracy",)),
+}

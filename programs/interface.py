@@ -1,0 +1,62 @@
+"""What a module takes and returns, read from its code."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+import dspy
+from dspy.adapters.utils import get_annotation_name
+
+from honed.core.errors import InputError
+from honed.core.parts import predictors, walk
+
+INPUTS = "the program's input"
+
+
+@dataclass(frozen=True)
+class Interface:
+    inputs: dict[str, Any]
+    """Each input's type."""
+    optional: frozenset[str]
+    outputs: dict[str, Any]
+    """The type of each output field in any of the module's signatures."""
+
+
+def interface(module: dspy.Module) -> Interface:
+    signatures = [item.signature for _, item in walk(module) if isinstance(item, dspy.Module) and _has_signature(item)]
+    outputs = {name: field.annotation for each in signatures[::-1] for name, field in each.output_fields.items()}
+    declared = {name: field.annotation for each in signatures[::-1] for name, field in each.input_fields.items()}
+    forward = getattr(type(module), "forward", None)
+    if forward is None:
+        raise InputError(f"{type(module).__name__} has no forward method. Add one.")
+    parameters = list(inspect.signature(forward).parameters.values())[1:]
+    named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    if not named and signatures:
+        return Interface({name: declared[name] for name in signatures[0].input_fields}, frozenset(), outputs)
+    try:
+        hints = get_type_hints(forward)
+    except NameError:
+        hints = {}
+    inputs = {each.name: hints.get(each.name, declared.get(each.name, Any)) for each in named}
+    optional = frozenset(each.name for each in named if each.default is not each.empty)
+    return Interface(inputs, optional, outputs)
+
+
+def fingerprint(module: dspy.Module) -> dict[str, str]:
+    """The program's required inputs and each predictor's fields. Saved demos and prompts fit only these."""
+
+    def fields(named: dict[str, Any]) -> str:
+        return ", ".join(f"{name}: {get_annotation_name(field.annotation)}" for name, field in named.items())
+
+    found = interface(module)
+    return {
+        INPUTS: ", ".join(name for name in found.inputs if name not in found.optional),
+        **{
+            path: f"{fields(each.signature.input_fields)} -> {fields(each.signature.output_fields)}"
+            for path, each in predictors(module).items()
+        },
+    }
+
+
+def _has_signature(module: dspy.Module) -> bool:
+    return isinstance(getattr(module, "signature", None), dspy.SignatureMeta)

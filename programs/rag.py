@@ -1,0 +1,81 @@
+"""The answering program."""
+
+from dataclasses import dataclass
+
+import dspy
+
+from honed.core.knob import Knob
+from honed.models.embedded.encoders import Reranker
+from honed.programs.base import Stage, checked
+from honed.programs.search import Search
+from honed.retrieval.index import Index
+from honed.retrieval.sentences import sentences
+from honed.retrieval.terms import terms
+from honed.signatures.programs import AnswerWithCitations
+from honed.signatures.prompts import UNANSWERABLE, WORDINGS, AnswerFromEvidence
+from honed.signatures.values import Citation, Hit
+
+PASSAGE_WEIGHT = 4.0
+"""How much a passage's own score, from 0 to 1, adds to the log-odds of each sentence in it."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    source: Citation
+    relevance: float
+    """The reranker's log-odds that this sentence answers the question."""
+
+
+class Rag(Stage):
+    """Answer from the best sentences of the best passages, and cite them. Abstain if none is relevant enough."""
+
+    signature = AnswerWithCitations
+
+    def __init__(self, index: Index) -> None:
+        self.passages = Knob(3, choices=(5, 8, 2))
+        self.sentences = Knob(5, choices=(8, 3, 12, 2))
+        self.min_relevance = Knob(-10.0, choices=(-6.0, -3.0, 0.0, 3.0, -20.0))
+        self.search = Search(index, passages=True)
+        self.reranker = Reranker()
+        self.answer = dspy.Predict(AnswerFromEvidence)
+        self.answer.wordings = WORDINGS
+
+    def forward(self, question: str) -> dspy.Prediction:
+        question = checked("question", question)
+        hits = self.search(query=question, k=self.passages.value).hits
+        evidence = self._best_sentences(question, hits)
+        if any(item.relevance >= self.min_relevance.value for item in evidence):
+            context = " ".join(" ".join(item.source.quote.split()) for item in evidence)
+            answer = self.answer(context=context, question=question).answer.strip()
+            if answer.casefold().strip('."') not in ("", UNANSWERABLE):
+                return dspy.Prediction(answer=answer, citations=_support(answer, evidence), abstained=False)
+        return dspy.Prediction(answer="", citations=[], abstained=True)
+
+    def _best_sentences(self, question: str, hits: list[Hit]) -> list[Evidence]:
+        """The sentences to read, in the order of their passages."""
+        quotes = [(hit, hit.text[start:end]) for hit in hits for start, end in sentences(hit.text)]
+        # A bare title or a table's ruled line can look relevant, and never holds an answer.
+        quotes = [(hit, quote) for hit, quote in quotes if terms(quote) and quote != f"# {hit.title}"]
+        scores = self.reranker.scores(question, [f"{hit.title}: {quote}" for hit, quote in quotes])
+        ranked = sorted(range(len(quotes)), key=lambda i: -(scores[i] + PASSAGE_WEIGHT * quotes[i][0].score))
+        return [
+            Evidence(Citation(doc_id=hit.doc_id, quote=quote, title=hit.title, url=hit.url), scores[i])
+            for i in sorted(ranked[: self.sentences.value])
+            for hit, quote in [quotes[i]]
+        ]
+
+
+def _support(answer: str, evidence: list[Evidence]) -> list[Citation]:
+    """The fewest sentences that cover the answer's words, or else the most relevant one."""
+    missing, cited = set(terms(answer)), list[Citation]()
+
+    def merit(item: Evidence) -> tuple[int, bool, float]:
+        quote = item.source.quote
+        return len(missing.intersection(terms(quote))), answer.casefold() in quote.casefold(), item.relevance
+
+    while True:
+        best = max(evidence, key=merit)
+        if cited and not merit(best)[0]:
+            return cited
+        cited.append(best.source)
+        missing -= set(terms(best.source.quote))
