@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import sys
 import time
@@ -76,10 +75,6 @@ class Display(logging.Handler):
 @contextmanager
 def session(as_json: bool) -> Iterator[Output]:
     """One command's run. What a library or the user's code prints goes to standard error."""
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
     display, output = Display(), Output(sys.stdout, as_json)
     progress.log.addHandler(display)
     try:

@@ -31,6 +31,8 @@ class Record:
     """From 0 to 1. A row that failed scores 0."""
     error: str | None = None
     usage: Usage = field(default_factory=Usage)
+    metric_usd: float = 0.0
+    """What the metric's own model calls cost."""
     started: float = 0.0
     seconds: float | None = None
     """None when any of the work came from a cache."""
@@ -64,23 +66,25 @@ def predict(program: dspy.Module, row: Row) -> Record:
             error = describe(failure)[:500]
     seconds = time.perf_counter() - clock if run.memo is None else None
     usage = sum((event.usage for event in events), Usage())
-    return Record(row, prediction, 0.0, error, usage, started, seconds, events, trace)
+    return Record(
+        row, prediction, error=error, usage=usage, started=started, seconds=seconds, events=events, trace=trace
+    )
 
 
 def score(program: dspy.Module, row: Row, metric: Metric) -> Record:
     record = predict(program, row)
     if record.error:
         return record
-    gateway = gateway_of(program)
+    gateway, judging = gateway_of(program), list[Event]()
     try:
         # A metric that asks a model goes through the gateway too, under the same budget.
-        with gateway.serving() if gateway else dspy.context():
+        with gateway.serving() if gateway else dspy.context(), running(sink=judging.append):
             value = metric(row.example(), record.prediction, *_no_trace(metric))
     except ModelUnavailable:
         raise
     except Exception as failure:
         return replace(record, error=f"The metric failed: {describe(failure)[:500]}")
-    return replace(record, score=_in_range(value, row))
+    return replace(record, score=_in_range(value, row), metric_usd=sum(event.usage.usd for event in judging))
 
 
 def score_all(program: dspy.Module, rows: Iterable[Row], metric: Metric) -> Iterator[Record]:

@@ -1,7 +1,6 @@
 """Writing a finished compile to MLflow: the run, its candidates, tables, prompts, and the version."""
 
 import json
-import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -13,19 +12,18 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from honed.bundles.bundle import Bundle
-from honed.bundles.spec import Prompting, brief
+from honed.bundles.spec import brief
 from honed.core import settings
 from honed.core.errors import HonedError, describe
 from honed.core.files import digest
-from honed.core.parts import predictors
 from honed.evaluation.records import Record
 from honed.experiments import evidence, tracking
 from honed.experiments.evidence import Case, Evidence
 from honed.experiments.preparing import Job
+from honed.experiments.prompts import log_prompts
 from honed.experiments.registry import BUNDLE_TAG, CANDIDATE, INDEX_RUN_TAG, Registry, Version
 from honed.experiments.results import Measured
 from honed.experiments.traces import log_traces
-from honed.models.compact import CompactAdapter
 from honed.optimizers.search import Candidate
 
 
@@ -41,7 +39,7 @@ def register(job: Job, measured: Measured, bundle: Bundle, started: float) -> Ve
         if job.index:
             shutil.copytree(job.index.folder, rescued / "index" / job.index.snapshot)
         raise HonedError(
-            f"{describe(error)} The compiled bundle is not registered. It is kept in {rescued}."
+            f"{describe(error).rstrip('.')}. The compiled bundle is not registered. It is kept in {rescued}."
         ) from error
 
 
@@ -59,8 +57,7 @@ def _register(job: Job, measured: Measured, bundle: Bundle, started: float) -> V
         client.log_table(run.run_id, _table(measured.before), "test_baseline.json")
         client.log_table(run.run_id, _table(measured.after), "test_compiled.json")
         log_traces(experiment, run.run_id, name, measured.after)
-        for path, predictor in predictors(measured.program).items():
-            _log_prompt(client, run.run_id, job, path, predictor.signature, measured.chosen.spec.predictors[path])
+        log_prompts(client, experiment, run.run_id, job.experiment, measured.program)
 
         test = [Case.of(r.row, score=r.score, tokens=r.usage.tokens, usd=r.usage.usd) for r in measured.after]
         kept = Evidence(test=test, must_pass=[Case.of(row) for row in job.must_pass])
@@ -111,7 +108,7 @@ def _log(client: MlflowClient, run_id: str, parameters: Mapping[str, Any], metri
     client.log_batch(
         run_id,
         metrics=[Metric(name, value, now, 0) for name, value in metrics.items()],
-        params=[Param(_safe(name), brief(value)[:6000]) for name, value in parameters.items()],
+        params=[Param(tracking.safe_name(name), brief(value)[:6000]) for name, value in parameters.items()],
         synchronous=True,
     )
 
@@ -146,30 +143,3 @@ def _table(records: Sequence[Record]) -> dict[str, list[Any]]:
         "tokens": [record.usage.tokens for record in records],
         "usd": [record.usage.usd for record in records],
     }
-
-
-def _log_prompt(client: MlflowClient, run_id: str, job: Job, path: str, signature: Any, prompting: Prompting) -> None:
-    """Register the rules, instructions and demos as a chat template, unless the latest version is the same."""
-    adapter = CompactAdapter()
-    system = "\n".join(filter(None, [job.experiment.rules, adapter.format_system_message(signature)]))
-    template = [{"role": "system", "content": system}]
-    for demo in prompting.demos:
-        template.append({"role": "user", "content": adapter.format_user_message_content(signature, demo.fields)})
-        template.append(
-            {"role": "assistant", "content": adapter.format_assistant_message_content(signature, demo.fields)}
-        )
-    slots = [f"{name.replace('_', ' ').capitalize()}: {{{{{name}}}}}" for name in signature.input_fields]
-    template.append({"role": "user", "content": "\n".join(slots)})
-    if len(json.dumps(template)) > 100_000:
-        # The registry's limit. The demos are still in the bundle.
-        template = [template[0], template[-1]]
-    name = _safe(f"{job.experiment.name}.{path}.prompt")
-    with tracking.locked():
-        latest = client.load_prompt(f"prompts:/{name}@latest", allow_missing=True, cache_ttl_seconds=0)
-        if latest is None or latest.template != template:
-            latest = client.register_prompt(name, template)
-    client.link_prompt_version_to_run(run_id, latest)
-
-
-def _safe(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", name)

@@ -1,6 +1,7 @@
 """The connection to MLflow: a team's server, or the project's own SQLite store. No global setting is touched."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -89,6 +90,11 @@ def experiment_id(client: MlflowClient, name: str) -> str:
         if found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)
         return found.experiment_id
+
+
+def safe_name(name: str) -> str:
+    """A path such as `steps[0].answer` in the characters that MLflow allows."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "_", name)
 
 
 def _client() -> MlflowClient:

@@ -17,7 +17,8 @@ from dspy.clients.requests import build_request, close_object_schemas
 
 from honed.core.files import jsonable
 
-Signature = type[dspy.Signature]
+Signature = Any
+"""A `dspy.Signature` class."""
 
 
 class CompactAdapter(dspy.Adapter):

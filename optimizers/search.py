@@ -146,11 +146,11 @@ class Search:
             gain, error = gains.mean(), gains.std() / math.sqrt(rows)
             if gain > 3 * error:
                 return True
-            if gain < -1.5 * error or (gain <= 0 and rows >= 4 * self._rounds[0]):
+            # A longer prompt is paid for on every call, so it gets less patience and needs firmer evidence.
+            dearer = _tokens(challenger.raced) > 1.25 * _tokens(held)
+            if gain < -1.5 * error or (gain <= 0 and rows >= (1 if dearer else 3) * self._rounds[0]):
                 return False
-        # A longer prompt is paid for on every call, so it needs firmer evidence.
-        tokens = [sum(record.usage.tokens for record in records) for records in (challenger.raced, held)]
-        return bool(gain > (1.5 if tokens[0] > 1.25 * tokens[1] else 0.5) * error)
+        return bool(gain > (1.5 if dearer else 0.5) * error)
 
     def _confirm(self, finalists: list[Candidate]) -> None:
         """Score the finalists side by side, so that they have met the same rows wherever the budget ends."""
@@ -195,5 +195,11 @@ class Search:
     def _test_cost(self, candidates: list[Candidate]) -> float:
         """For the baseline and the dearest other candidate, with half as much again for rows that cost more."""
         seen = [self._trials.so_far(each.spec, self._plan.race) for each in candidates]
-        costs = [sum(record.usage.usd for record in records) / max(len(records), 1) for records in seen]
+        costs = [
+            sum(record.usage.usd + record.metric_usd for record in records) / max(len(records), 1) for records in seen
+        ]
         return 1.5 * self._test_rows * (costs[0] + max(costs[1:], default=0.0))
+
+
+def _tokens(records: list[Record]) -> int:
+    return sum(record.usage.tokens for record in records)

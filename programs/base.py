@@ -63,7 +63,7 @@ def serve(module: dspy.Module, gateway: Gateway) -> dspy.Module:
 
     It stays an instance of its own class, with its parts at the same paths.
     """
-    module.__class__ = _served(type(module))
+    module.__class__ = _served(module.__class__)
     module._gateway = gateway
     return module
 

@@ -1,0 +1,166 @@
+"""A scripted model server on loopback, and small projects to compile against it."""
+
+import json
+import re
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.resources import files
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from honed.app.cli import app
+from honed.core.files import checksums
+
+SAMPLE = Path(str(files("honed.data") / "samples" / "helpdesk"))
+READER = "local/google/flan-t5-small"
+CHAT = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+HONED = str(Path(sys.executable).with_name("honed"))
+
+
+@dataclass
+class Fault:
+    status: int
+    body: dict
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Call:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def text(self):
+        return json.dumps(self.body)
+
+    @property
+    def last(self):
+        content = (self.body.get("messages") or self.body["input"])[-1]["content"]
+        return content if isinstance(content, str) else content[0]["text"]
+
+
+class Server:
+    """Speaks the OpenAI, Anthropic and Ollama formats. `answer` maps a call to a text or a `Fault`."""
+
+    def __init__(self):
+        self.calls, self.answer, self.cut_off, self.input_tokens = [], lambda call: "OK", False, 20
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                call = Call(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+                reply = outer._reply(call)
+                data = json.dumps(reply.body).encode()
+                self.send_response(reply.status)
+                for name, value in {
+                    "Content-Type": "application/json",
+                    "Content-Length": len(data),
+                    **reply.headers,
+                }.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(data)
+
+            def log_message(self, *args):
+                pass
+
+        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._http.handle_error = lambda *args: None
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+
+    def stop(self):
+        self._http.shutdown()
+        self._http.server_close()
+
+    def entry(self, name="server/scripted", **settings):
+        return {"name": name, "url": self.url, **settings}
+
+    def _reply(self, call):
+        if call.path == "/api/show":
+            return Fault(200, {"modelfile": "FROM sha256-0"})
+        self.calls.append(call)
+        text, model, read = self.answer(call), call.body["model"], self.input_tokens
+        if isinstance(text, Fault):
+            return text
+        message, reason = {"role": "assistant", "content": text}, "length" if self.cut_off else "stop"
+        if call.path == "/api/chat":
+            body = {"message": message, "done": True, "done_reason": reason, "prompt_eval_count": read, "eval_count": 5}
+        elif call.path.endswith("/messages"):
+            body = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text}]}
+            body["stop_reason"] = "max_tokens" if self.cut_off else "end_turn"
+            body["usage"] = {"input_tokens": read, "output_tokens": 5}
+        elif call.path.endswith("/responses"):
+            output = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+            body = {"status": "completed", "output": [output], "usage": {"input_tokens": read, "output_tokens": 5}}
+        else:
+            body = {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
+            body["usage"] = {"prompt_tokens": read, "completion_tokens": 5, "total_tokens": read + 5}
+        return Fault(200, {"id": "1", "model": model, **body})
+
+
+DOUBLER = """
+import dspy, honed
+
+class Doubler(dspy.Module):
+    def __init__(self):
+        self.style = honed.Knob("plain", choices=("careful", "loud"))
+        self.solve = dspy.Predict("question -> answer")
+
+    def forward(self, question):
+        return self.solve(question=f"{question} ({self.style.value})")
+"""
+
+
+def doubling(skill):
+    """A scripted model that doubles a number, and gets it right when `skill(call, number, style)` says so."""
+
+    def answer(call):
+        asked = re.search(r"double (\d+) \((\w+)\)", call.last)
+        number = int(asked[1]) if asked else 0
+        text = str(2 * number) if asked and skill(call, number, asked[2]) else "no idea"
+        return json.dumps({"answer": text}) if "response_format" in call.body else text
+
+    return answer
+
+
+def write_numbers(path, numbers):
+    Path(path).write_text("question,answer\n" + "".join(f"double {n},{2 * n}\n" for n in numbers))
+    return str(path)
+
+
+def doubler(server, **changes):
+    """An experiment for a user's own module, with its files written to the working folder."""
+    if not Path("doubler.py").exists():
+        Path("doubler.py").write_text(DOUBLER)
+    data = {"train": write_numbers("train.csv", range(1, 37)), "test": write_numbers("test.csv", range(101, 141))}
+    return {"name": "doubler", "program": "doubler:Doubler", "data": data, "models": [server.entry()], **changes}
+
+
+def cli(*arguments):
+    """Run a command in this process. An exception that would reach the user as a traceback fails the test."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def python(script, *arguments, cwd=None):
+    """Run a script in a new process, and parse the JSON that it prints."""
+    done = subprocess.run([sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def stored():
+    """Every file in the project's state, with its checksum."""
+    return {name: value for name, value in checksums(Path(".honed")).items() if not name.endswith(".lock")}
