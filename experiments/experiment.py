@@ -1,13 +1,13 @@
 """The experiment file: what to compile, on which data, within what budget."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
 from pydantic import (
-    Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -49,7 +49,7 @@ class BudgetSettings(Settings):
 class Experiment(Settings):
     """The keys of an experiment file. Made in Python, its paths are relative to the working folder."""
 
-    name: str = Field(pattern=f"^{NAME}$")
+    name: str
     program: str
     """`search`, `rag`, `router`, or `module:Class`."""
     data: DataFiles
@@ -78,6 +78,13 @@ class Experiment(Settings):
         # A key with nothing after it is as good as left out.
         given = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
         return given | {key: [given[key]] for key in ("models", "include") if isinstance(given.get(key), str | dict)}
+
+    @field_validator("name")
+    @classmethod
+    def _usable_in_a_reference(cls, name: str) -> str:
+        if not re.fullmatch(NAME, name):
+            raise ValueError("Use up to 100 letters, digits, dots, dashes and underscores, with no spaces.")
+        return name
 
     @field_validator("rules", mode="before")
     @classmethod

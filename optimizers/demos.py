@@ -31,21 +31,20 @@ def harvest(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> dict[str, list
 
 
 def _demo(record: Record, signature: type[dspy.Signature], inputs: dict[str, Any], outputs: Any) -> Demo | None:
-    """A run that scored in full is shown as it went. Otherwise the labels have to supply every output."""
+    """The outputs are the labels, if there is one for each. Otherwise only a run with a full score is shown."""
     if any(field.annotation is dspy.History for field in signature.input_fields.values()):
         # DSPy changes a history in place, so by now it holds the finished conversation.
         return None
     labels = {name: record.row.labels.get(name) for name in signature.output_fields}
-    if all(value not in (None, "") for value in labels.values()):
-        # Retrieved inputs that led to a wholly wrong answer may not hold the right one, and would teach guessing.
-        retrieved = any(value not in record.row.inputs.values() for value in inputs.values())
-        if record.score == 0 and retrieved and not all(str(value) in str(inputs) for value in labels.values()):
-            return None
-        outputs = labels
-    elif record.score < 1:
+    labelled = all(value not in (None, "") for value in labels.values())
+    if not labelled and record.score < 1:
         return None
-    demo = Demo.of({**inputs, **dict(outputs.items())}, signature)
-    return demo.model_copy(update={"documents": _quoted(record, demo)})
+    demo = Demo.of(inputs | (labels if labelled else dict(outputs.items())), signature)
+    documents = _quoted(record, demo)
+    # Passages that led to a wholly wrong answer may not hold the right one, and would teach guessing.
+    if documents and record.score == 0 and not all(str(value) in str(inputs) for value in labels.values()):
+        return None
+    return demo.model_copy(update={"documents": documents})
 
 
 def _quoted(record: Record, demo: Demo) -> list[str]:

@@ -101,7 +101,8 @@ class Server:
         elif call.path.endswith("/messages"):
             body = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text}]}
             body["stop_reason"] = "max_tokens" if self.cut_off else "end_turn"
-            body["usage"] = {"input_tokens": read, "output_tokens": 5}
+            caching = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+            body["usage"] = {"input_tokens": read, "output_tokens": 5, **caching}
         elif call.path.endswith("/responses"):
             output = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
             body = {"status": "completed", "output": [output], "usage": {"input_tokens": read, "output_tokens": 5}}

@@ -1,0 +1,128 @@
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+import honed
+from honed.experiments.gate import promote, rollback
+from honed.experiments.references import open_bundle
+from honed.experiments.registry import Registry
+
+from support import DOUBLER, cli, doubler, doubling, write_numbers
+
+
+@pytest.fixture
+def version(server, store):
+    """Compiles a version whose model is right except on the numbers in `misses`."""
+    skills = {}
+
+    def skill(call, number, style):
+        misses, seconds = skills[call.body["model"]]
+        time.sleep(seconds)
+        return number not in misses
+
+    server.answer = doubling(skill)
+
+    def make(misses=(), seconds=0, price=0, **changes):
+        name = f"m{len(skills)}"
+        skills[name] = misses, seconds
+        models = [server.entry(f"server/{name}", price={"input": price, "output": price})]
+        return honed.compile(doubler(server, models=models, optimizer="none", budget={"lm_calls": 99}) | changes)
+
+    return make
+
+
+def champion():
+    return int(Registry("doubler").find("champion").version)
+
+
+def test_a_better_version_replaces_the_champion_with_no_new_calls_and_a_worse_one_does_not(version, server):
+    version(range(101, 121))
+    assert promote("doubler").promoted
+    version()
+    calls = len(server.calls)
+    decision = promote("doubler")
+    assert (decision.promoted, decision.previous, decision.gain.points, len(server.calls)) == (True, 1, 50, calls)
+    version(range(101, 121), price=0)
+    refused = cli("promote", "doubler")
+    assert (refused.exit_code, "worse than version 2" in refused.stdout, champion()) == (1, True, 2)
+
+
+def test_a_first_champion_must_not_be_worse_than_its_baseline(server, store):
+    server.answer = doubling(lambda call, number, style: (style == "careful") == (number < 100))
+    assert honed.compile(doubler(server)).verdict == "worse"
+    assert not promote("doubler").promoted
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "outcome"),
+    [
+        ({"price": 10}, {"price": 5}, "50% cheaper"),
+        ({"seconds": 0.04}, {}, "% faster"),
+        ({"price": 10}, {"price": 9.5, "seconds": 0.01}, "not better, cheaper or faster"),
+        ({"price": 10}, {"price": 1, "misses": [101, 102]}, "or even no worse"),
+    ],
+)
+def test_a_version_that_is_no_better_has_to_be_no_worse_and_save_a_tenth(version, old, new, outcome):
+    promote(version(**old).ref)
+    decision = promote(version(**new).ref)
+    assert outcome in decision.reason
+    assert champion() == (2 if "%" in outcome else 1)
+
+
+def test_trying_many_versions_on_the_same_rows_raises_the_bar(version):
+    promote(version(range(101, 108)).ref)
+    for _ in range(5):
+        version(range(101, 108))
+    decision = promote(version().ref)
+    assert not decision.promoted
+    assert "99.2% interval" in decision.reason
+
+
+def test_rows_that_the_champion_trained_on_are_left_out_and_it_is_run_on_new_ones(version):
+    promote(version(range(201, 221)).ref)
+    data = {
+        "train": write_numbers("a.csv", range(50, 80)),
+        "test": write_numbers("b.csv", [*range(1, 31), *range(201, 221)]),
+    }
+    assert "+100.0 points on 20 rows" in promote(version(data=data).ref).reason
+
+    data = {"train": write_numbers("a.csv", range(1, 30)), "test": write_numbers("b.csv", range(50, 80))}
+    assert "too few to compare on" in promote(version(data=data).ref).reason
+
+
+def test_force_moves_the_champion_and_records_the_reason(version):
+    promote(version().ref)
+    version(range(101, 131))
+    assert cli("promote", "doubler", "--force", "--reason", "Legal asked").exit_code == 0
+    [note] = [json.loads(value) for key, value in Registry("doubler").find("2").tags.items() if "champion" in key]
+    assert (champion(), note["how"], note["reason"], note["replaced"]) == (2, "forced", "Legal asked", 1)
+
+
+def test_not_even_force_promotes_a_damaged_bundle_or_one_that_fails_must_pass(version):
+    (open_bundle(version().ref).folder / "program.json").write_text("{}")
+    with pytest.raises(honed.HonedError, match="damaged"):
+        promote("doubler", force="please")
+
+    misses = []
+    version(misses, must_pass=write_numbers("cases.csv", [77]))
+    misses.append(77)
+    assert "fails the must_pass case in cases.csv, row 2" in promote("doubler", force="please").reason
+    assert Registry("doubler").lookup("champion") is None
+
+
+def test_a_version_with_other_inputs_is_not_promoted(version):
+    promote(version(range(101, 131)).ref)
+    Path("doubler.py").write_text(DOUBLER.replace("self, question", "self, task").replace("{question}", "{task}"))
+    assert "signature has changed" in promote(version(columns={"task": "question"}).ref).reason
+
+
+def test_rollback_walks_back_through_the_champions_and_not_the_versions(version):
+    for number in (1, 2, 3, 4):
+        version()
+        if number != 3:
+            promote("doubler", force="test")
+    assert [rollback("doubler").version, rollback("doubler").version, champion()] == [2, 1, 1]
+    with pytest.raises(honed.HonedError, match="none to go back to"):
+        rollback("doubler")

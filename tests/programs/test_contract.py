@@ -1,0 +1,153 @@
+"""What holds for every program, on real small models: compile, export, move, load, call."""
+
+import asyncio
+import csv
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import dspy
+import pytest
+
+import honed
+from honed.core.parts import fittables, walk
+from honed.evaluation.metrics import METRICS
+from honed.evaluation.records import outputs_of
+from honed.experiments.references import open_bundle
+from honed.experiments.results import Compiled
+from honed.programs.interface import interface
+from honed.retrieval.index import Index
+
+from support import CHAT, READER, SAMPLE, python
+
+OWN_MODULE = """
+from typing import Literal
+import dspy
+
+class Triage(dspy.Signature):
+    \"\"\"Say what the message to the help desk is about.\"\"\"
+    text: str = dspy.InputField()
+    label: Literal["printing", "network"] = dspy.OutputField()
+
+class Desk(dspy.Module):
+    def __init__(self):
+        self.triage = dspy.Predict(Triage)
+
+    def forward(self, text):
+        return self.triage(text=text)
+"""
+
+IN_A_NEW_PROCESS = """
+import json, sys, honed
+from honed.evaluation.records import outputs_of
+program = honed.load("moved", trust=True)
+outputs = [outputs_of(program(**inputs)) for inputs in json.loads(sys.argv[1])]
+print(json.dumps([outputs, [name for name in ("torch", "mlflow", "transformers") if name in sys.modules]]))
+"""
+
+FLOORS = {"search": 80, "rag": 35, "router": 55, "own": 50}
+
+
+@dataclass
+class Built:
+    kind: str
+    result: Compiled
+    program: dspy.Module
+    folder: Path
+    examples: list
+    outputs: list
+
+
+def experiment(kind):
+    questions = [json.loads(line) for line in (SAMPLE / "questions.jsonl").read_text().splitlines()]
+    Path("questions.json").write_text(json.dumps([each for each in questions if each["answers"]][:64]))
+    with (SAMPLE / "messages.csv").open(encoding="utf-8") as file:
+        Path("two.json").write_text(
+            json.dumps([m for m in csv.DictReader(file) if m["label"] in ("printing", "network")])
+        )
+    Path("desk.py").write_text(OWN_MODULE)
+    small = {"budget": {"lm_calls": 120}}
+    return {
+        "search": {"program": "search", "corpus": SAMPLE / "articles", "data": "questions.json"},
+        "rag": {"program": "rag", "corpus": SAMPLE / "articles", "data": "questions.json", "models": [READER], **small},
+        "router": {"program": "router", "data": SAMPLE / "messages.csv"},
+        "own": {"program": "desk:Desk", "data": "two.json", "models": [CHAT], **small},
+    }[kind] | {"name": kind}
+
+
+@pytest.fixture(scope="module", params=FLOORS)
+def built(request, tmp_path_factory, empty_store):
+    folder = tmp_path_factory.mktemp(request.param)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.delenv("HONED_HOME", raising=False)
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        shutil.copytree(empty_store, ".honed")
+        settings = experiment(request.param)
+        result = honed.compile(settings)
+        open_bundle(result.ref).export(folder / "exported")
+        program = honed.load(result.ref)
+        rows = json.loads(Path("two.json" if request.param in ("router", "own") else "questions.json").read_text())
+        Path("few.json").write_text(json.dumps(rows[:8]))
+        records = honed.evaluate(program, "few.json").records
+    examples, outputs = [each.row.example() for each in records], [each.outputs() for each in records]
+    return Built(request.param, result, program, folder, examples, outputs)
+
+
+def inputs(built):
+    return [example.inputs().toDict() for example in built.examples]
+
+
+def test_it_does_its_job_on_rows_that_it_never_saw(built):
+    assert built.result.compiled.errors == 0
+    assert built.result.compiled.score >= FLOORS[built.kind]
+
+
+def test_its_outputs_are_those_of_its_signature(built):
+    signature = getattr(built.program, "signature", None)
+    assert list(built.outputs[0]) == list(signature.output_fields if signature else interface(built.program).outputs)
+
+
+def test_a_moved_export_predicts_the_same_in_a_new_process_without_torch_or_mlflow(built, project):
+    shutil.copytree(built.folder / "exported", "moved")
+    assert python(IN_A_NEW_PROCESS, json.dumps(inputs(built))) == [built.outputs, []]
+    assert not (project / ".honed").exists()
+
+
+def test_the_bundle_holds_only_json_weights_and_source(built):
+    suffixes = {path.suffix for path in (built.folder / "exported").rglob("*") if path.is_file()}
+    assert suffixes <= {".json", ".jsonl", ".npy", ".npz", ".faiss", ".py"}
+
+
+def test_many_threads_get_the_same_predictions(built):
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda given: outputs_of(built.program(**given)), inputs(built) * 2)) == built.outputs * 2
+
+
+def test_it_can_be_awaited(built):
+    assert outputs_of(asyncio.run(built.program.acall(**inputs(built)[0]))) == built.outputs[0]
+
+
+def test_a_copy_works_and_shares_everything_heavy(built):
+    copy = built.program.deepcopy()
+    assert outputs_of(copy(**inputs(built)[0])) == built.outputs[0]
+
+    def heavy(program):
+        indexes = [id(item) for _, item in walk(program) if isinstance(item, Index)]
+        return indexes + [id(part.weights) for part in fittables(program).values()]
+
+    assert heavy(copy) == heavy(built.program)
+
+
+def test_stock_dspy_evaluate_accepts_it(built):
+    result = dspy.Evaluate(devset=built.examples, metric=METRICS[built.result.metric], num_threads=3)(built.program)
+    assert [outputs_of(prediction) for _, prediction, _ in result.results] == built.outputs
+
+
+def test_a_stock_optimizer_accepts_it(built):
+    optimizer = dspy.BootstrapFewShot(lambda *_: True, max_bootstrapped_demos=1, max_labeled_demos=0)
+    tuned = optimizer.compile(built.program, trainset=built.examples[:3])
+    assert [len(each.demos) for each in tuned.predictors()] == [1] * len(built.program.predictors())
+    assert list(outputs_of(tuned(**inputs(built)[0]))) == list(built.outputs[0])
