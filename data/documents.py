@@ -1,7 +1,6 @@
 """A corpus: a folder of text and Markdown files, or a BEIR `corpus.jsonl`."""
 
 import re
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,7 +50,7 @@ def _folder(folder: Path) -> list[Document]:
         if not path.is_file() or any(part.startswith((".", "~$")) for part in relative.parts):
             continue
         if path.suffix.lower() in SUFFIXES:
-            documents.append(_file(path, unicodedata.normalize("NFC", relative.as_posix())))
+            documents.append(_file(path, as_text(relative.as_posix())))
         else:
             skipped[path.suffix.lower() or "without an extension"] += 1
     if skipped and documents:
@@ -67,7 +66,7 @@ def _file(path: Path, doc_id: str) -> Document:
         text = text[match.end() :]
     heading = _HEADING.match(text)
     title = front.get("title") or (heading[1].strip() if heading else re.sub(r"[-_]+", " ", path.stem))
-    return Document(doc_id, title, as_text(text), front.get("url", ""))
+    return Document(doc_id, as_text(title), as_text(text), front.get("url", ""))
 
 
 def _table(path: Path) -> list[Document]:

@@ -15,6 +15,8 @@ from honed.data.tables import Line
 
 MAX_INPUT_CHARACTERS = 100_000
 
+# No-break spaces come with text pasted from a page, and NULs with fixed-width exports.
+_STRAYS = str.maketrans({"\xa0": " ", "\0": None})
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 
 
@@ -56,7 +58,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, float) and not math.isinf(value) and (math.isnan(value) or value.is_integer()):
         return "" if math.isnan(value) else str(int(value))
     text = "" if value is None else str(value)
-    return unicodedata.normalize("NFC", text.encode(errors="replace").decode()).strip()
+    return unicodedata.normalize("NFC", text.encode(errors="replace").decode().translate(_STRAYS)).strip()
 
 
 def text_in(line: Line, column: str) -> str:

@@ -120,7 +120,7 @@ def read_experiment(source: str | Path | Mapping[str, Any] | Experiment) -> tupl
 
 
 def _yaml(path: Path) -> Any:
-    text = read_text(path)
+    text = read_text(path).replace("\xa0", " ")
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is too long for an experiment file. Is it a data file?")
     try:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
-import httpx
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 from sqlalchemy.exc import SQLAlchemyError
 
 from honed.core import settings
@@ -46,12 +47,11 @@ def check_server() -> None:
     """Fail at once if the chosen store cannot be used. MLflow itself would retry for minutes."""
     if is_server():
         try:
-            # Any reply will do, so a private certificate is no obstacle. No login is sent.
-            httpx.head(shown_uri(), timeout=10, verify=False)
-        except httpx.HTTPError as error:
-            raise HonedError(
-                f"MLflow at {shown_uri()} cannot be reached ({error}). Check MLFLOW_TRACKING_URI."
-            ) from None
+            http_request(
+                get_default_host_creds(uri()), "/health", "GET", max_retries=0, timeout=10, raise_on_status=False
+            )
+        except MlflowException:
+            raise HonedError(f"MLflow at {shown_uri()} cannot be reached. Check MLFLOW_TRACKING_URI.") from None
     if chosen_uri():
         with explained():
             _client().search_registered_models(max_results=1)

@@ -15,6 +15,7 @@ from honed.core.parts import fittables, knobs, walk
 from honed.core.run import Event, current_run
 from honed.data.rows import MAX_INPUT_CHARACTERS
 from honed.models.gateway import Gateway
+from honed.retrieval.index import Index
 
 
 class Stage(dspy.Module):
@@ -45,7 +46,7 @@ class Stage(dspy.Module):
         return [
             {path: knob.value for path, knob in knobs(self).items()},
             {path: part.weights.identity for path, part in fittables(self).items()},
-            [item.snapshot for _, item in walk(self) if hasattr(type(item), "search") and hasattr(item, "snapshot")],
+            [item.snapshot for _, item in walk(self) if isinstance(item, Index)],
         ]
 
 

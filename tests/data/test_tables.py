@@ -52,6 +52,7 @@ SAVED = {
     "blank-rows.csv": table(rows=[ROWS[0], ("", ""), (), *ROWS[1:], (" ", "")]),
     "headings.csv": table(header=(" Text ", "LABEL")),
     "more-columns.csv": table(header=("", "label", "Note", "text", ""), rows=[(1, b, "", a, "") for a, b in ROWS]),
+    "pasted.csv": table().replace("my card", "my\xa0card").replace("NA", "NA\0"),
     "joined.csv": table(rows=ROWS[:2]) + table(rows=ROWS[2:]),
     "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)),
     "list.json": json.dumps(RECORDS, indent=2),
