@@ -21,13 +21,14 @@ def run_text(ref: str, text: str, trust: bool, out: Output) -> None:
     program = open_bundle(ref).load(trust=trust)
     shape = fields_of(program)
     names = shape.columns().required or list(shape.inputs)[:1]
-    if len(names) == 1:
-        inputs: Any = {names[0]: text}
-    else:
-        try:
-            inputs = dict(json.loads(text))
-        except (ValueError, TypeError):
-            raise InputError(f"This program takes {', '.join(names)}. Give them as a JSON object.") from None
+    try:
+        inputs = json.loads(text) if len(shape.inputs) > 1 else None
+    except ValueError:
+        inputs = None
+    if not (isinstance(inputs, dict) and inputs and inputs.keys() <= shape.inputs.keys()):
+        if len(names) != 1:
+            raise InputError(f"This program takes {', '.join(shape.inputs)}. Give them as a JSON object.")
+        inputs = {names[0]: text}
     record = predict(program, Row(shape.given(Line(None, 1, inputs)), {}))
     if record.error:
         raise HonedError(record.error)

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from rich.console import Console, RenderableType
 
 from honed.core import progress
-from honed.core.errors import Halt, HonedError
+from honed.core.errors import BudgetReached, Halt, HonedError
 from honed.core.files import jsonable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -67,7 +67,11 @@ class Display(logging.Handler):
         quiet = not self.console.is_terminal
         with Progress(*columns, console=self.console, transient=True, redirect_stdout=False, disable=quiet) as bars:
             bar = bars.add_task(label, total=total)
-            yield lambda steps: bars.advance(bar, steps)
+            try:
+                yield lambda steps: bars.advance(bar, steps)
+            except BudgetReached:
+                self.say(f"{label} (stopped by the budget)", "dim")
+                raise
         if (seconds := time.monotonic() - started) >= _QUIET_SECONDS:
             self.say(f"{label} ({seconds:.0f} s)", "dim")
 

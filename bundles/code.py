@@ -1,21 +1,21 @@
 """A user's own Python files: which ones a program needs, and importing one version of them beside another."""
 
 import ast
-import importlib.util
+import builtins
 import sys
-import threading
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from honed.core.errors import HonedError, InputError, describe
-
-_importing = threading.RLock()
+from honed.core.files import digest
 
 
 def is_own(name: str) -> bool:
@@ -56,18 +56,23 @@ def _imports(source: bytes, relative: str) -> Iterator[str]:
 
 
 class Code(MetaPathFinder):
-    """Files held in memory and imported as if they lay in `folder`, so what runs is exactly what was checked."""
+    """Files held in memory and imported as if they lay in `folder`, so what runs is exactly what was checked.
+
+    They become modules of a private package. So they meet neither the app's own modules nor another version's.
+    """
 
     def __init__(self, folder: Path, files: Mapping[str, bytes]) -> None:
         self.folder, self.files = folder, dict(files)
-        self._modules: dict[str, Any] = {}
+        self._package = f"_honed_{digest([str(folder), {name: content.hex() for name, content in files.items()}])}"
         self._roots = {name.split("/")[0].removesuffix(".py") for name in files if name.endswith(".py")}
 
     def get(self, name: str) -> Any:
         """The object that `module:attribute` names."""
         module, _, attribute = name.partition(":")
-        with self.blamed(f'"{name}" cannot be loaded'), self._in_front():
-            return reduce(getattr, attribute.split("."), importlib.import_module(module))
+        if self._roots and self._package not in sys.modules:
+            sys.meta_path.insert(0, self)
+        with self.blamed(f'"{name}" cannot be loaded'):
+            return reduce(getattr, attribute.split("."), self._import(module, fromlist=["__name__"]))
 
     @contextmanager
     def blamed(self, what: str) -> Iterator[None]:
@@ -80,48 +85,41 @@ class Code(MetaPathFinder):
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(str(self.folder))]
             place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
             hint = " A file that the code reads belongs under include." if isinstance(error, FileNotFoundError) else ""
-            raise InputError(f"{what}{place}: {describe(error).rstrip('.')}.{hint}") from error
+            cause = describe(error).replace(f"{self._package}.", "").rstrip(".")
+            raise InputError(f"{what}{place}: {cause}.{hint}") from error
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        stem = fullname.replace(".", "/")
+        package, *parts = fullname.split(".")
+        if package != self._package:
+            return None
+        stem = "/".join(parts)
         for relative in (f"{stem}/__init__.py", f"{stem}.py"):
             if relative in self.files:
-                loader = _Loader(self.folder / relative, self.files[relative])
-                return importlib.util.spec_from_file_location(fullname, self.folder / relative, loader=loader)
-        inside = any(name.startswith(f"{stem}/") and name.endswith(".py") for name in self.files)
-        return ModuleSpec(fullname, None, is_package=True) if inside else None
+                loader = _Loader(self.folder / relative, self.files[relative], self._import)
+                inside: list[str] | None = [] if relative.endswith("/__init__.py") else None
+                return spec_from_file_location(fullname, loader.path, loader=loader, submodule_search_locations=inside)
+        is_folder = not stem or any(name.startswith(f"{stem}/") for name in self.files)
+        return ModuleSpec(fullname, None, is_package=True) if is_folder else None
 
-    @contextmanager
-    def _in_front(self) -> Iterator[None]:
-        """Let these files answer for their module names. Modules that the app imported itself are put back after."""
-
-        def take() -> dict[str, Any]:
-            return {name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] in self._roots}
-
-        with _importing:
-            others = take()
-            sys.modules.update(self._modules)
-            # The latest version stays last in line, for imports made inside functions.
-            sys.meta_path[:] = [
-                self,
-                *(f for f in sys.meta_path if not (isinstance(f, Code) and f._roots <= self._roots)),
-            ]
-            try:
-                yield
-            finally:
-                sys.meta_path.append(sys.meta_path.pop(0))
-                self._modules = take()
-                loaders = [module.__loader__ for module in others.values() if getattr(module, "__file__", None)]
-                theirs = any(not isinstance(loader, _Loader) for loader in loaders)
-                sys.modules.update(others if theirs else self._modules)
+    def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        """`__import__` as these files see it."""
+        root = name.split(".")[0]
+        if level or root not in self._roots:
+            return __import__(name, globals, locals, fromlist, level)
+        module = __import__(f"{self._package}.{name}", fromlist=fromlist)
+        return module if fromlist else sys.modules[f"{self._package}.{root}"]
 
 
 class _Loader(SourceLoader):
-    def __init__(self, path: Path, source: bytes) -> None:
-        self._path, self._source = path, source
+    def __init__(self, path: Path, source: bytes, importer: Any) -> None:
+        self.path, self._source, self._importer = path, source, importer
 
     def get_filename(self, fullname: str) -> str:
-        return str(self._path)
+        return str(self.path)
 
     def get_data(self, path: str) -> bytes:
         return self._source
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._importer}
+        super().exec_module(module)

@@ -25,7 +25,7 @@ def walk(module: dspy.Module) -> Iterator[tuple[str, Any]]:
         yield path or "self", item
         if isinstance(item, dspy.Module):
             for name, value in vars(item).items():
-                if name not in _BOOKKEEPING:
+                if not (name in _BOOKKEEPING and isinstance(value, list)):
                     yield from visit(f"{path}.{name}" if path else name, value)
         elif isinstance(item, list | tuple):
             for position, value in enumerate(item):

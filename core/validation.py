@@ -1,8 +1,9 @@
 """Strict pydantic models for what people write, and their errors in plain words."""
 
+from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, PydanticSchemaGenerationError, TypeAdapter, ValidationError, model_validator
 
 from honed.core.errors import suggest
 
@@ -26,6 +27,15 @@ class Settings(BaseModel):
     def from_shorthand(cls, given: Any) -> Any:
         """Expand a short form, such as a bare name, into keys."""
         return given
+
+
+@lru_cache(maxsize=256)
+def type_adapter(kind: Any) -> TypeAdapter[Any]:
+    """Validates values of a field's type. One that pydantic does not know is let through as it is."""
+    try:
+        return TypeAdapter(kind)
+    except PydanticSchemaGenerationError:
+        return TypeAdapter(Any)
 
 
 def explain(error: ValidationError) -> str:

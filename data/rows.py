@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import dspy
-
 from honed.core.files import digest
 from honed.data.tables import Line
 
@@ -44,9 +42,6 @@ class Row:
     @property
     def cluster(self) -> str:
         return self.group or self.key
-
-    def example(self) -> dspy.Example:
-        return dspy.Example({**self.labels, **self.inputs}).with_inputs(*self.inputs)
 
 
 def _fold(value: Any) -> Any:

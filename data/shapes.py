@@ -2,19 +2,16 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, get_args, get_origin
-
-import pydantic
+from typing import ClassVar
 
 from honed.core.errors import InputError
 from honed.core.files import jsonable
 from honed.data.rows import Row, as_text, text_in, texts_in
-from honed.data.tables import Columns, Line, MissingColumn, read_table, tidy
+from honed.data.tables import Columns, Line, MissingColumn, read_table
 
 OUT_OF_SCOPE = "oos"
 
@@ -161,66 +158,3 @@ class Queries(Shape):
             Line(path, numbers[query_id], {"query": texts[query_id], "gold_ids": list(found), "grades": found})
             for query_id, found in grades.items()
         ]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fields(Shape):
-    """A user's own module: a column for each input, and every other column as a label."""
-
-    inputs: Mapping[str, Any]
-    """Each input's type."""
-    optional: Collection[str] = ()
-    outputs: Mapping[str, Any] = field(default_factory=dict)
-    """The type of each output field in the module's signatures."""
-    keep_others: bool = True
-
-    def columns(self) -> Columns:
-        required = [name for name in self.inputs if name not in self.optional]
-        return Columns(required, [*self.optional, *self.outputs], renamed=self.renamed)
-
-    def row(self, line: Line) -> Row:
-        inputs = self.given(line)
-        labels = {name: _typed(line, name, kind) for name, kind in self.outputs.items() if _has(line, name)}
-        labels = {name: value for name, value in labels.items() if name not in inputs}
-        if "answers" in line.values and "answers" not in self.outputs:
-            labels["answers"] = texts_in(line, "answers")
-            labels.setdefault("answer", next(iter(labels["answers"]), ""))
-        gold = self._gold_ids(line)
-        if "gold_ids" in line.values:
-            labels["gold_ids"] = gold
-        closed = [str(labels[name]) for name in labels if (kind := self.outputs.get(name)) is bool or _choices(kind)]
-        return Row(inputs, labels, min(gold, default=None), "/".join(closed))
-
-    def given(self, line: Line) -> dict[str, Any]:
-        """The row's inputs, without its labels."""
-        wanted = (name for name in self.inputs if name not in self.optional or _has(line, name))
-        return {name: _typed(line, name, self.inputs[name]) for name in wanted}
-
-
-def _has(line: Line, column: str) -> bool:
-    return line.values.get(column) not in (None, "")
-
-
-def _choices(kind: Any) -> dict[str, Any]:
-    """The values of a `Literal`, under spellings that ignore case."""
-    return {tidy(str(option)): option for option in get_args(kind)} if get_origin(kind) is Literal else {}
-
-
-def _typed(line: Line, column: str, kind: Any) -> Any:
-    """A cell as JSON data of the field's type. Spreadsheets hold only text, so "3" may mean 3."""
-    value = line.values.get(column)
-    is_text = kind is str or (kind is Any and isinstance(value, str))
-    if not _has(line, column) or (is_text and not isinstance(value, list | dict)):
-        return text_in(line, column)
-    adapter = _adapter(Any if is_text else kind)
-    try:
-        return jsonable(adapter.validate_python(_choices(kind).get(tidy(str(value)), value)))
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]["msg"]
-    try:
-        return jsonable(adapter.validate_json(str(value)))
-    except pydantic.ValidationError:
-        raise line.error(f'"{column}" is {str(value)[:60]!r}. {problem}.') from None
-
-
-_adapter: Callable[[Any], pydantic.TypeAdapter[Any]] = cache(pydantic.TypeAdapter)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,26 +28,41 @@ class Splits:
         return {"train": self.train, "dev": self.dev, "test": self.test}
 
 
-def split(given: Mapping[str, Sequence[Row]], remembered: Mapping[str, str], seed: int) -> Splits:
-    """Fill in the splits that are not given from the train rows, after removing rows that two splits share."""
-    parts: dict[str, list[Row]] = {}
+def split(
+    given: Mapping[str, Sequence[Row]], remembered: Mapping[str, str], seed: int, *, strict_groups: bool = False
+) -> Splits:
+    """Fill in the splits that are not given from the train rows, after removing rows that two splits share.
+
+    Given files, or rows placed before there were groups, can put one group on two sides. With `strict_groups`, its
+    rows are then removed from the training side.
+    """
     notes: list[str] = []
-    held_out: dict[str, str] = {}
-    for name in reversed([name for name in SHARES if name in given]):
-        shared = [row for row in given[name] if row.key in held_out]
-        if shared:
-            others = " or ".join(sorted({held_out[row.key] for row in shared}))
-            count = "1 row is" if len(shared) == 1 else f"{len(shared)} rows are"
-            notes.append(f"{count} also in {others}, and removed from {name} (first: {shared[0].origin}).")
-        parts[name] = [row for row in given[name] if row.key not in held_out]
-        held_out |= {row.key: name for row in parts[name]}
+    parts = _apart(given, lambda row: row.key, "also in", notes)
     shares = {name: share for name, share in SHARES.items() if name == "train" or name not in given}
     parts |= deal(parts["train"], shares, remembered, seed)
+    if strict_groups:
+        parts = _apart(parts, lambda row: row.cluster, "of a group that is also in", notes)
     for name in ("train", "test"):
         if not parts[name]:
-            cause = "every one of them is also held out" if notes else "there are too few different rows or groups"
+            cause = "each is also held out, or its group is" if notes else "there are too few different rows or groups"
             raise InputError(f"No {name} rows are left: {cause}. Add more labelled rows.")
     return Splits(**{name: shuffled(parts[name], seed) for name in SHARES}, notes=notes)
+
+
+def _apart(
+    given: Mapping[str, Sequence[Row]], bond: Callable[[Row], str], relation: str, notes: list[str]
+) -> dict[str, list[Row]]:
+    """Each split without the rows that are bound to a more held-out one."""
+    parts: dict[str, list[Row]] = {}
+    held_out: dict[str, str] = {}
+    for name in reversed([name for name in SHARES if name in given]):
+        if shared := [row for row in given[name] if bond(row) in held_out]:
+            others = " or ".join(sorted({held_out[bond(row)] for row in shared}))
+            count = "1 row is" if len(shared) == 1 else f"{len(shared)} rows are"
+            notes.append(f"{count} {relation} {others}, and removed from {name} (first: {shared[0].origin}).")
+        parts[name] = [row for row in given[name] if bond(row) not in held_out]
+        held_out |= {bond(row): name for row in parts[name]}
+    return parts
 
 
 def shuffled(rows: Sequence[Row], seed: int) -> list[Row]:

@@ -15,6 +15,7 @@ from honed.core.protocols import Metric
 
 CUTOFF = 10
 
+_MEANINGFUL = re.compile(r"(?<![\w-])-(?=\d)|(?<=\d)\.(?=\d)|(?<=[a-z])(?:\+\+|#)")
 _ARTICLES = re.compile(r"\b(a|an|the)\b")
 
 
@@ -37,13 +38,15 @@ def exact_match(example: dspy.Example, prediction: dspy.Prediction, trace: Any =
 
 def accuracy(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
     """Every output that has a label equals it."""
-    labelled = [name for name in example.labels().keys() if name in prediction]  # noqa: SIM118
+    labelled = [name for name in _fields(prediction) if name in example.labels()]
     if not labelled:
         raise Refused(
             f"No column is named after an output of the program ({', '.join(prediction.keys())}), so there is "
             "nothing to compare. Rename the label's column, map it with columns, or give a metric of your own."
         )
-    return float(all(_plain(prediction[name]) == _plain(example[name]) for name in labelled))
+    # In a row with several labels, a blank one is not judged.
+    judged = [name for name in labelled if example[name] != ""] or labelled
+    return float(all(_plain(prediction[name]) == _plain(example[name]) for name in judged))
 
 
 def ndcg(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
@@ -70,21 +73,38 @@ METRICS: dict[str, Metric] = {each.__name__: each for each in (f1, exact_match, 
 
 
 def _answers(example: dspy.Example, prediction: dspy.Prediction) -> tuple[list[str], list[list[str]]]:
-    if "answer" not in prediction or ("answers" not in example and "answer" not in example):
+    if "answer" not in _fields(prediction) or ("answers" not in example and "answer" not in example):
         raise Refused('This metric compares an output "answer" with a column "answer" or "answers". One is missing.')
     accepted = example.get("answers") or [example.get("answer") or ""]
     return _words(prediction.answer), [_words(answer) for answer in accepted]
 
 
 def _words(text: Any) -> list[str]:
+    """SQuAD's normal form, except that it keeps apart -5 and 5, 3.5 and 35, C++ and C#, and "A" and nothing."""
     letters = str("" if text is None else text).lower()
-    kept = (c for c in letters if c not in string.punctuation and not unicodedata.category(c).startswith("P"))
-    return _ARTICLES.sub(" ", "".join(kept)).split()
+    meant = {at for match in _MEANINGFUL.finditer(letters) for at in range(*match.span())}
+    kept = "".join(c for at, c in enumerate(letters) if at in meant or not _is_punctuation(c))
+    return _ARTICLES.sub(" ", kept).split() or kept.split()
+
+
+def _is_punctuation(character: str) -> bool:
+    return character in string.punctuation or unicodedata.category(character).startswith("P")
 
 
 def _plain(value: Any) -> Any:
     value = jsonable(value)
-    return str(value).strip().casefold() if isinstance(value, str | int | float) else value
+    if not isinstance(value, str | int | float):
+        return value
+    # 3, 3.0 and "3.00" are one number. "007" is a code.
+    return re.sub(r"(?<=\d)(\.\d*?[1-9])0+$|(?<=\d)\.0+$", r"\1", str(value).strip().casefold())
+
+
+def _fields(prediction: Any) -> list[str]:
+    if not isinstance(prediction, dspy.Example):
+        raise Refused(
+            f"forward returned a {type(prediction).__name__}. Return dspy.Prediction(answer=...), with named outputs."
+        )
+    return list(prediction.keys())
 
 
 def _ranking(prediction: dspy.Prediction) -> list[str]:

@@ -7,20 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import dspy
 
-from honed.core.errors import Refused, describe
+from honed.core.errors import HonedError, Refused, describe
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
 from honed.core.run import Event, Usage, running
 from honed.data.rows import Row
-from honed.models.errors import ModelUnavailable
+from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
 from honed.programs.base import gateway_of
+from honed.programs.interface import example_for
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+Fault = Literal["program", "metric", "model", "outage"]
+"""Whose failure an error was. An outage, such as a lasting rate limit, says nothing about the program."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Record:
     score: float = 0.0
     """From 0 to 1. A row that failed scores 0."""
     error: str | None = None
+    fault: Fault | None = None
     usage: Usage = field(default_factory=Usage)
     metric_usd: float = 0.0
     """What the metric's own model calls cost."""
@@ -53,21 +58,30 @@ def predict(program: dspy.Module, row: Row) -> Record:
     """Run one row. Its failure goes in the record, unless every other row would fail too."""
     events: list[Event] = []
     trace: list[Any] = []
-    prediction, error = None, None
+    prediction, error, fault = None, None, None
+    inputs = example_for(program, row).inputs()
     started, clock = time.time(), time.perf_counter()
     with running(sink=events.append) as run, dspy.context(trace=trace):
         run.check()
         try:
-            result = program(**row.inputs)
+            result = program(**inputs)
             prediction = dspy.Prediction(**result) if isinstance(result, Mapping) else result
         except ModelUnavailable:
             raise
         except Exception as failure:
-            error = describe(failure)[:500]
+            error, fault = describe(failure)[:500], _whose(failure, "program")
     seconds = time.perf_counter() - clock if run.memo is None else None
     usage = sum((event.usage for event in events), Usage())
     return Record(
-        row, prediction, error=error, usage=usage, started=started, seconds=seconds, events=events, trace=trace
+        row,
+        prediction,
+        error=error,
+        fault=fault,
+        usage=usage,
+        started=started,
+        seconds=seconds,
+        events=events,
+        trace=trace,
     )
 
 
@@ -79,11 +93,11 @@ def score(program: dspy.Module, row: Row, metric: Metric) -> Record:
     try:
         # A metric that asks a model goes through the gateway too, under the same budget.
         with gateway.serving() if gateway else dspy.context(), running(sink=judging.append):
-            value = metric(row.example(), record.prediction, *_no_trace(metric))
+            value = metric(example_for(program, row), record.prediction, *_no_trace(metric))
     except ModelUnavailable:
         raise
     except Exception as failure:
-        return replace(record, error=f"The metric failed: {describe(failure)[:500]}")
+        return replace(record, error=f"The metric failed: {describe(failure)[:500]}", fault=_whose(failure, "metric"))
     return replace(record, score=_in_range(value, row), metric_usd=sum(event.usage.usd for event in judging))
 
 
@@ -108,6 +122,17 @@ def in_order(work: Callable[[T], R], items: Iterable[T], program: dspy.Module) -
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def require_some_success(records: Sequence[Record]) -> None:
+    if all(record.error for record in records):
+        raise HonedError(f"The program failed on every row. For {records[0].row.origin}: {records[0].error}")
+
+
+def _whose(failure: Exception, otherwise: Fault) -> Fault:
+    if isinstance(failure, ModelBusy):
+        return "outage"
+    return "model" if isinstance(failure, ModelError | dspy.AdapterParseError) else otherwise
 
 
 def _no_trace(metric: Metric) -> list[None]:

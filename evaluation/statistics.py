@@ -1,7 +1,7 @@
 """Intervals and paired verdicts. Scores here are points from 0 to 100, and groups are resampled whole."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -63,7 +63,13 @@ def summarise(records: Sequence[Record]) -> Summary:
 
 def compare(before: Sequence[Record], after: Sequence[Record], alpha: float = ALPHA) -> Gain:
     gains = np.array([100 * (new.score - old.score) for old, new in zip(before, after, strict=True)])
-    return paired(gains, [record.row.cluster for record in before], alpha)
+    groups = [record.row.cluster for record in before]
+    gain = paired(gains, groups, alpha)
+    # A program is not better just because the other's server was down.
+    outages = np.array([record.fault == "outage" for record in before])
+    if gain.verdict == "better" and outages.any() and paired(gains * ~outages, groups, alpha).verdict != "better":
+        return replace(gain, verdict="cannot tell")
+    return gain
 
 
 def paired(gains: np.ndarray, groups: Sequence[str], alpha: float = ALPHA) -> Gain:

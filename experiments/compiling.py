@@ -20,13 +20,14 @@ from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import walk
 from honed.core.run import running
 from honed.data import splits
-from honed.evaluation.records import Record
+from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.statistics import compare, summarise
 from honed.experiments.experiment import Experiment, read_experiment
 from honed.experiments.preparing import Job, ledger, prepare
 from honed.experiments.results import Compiled, Measured
-from honed.experiments.scoring import error_notes, measure, require_some_success, scoring
+from honed.experiments.scoring import error_notes, measure, scoring
 from honed.models.embedded.encoders import TextModel
+from honed.models.gateway import BudgetGuard
 from honed.optimizers.search import Search
 from honed.programs.interface import fingerprint
 from honed.retrieval import store
@@ -71,7 +72,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment) -> Compiled
         lm_calls=measured.lm_calls,
         usd=measured.usd,
         limit_reached=measured.limit_reached,
-        notes=job.notes + error_notes(measured.after),
+        notes=job.notes + error_notes(measured.after) + _baseline_notes(measured),
         seconds=time.time() - started,
     )
 
@@ -83,7 +84,7 @@ def _measure(job: Job) -> Measured:
         _ = model.engine
     budget = Budget(experiment.budget.limits())
     try:
-        with scoring(budget=budget, memo={}):
+        with scoring(BudgetGuard(), budget=budget, memo={}):
             with budget.under(seconds=math.inf):
                 for model in job.gateway.models.values():
                     model.identity()
@@ -154,6 +155,10 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
     )
     tuned = (row.key for row in (*job.splits.train, *job.splits.dev, *job.must_pass))
     return save(folder, manifest, spec, measured.program, tuned)
+
+
+def _baseline_notes(measured: Measured) -> list[str]:
+    return [] if measured.before is measured.after else [f"Baseline: {note}" for note in error_notes(measured.before)]
 
 
 def _models_in(spec: Spec) -> list[str]:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
 from honed.data.rows import Row
+from honed.evaluation.records import Fault
 
 FILE = "evidence.json"
 FORMAT = 1
@@ -20,8 +21,8 @@ class Case(Frozen):
     group: str | None
     origin: str
     score: float = 0.0
-    tokens: int = 0
     usd: float = 0.0
+    fault: Fault | None = None
 
     @classmethod
     def of(cls, row: Row, **measured: Any) -> Self:
@@ -35,6 +36,8 @@ class Evidence(Frozen):
     format: int = FORMAT
     test: list[Case]
     must_pass: list[Case]
+    outputs: list[str]
+    """The fields that the program returned."""
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -11,16 +11,22 @@ from honed.bundles.code import Code, is_own
 from honed.bundles.manifest import Labelling
 from honed.core.errors import InputError, suggest
 from honed.core.protocols import Metric
-from honed.data.shapes import Fields, Queries, Shape
+from honed.data.fields import Fields
+from honed.data.rows import Row
+from honed.data.shapes import Queries, Shape
 from honed.evaluation.metrics import METRICS
 from honed.programs.catalog import PROGRAMS
 from honed.programs.interface import interface
 
 
-def default_metric(module: dspy.Module) -> str:
-    """For a user's own program, going by its outputs."""
+def default_metric(program: str, module: dspy.Module, row: Row) -> str:
+    """For a user's own program, it goes by the outputs and the labels."""
+    if not is_own(program):
+        return PROGRAMS[program].metrics[0]
     outputs = interface(module).outputs
-    return "f1" if outputs.get("answer") is str else "ndcg" if set(outputs) == {"hits"} else "accuracy"
+    if "answer" in row.labels and outputs.get("answer", str) is str:
+        return "f1"
+    return "ndcg" if "gold_ids" in row.labels and "hits" in outputs else "accuracy"
 
 
 def find_metric(name: str, program: str, code: Code) -> Metric:
@@ -46,7 +52,8 @@ def shape_of(
     """The reader for a program's rows. Only a user's own program has to be made first."""
     common: dict[str, Any] = {"renamed": labelling.columns, "group": labelling.group, "documents": documents}
     if is_own(program):
-        return fields_of(module, **common)
+        abstains = "abstained" in interface(module).outputs
+        return fields_of(module, blank_labels=abstains or is_own(labelling.metric), **common)
     kind = PROGRAMS[program].shape
     if kind is Queries:
         common["queries"] = queries

@@ -23,7 +23,6 @@ from honed.models.embedded.encoders import Encoder
 from honed.models.entry import DEFAULT_READER, ModelEntry
 from honed.models.gateway import Gateway
 from honed.programs.base import serve
-from honed.programs.catalog import PROGRAMS
 from honed.retrieval import store
 from honed.retrieval.index import Index, Recipe
 from honed.tools.declare import refuse_writes
@@ -70,15 +69,18 @@ def prepare(written: Experiment, folder: Path, scratch: Path) -> Job:
 
     # A built-in program's rows can be checked before the slow work of indexing. Another's depend on its code.
     made = make() if is_own(name) else None
-    metric_name = experiment.metric or (default_metric(made[0]) if made else PROGRAMS[name].metrics[0])
-    metric = find_metric(metric_name, name, code)
-    labelling = Labelling(metric=metric_name, columns=written.columns, group=written.group, margin=written.margin)
+    labelling = Labelling(
+        metric=written.metric or "", columns=written.columns, group=written.group, margin=written.margin
+    )
+    given_metric = find_metric(written.metric, name, code) if written.metric else None
     queries = corpus_file(experiment.corpus).with_name("queries.jsonl") if experiment.corpus else None
     shape = shape_of(name, made and made[0], labelling, {each.id for each in documents} or None, queries)
     rows, must_pass, notes = _read_rows(experiment, shape)
 
     program, index = made or make()
     refuse_writes(program)
+    labelling = labelling.model_copy(update={"metric": written.metric or default_metric(name, program, rows.train[0])})
+    metric = given_metric or find_metric(labelling.metric, name, code)
     gateway = _gateway(experiment, program, notes)
     return Job(experiment, serve(program, gateway), gateway, labelling, metric, rows, must_pass, index, notes)
 
@@ -103,7 +105,9 @@ def _read_rows(experiment: Experiment, shape: Shape) -> tuple[splits.Splits, lis
     if not experiment.group and len({row.group for row in given["train"] if row.group}) < FEWEST_GROUPS:
         given = {name: [replace(row, group=None) for row in rows] for name, rows in given.items()}
 
-    rows = splits.split(given, splits.recall(ledger(experiment.name)), experiment.seed)
+    rows = splits.split(
+        given, splits.recall(ledger(experiment.name)), experiment.seed, strict_groups=bool(experiment.group)
+    )
     cases = {row.key for row in must_pass}
     if steering := sum(row.key in cases for row in rows.test):
         if steering == len(rows.test):
@@ -117,7 +121,7 @@ def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> 
     for path, predictor in predictors(program).items():
         if predictor.lm is not None:
             raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
-    if predictors(program) or is_own(experiment.metric or ""):
+    if predictors(program) or is_own(experiment.program) or is_own(experiment.metric or ""):
         default = [ModelEntry(name=DEFAULT_READER)] if predictors(program) else []
         gateway = Gateway(experiment.models or default, experiment.rules)
     else:
@@ -133,6 +137,8 @@ def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> 
                 f"The price of {name} is not known, so a usd limit cannot be kept. Add price: {{input: X, output: Y}} "
                 "to its entry, in dollars for a million tokens."
             )
+        if model.price is None:
+            notes.append(f"The price of {name} is not known, so its calls are missing from every cost shown.")
         if budget.usd and model.entry.provider == "server" and not model.entry.price:
             notes.append(f"{name} is on this machine and counts as free. If it relays to a paid model, give its price.")
     return gateway

@@ -59,8 +59,9 @@ def _register(job: Job, measured: Measured, bundle: Bundle, started: float) -> V
         log_traces(experiment, run.run_id, name, measured.after)
         log_prompts(client, experiment, run.run_id, job.experiment, measured.program)
 
-        test = [Case.of(r.row, score=r.score, tokens=r.usage.tokens, usd=r.usage.usd) for r in measured.after]
-        kept = Evidence(test=test, must_pass=[Case.of(row) for row in job.must_pass])
+        test = [Case.of(r.row, score=r.score, usd=r.usage.usd, fault=r.fault) for r in measured.after]
+        outputs = sorted({name for record in measured.after for name in record.outputs()})
+        kept = Evidence(test=test, outputs=outputs, must_pass=[Case.of(row) for row in job.must_pass])
         client.log_text(run.run_id, kept.model_dump_json(), evidence.FILE)
         client.log_artifacts(run.run_id, str(bundle.folder), "bundle")
         tags = {BUNDLE_TAG: bundle.manifest.id, evidence.SKETCH_TAG: evidence.sketch(job.splits.test), **about}

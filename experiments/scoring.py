@@ -11,18 +11,18 @@ import dspy
 
 from honed.bundles.bundle import Rebinding
 from honed.core import progress
-from honed.core.errors import HonedError, InputError, Refused
+from honed.core.errors import InputError, Refused
 from honed.core.parts import fittables, walk
 from honed.core.protocols import Metric
 from honed.core.run import running
 from honed.data.rows import Row
 from honed.data.shapes import Messages, one_spelling
-from honed.evaluation.records import Record, score_all
+from honed.evaluation.records import Record, require_some_success, score_all
 from honed.evaluation.statistics import Summary, summarise
 from honed.experiments.labels import find_metric, shape_of
 from honed.experiments.references import bundle_behind, open_bundle, served
 from honed.retrieval.index import Index
-from honed.tools.declare import WriteGuard, refuse_writes
+from honed.tools.declare import no_writes, refuse_writes
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,10 @@ def evaluate(
 
 
 @contextmanager
-def scoring(**run: Any) -> Iterator[None]:
+def scoring(*guards: Any, **run: Any) -> Iterator[None]:
     """Run programs against labels. No tool may write, and a refusal surfaces as an ordinary error."""
     try:
-        with running(mode="compile", **run), dspy.context(callbacks=[*dspy.settings.callbacks, WriteGuard()]):
+        with running(mode="compile", **run), dspy.context(callbacks=[*dspy.settings.callbacks, *guards]), no_writes():
             yield
     except Refused as refusal:
         raise InputError(str(refusal)) from None
@@ -101,11 +101,6 @@ def measure(program: dspy.Module, rows: Sequence[Row], metric: Metric, label: st
             records.append(record)
             advance(1)
     return records
-
-
-def require_some_success(records: Sequence[Record]) -> None:
-    if all(record.error for record in records):
-        raise HonedError(f"The program failed on every row. For {records[0].row.origin}: {records[0].error}")
 
 
 def error_notes(records: Sequence[Record]) -> list[str]:

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -14,8 +15,13 @@ from honed.models.errors import ModelUnavailable
 
 DEFAULT_READER = "local/google/flan-t5-base"
 
-_SECRET_OPTION = re.compile(r"(^|_)(key|secret|password|token|headers|credentials?|authorization)$", re.IGNORECASE)
-_ADDRESS_OPTIONS = frozenset({"api_base", "base_url"})
+_SECRET_OPTION = re.compile(
+    r"(key|secret|password|headers|credentials?|authorization|(api|auth|access|bearer|hf|^)token)$"
+)
+_OWN_KEYS = {"apibase": "url", "baseurl": "url", "n": "a dspy.BestOfN module"} | dict.fromkeys(
+    ["maxtokens", "maxcompletiontokens", "maxoutputtokens", "numpredict", "npredict"], "max_tokens"
+)
+"""Options that would go behind the gateway's back, and what to use instead."""
 
 
 def locate(name: str, folder: Path) -> str:
@@ -71,9 +77,12 @@ class ModelEntry(Settings):
                 )
         if self.key_env and not re.fullmatch(r"[A-Za-z_]\w*", self.key_env):
             raise ValueError("key_env is the name of an environment variable, not the key itself.")
-        for option in self.options:
-            if _SECRET_OPTION.search(option) or option in _ADDRESS_OPTIONS:
-                raise ValueError(f'Options are saved with the program, so "{option}" is refused. Use key_env or url.')
+        for option in _keys(self.options):
+            plain = re.sub(r"[^a-z]", "", option.lower())
+            if _SECRET_OPTION.search(plain) and plain != "promptcachekey":
+                raise ValueError(f'Options are saved with the program, so "{option}" is refused. Use key_env.')
+            if plain in _OWN_KEYS:
+                raise ValueError(f'"{option}" cannot be an option. Use {_OWN_KEYS[plain]}.')
         return self
 
     @property
@@ -112,3 +121,11 @@ class ModelEntry(Settings):
         if self.key_env and not os.environ.get(self.key_env):
             raise ModelUnavailable(f"{self.name} needs a key in {self.key_env}, which is not set.")
         return os.environ[self.key_env] if self.key_env else None
+
+
+def _keys(value: JsonValue) -> Iterator[str]:
+    """The keys at any depth."""
+    if isinstance(value, dict):
+        yield from value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _keys(inner)

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import dspy
+from dspy.utils.callback import BaseCallback
 from pydantic import BaseModel, ConfigDict
 
 from honed.core.errors import InputError, Refused
@@ -68,11 +68,7 @@ class Gateway:
         """Send the predictors called inside this block through the gateway. No global setting changes."""
         # DSPy's histories would keep every caller's prompts in memory.
         first = next(iter(self._lms.values()), None)
-        return dspy.context(lm=first, adapter=self._dispatcher, disable_history=True)
-
-    @cached_property
-    def _dispatcher(self) -> "Dispatcher":
-        return Dispatcher(self)
+        return dspy.context(lm=first, adapter=_DISPATCHER, honed_gateway=self, disable_history=True)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -81,21 +77,27 @@ class Gateway:
 class Dispatcher(dspy.Adapter):
     """Reads the calling predictor's binding, and hands the call to that model and adapter."""
 
-    def __init__(self, gateway: Gateway) -> None:
-        super().__init__()
-        self._gateway = gateway
-        self._adapters = {"compact": CompactAdapter(), "json": dspy.JSONAdapter()}
-
     def __call__(self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
         if not isinstance(lm.engine, Metered):
-            raise Refused(
-                f"The program sets its own LM ({lm.model}), which no budget or rule would reach. "
-                "Remove it from the code and list it under models."
-            )
-        binding = getattr(dspy.settings.caller_modules[-1], "binding", None) or self._gateway.bindings[0]
+            raise InputError(_OWN_LM.format(lm.model))
+        gateway = dspy.settings.honed_gateway
+        binding = getattr(dspy.settings.caller_modules[-1], "binding", None) or gateway.bindings[0]
         # dspy.BestOfN and the optimizers ask for variety through a copy of the LM.
         sampling = {name: value for name, value in lm.kwargs.items() if value is not None}
-        return self._adapters[binding.adapter](self._gateway.lm(binding.model), sampling | lm_kwargs, *args, **kwargs)
+        return _ADAPTERS[binding.adapter](gateway.lm(binding.model), sampling | lm_kwargs, *args, **kwargs)
 
     async def acall(self, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
         return await asyncio.to_thread(self, *args, **kwargs)
+
+
+class BudgetGuard(BaseCallback):
+    """Stops a call to an LM that a program made for itself."""
+
+    def on_lm_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
+        if not isinstance(instance.engine, Metered):
+            raise Refused(_OWN_LM.format(instance.model))
+
+
+_OWN_LM = "The program sets its own LM ({}), which no budget or rule would reach. Remove it, and name it under models."
+_ADAPTERS = {"compact": CompactAdapter(), "json": dspy.JSONAdapter()}
+_DISPATCHER = Dispatcher()

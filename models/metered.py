@@ -125,7 +125,7 @@ class Metered:
             except ModelBusy as error:
                 failures += 1
                 if failures > self.entry.retries:
-                    kind = ModelUnavailable if isinstance(error, ModelUnreachable) else ModelError
+                    kind = ModelUnavailable if isinstance(error, ModelUnreachable) else ModelBusy
                     raise kind(f"{error} (tried {failures} times)" if failures > 1 else str(error)) from None
                 wait = FIRST_WAIT * 2 ** (failures - 1) if error.retry_after is None else error.retry_after
                 left = run.budget.limits.seconds - run.budget.seconds if run.budget else LONGEST_WAIT

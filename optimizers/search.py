@@ -16,7 +16,7 @@ from honed.core.parts import fittables
 from honed.core.protocols import Metric
 from honed.data.rows import Row
 from honed.data.splits import Splits
-from honed.evaluation.records import Record
+from honed.evaluation.records import Record, require_some_success
 from honed.models.gateway import Gateway
 from honed.optimizers.demos import harvest
 from honed.optimizers.moves import moves
@@ -104,6 +104,8 @@ class Search:
         with progress.task("Scoring the uncompiled program", self._rounds[0]) as advance:
             self._reserve_test(leaders, advance)
             self.baseline.raced = self._trials.records(self.baseline.spec, self._plan.race[: self._rounds[0]], advance)
+            if all(record.fault in ("program", "metric") for record in self.baseline.raced):
+                require_some_success(self.baseline.raced)
             self.failures(self.baseline)
         tried = {self.baseline.spec.id}
         for _ in range(SWEEPS):

@@ -8,13 +8,15 @@ from dataclasses import replace
 import dspy
 
 from honed.bundles.spec import Spec
+from honed.core.errors import HonedError, InputError, describe
 from honed.core.files import digest
 from honed.core.parts import fittables, knobs
 from honed.core.progress import Advance
-from honed.core.protocols import Metric, Weights
+from honed.core.protocols import Fittable, Metric, Weights
 from honed.core.run import current_run
 from honed.evaluation.records import Record, score_all
 from honed.optimizers.plan import Exam, Lessons
+from honed.programs.interface import example_for
 
 _KEPT_WEIGHTS = 12
 
@@ -32,7 +34,7 @@ class Trials:
             key = path, digest({name: knob.value for name, knob in knobs(part).items()}), lessons
             if key not in self._weights:
                 current_run().check()
-                part.fit([row.example() for row in lessons.rows])
+                _fit(path, part, [example_for(candidate, row) for row in lessons.rows])
                 self._weights[key] = part.weights
             part.weights = self._weights[key]
             self._weights.move_to_end(key)
@@ -56,3 +58,16 @@ class Trials:
         """The records that exist already, up to the first exam that has none."""
         known = self._records[spec.id]
         return [known[exam] for exam in itertools.takewhile(known.__contains__, exams)]
+
+
+def _fit(path: str, part: Fittable, examples: list[dspy.Example]) -> None:
+    try:
+        part.fit(examples)
+    except HonedError:
+        raise
+    except Exception as error:
+        raise InputError(f'Fitting "{path}" failed: {describe(error)}') from error
+    if not isinstance(part.weights, Weights) or any(array.dtype.hasobject for array in part.weights.values()):
+        raise InputError(
+            f'The weights of "{path}" must be honed.core.protocols.Weights(name=array), of numbers or text.'
+        )

@@ -11,7 +11,7 @@ from dspy.dsp.utils.settings import main_thread_config
 
 from honed.core.errors import InputError
 from honed.core.files import digest
-from honed.core.parts import fittables, knobs, walk
+from honed.core.parts import fittables, knobs, predictors, walk
 from honed.core.run import Event, current_run
 from honed.data.rows import MAX_INPUT_CHARACTERS
 from honed.models.gateway import Gateway
@@ -22,12 +22,15 @@ class Stage(dspy.Module):
     """A module whose calls are reported to the run, and whose synchronous logic also serves `acall`."""
 
     pure: ClassVar[bool] = False
-    """Its result depends only on its inputs, knobs, weights and index, and on the caller. A compile reuses it."""
+    """Its result depends only on its inputs, settings, weights and index, and on the caller, so a compile reuses it.
+
+    A subclass has to say so again.
+    """
 
     def __call__(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
-        if self.pure and run.memo is not None:
+        if run.memo is not None and vars(type(self)).get("pure") and not predictors(self):
             key = (type(self), run.caller, digest([self._state(), args, kwargs]))
             reused = key in run.memo
             if not reused:
@@ -44,6 +47,7 @@ class Stage(dspy.Module):
 
     def _state(self) -> list[Any]:
         return [
+            {name: value for name, value in vars(self).items() if isinstance(value, str | int | float | None)},
             {path: knob.value for path, knob in knobs(self).items()},
             {path: part.weights.identity for path, part in fittables(self).items()},
             [item.snapshot for _, item in walk(self) if isinstance(item, Index)],

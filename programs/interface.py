@@ -3,12 +3,16 @@
 import inspect
 from dataclasses import dataclass
 from typing import Any, get_type_hints
+from weakref import WeakKeyDictionary
 
 import dspy
+import pydantic
 from dspy.adapters.utils import get_annotation_name
 
 from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
+from honed.core.validation import type_adapter
+from honed.data.rows import Row
 
 INPUTS = "the program's input"
 
@@ -22,7 +26,31 @@ class Interface:
     """The type of each output field in any of the module's signatures."""
 
 
+_known: WeakKeyDictionary[dspy.Module, Interface] = WeakKeyDictionary()
+
+
 def interface(module: dspy.Module) -> Interface:
+    if module not in _known:
+        _known[module] = _read(module)
+    return _known[module]
+
+
+def example_for(module: dspy.Module, row: Row) -> dspy.Example:
+    """The row in the types that the module declares. Rows themselves hold JSON, so that they can be hashed and kept."""
+    found = interface(module)
+
+    def typed(name: str, value: Any, kinds: dict[str, Any]) -> Any:
+        try:
+            return value if kinds.get(name, str) is str else type_adapter(kinds[name]).validate_python(value)
+        except pydantic.ValidationError:
+            return value
+
+    labels = {name: typed(name, value, found.outputs) for name, value in row.labels.items()}
+    inputs = {name: typed(name, value, found.inputs) for name, value in row.inputs.items()}
+    return dspy.Example(labels | inputs).with_inputs(*inputs)
+
+
+def _read(module: dspy.Module) -> Interface:
     signatures = [item.signature for _, item in walk(module) if isinstance(item, dspy.Module) and _has_signature(item)]
     outputs = {name: field.annotation for each in signatures[::-1] for name, field in each.output_fields.items()}
     declared = {name: field.annotation for each in signatures[::-1] for name, field in each.input_fields.items()}

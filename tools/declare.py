@@ -2,7 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, TypeVar, overload
 
 import dspy
@@ -16,6 +17,7 @@ Effect = Literal["read", "write"]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _EFFECT = "honed_effect"
+_guards: list[BaseCallback] = []
 
 
 @overload
@@ -29,7 +31,7 @@ def tool(function: Any = None, /, *, effect: Effect = "write") -> Any:
 
     def mark(target: Any) -> Any:
         def check() -> None:
-            if effect == "write" and current_run().mode == "compile":
+            if effect == "write" and _is_scoring():
                 raise Refused(_refusal(target.__name__))
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -54,7 +56,25 @@ def refuse_writes(module: dspy.Module) -> None:
             raise InputError(_refusal(item.name if isinstance(item, dspy.Tool) else item.__name__))
 
 
-class WriteGuard(BaseCallback):
+@contextmanager
+def no_writes() -> Iterator[None]:
+    """Stop any tool that is not declared a read, just before it would run."""
+    guard = _WriteGuard()
+    _guards.append(guard)
+    try:
+        with dspy.context(callbacks=[*dspy.settings.callbacks, guard]):
+            yield
+    finally:
+        _guards.remove(guard)
+
+
+def _is_scoring() -> bool:
+    # A thread that a program starts for itself inherits no run, so it is judged by what the process is doing.
+    adrift = not dspy.settings.get("honed_run") and not dspy.settings.get("honed_gateway")
+    return bool(_guards) if adrift else current_run().mode == "compile"
+
+
+class _WriteGuard(BaseCallback):
     """Stops the tools that `refuse_writes` cannot see, because they are made inside `forward`."""
 
     def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:

@@ -74,3 +74,10 @@ def test_a_row_whose_label_was_mended_stays_in_its_split():
     remember(Path("ledger.json"), first)
     second = split({"train": [row(n, "ab"[n % 2]) for n in range(60)]}, recall(Path("ledger.json")), 0)
     assert {each.key for each in first.test} <= {each.key for each in second.test}
+
+
+def test_naming_a_group_later_takes_its_rows_off_the_training_side():
+    before = sides(split({"train": [row(n) for n in range(60)]}, {}, 0).named())
+    parts = split({"train": [row(n, group=str(n // 3)) for n in range(60)]}, before, 0, strict_groups=True)
+    assert {each.group for each in parts.train + parts.dev}.isdisjoint(each.group for each in parts.test)
+    assert "of a group that is also in" in parts.notes[0]

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from honed import HonedError
-from honed.data.shapes import Fields, Messages, Queries, Questions, one_spelling
+from honed.data.fields import Fields
+from honed.data.shapes import Messages, Queries, Questions, one_spelling
 
 ROWS = [
     ("Where is my card, please?", "NA"),

@@ -6,8 +6,8 @@ from sklearn.metrics import ndcg_score
 from honed.core.errors import Refused
 from honed.data.rows import Row
 from honed.evaluation.metrics import accuracy, exact_match, f1, mrr, ndcg, recall
-from honed.evaluation.records import score
-from honed.evaluation.statistics import interval, paired, summarise
+from honed.evaluation.records import Record, score
+from honed.evaluation.statistics import compare, interval, paired, summarise
 from honed.signatures.values import Hit
 
 
@@ -92,3 +92,22 @@ def test_rows_of_one_group_count_as_one_draw():
     alone, grouped = interval(values, singly(values)), interval(values, np.repeat(list("abcdefghij"), 20))
     assert alone == pytest.approx((43, 57), abs=1)
     assert grouped == pytest.approx((20, 80), abs=1)
+
+
+@pytest.mark.parametrize(("said", "wanted"), [("-5", "5"), ("3.5", "35"), ("C++", "C#"), ("", "A")])
+def test_f1_keeps_apart_what_punctuation_alone_tells_apart(said, wanted):
+    assert f1(dspy.Example(answer=wanted), dspy.Prediction(answer=said)) == 0
+    assert f1(dspy.Example(answer=wanted), dspy.Prediction(answer=f"{wanted}.")) == 1
+
+
+@pytest.mark.parametrize(("said", "label", "same"), [(3.0, "3", 1), (2.5, "2.50", 1), (7, "007", 0), (10, "100", 0)])
+def test_accuracy_compares_numbers_by_value_and_codes_by_letter(said, label, same):
+    assert accuracy(dspy.Example(n=label).with_inputs(), dspy.Prediction(n=said)) == same
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("outage", "cannot tell"), ("program", "better")])
+def test_a_program_is_not_better_because_the_others_server_was_down(fault, verdict):
+    rows = [Row({"n": n}, {}) for n in range(20)]
+    assert (
+        compare([Record(row, fault=fault) for row in rows], [Record(row, score=1) for row in rows]).verdict == verdict
+    )

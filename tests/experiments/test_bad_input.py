@@ -43,6 +43,7 @@ FILES = {
         (ROUTER.replace("rows", "one"), "has only one label"),
         (OWN + "models: [openai/gpt-4o-mini]", "may cost money"),
         (OWN + "models: [openai/unlisted-model]\nbudget: {usd: 1}", "price of openai/unlisted-model is not known"),
+        (OWN + "models: [{name: ollama/m, options: {num_predict: 9}}]", "Use max_tokens"),
         (OWN + "models: [server/m]", "needs a url"),
         (OWN + "models: [{name: server/m, ulr: x}]", 'models.1: "ulr" is not a known key. Did you mean "url"?'),
         (OWN + "models: [{name: server/m, url: 'URL'}]", "cannot be reached"),

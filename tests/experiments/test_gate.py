@@ -9,7 +9,7 @@ from honed.experiments.gate import promote, rollback
 from honed.experiments.references import open_bundle
 from honed.experiments.registry import Registry
 
-from support import DOUBLER, cli, doubler, doubling, write_numbers
+from support import DOUBLER, Fault, cli, doubler, doubling, write_numbers
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_rows_that_the_champion_trained_on_are_left_out_and_it_is_run_on_new_one
     assert "+100.0 points on 20 rows" in promote(version(data=data).ref).reason
 
     data = {"train": write_numbers("a.csv", range(1, 30)), "test": write_numbers("b.csv", range(50, 80))}
-    assert "too few to compare on" in promote(version(data=data).ref).reason
+    assert "nothing to compare on" in promote(version(data=data).ref).reason
 
 
 def test_force_moves_the_champion_and_records_the_reason(version):
@@ -126,3 +126,31 @@ def test_rollback_walks_back_through_the_champions_and_not_the_versions(version)
     assert [rollback("doubler").version, rollback("doubler").version, champion()] == [2, 1, 1]
     with pytest.raises(honed.HonedError, match="none to go back to"):
         rollback("doubler")
+
+
+def test_a_champion_whose_server_is_rate_limited_is_not_beaten_by_default(version, server):
+    promote(version().ref)
+    version(range(201, 215), data={"train": "train.csv", "test": write_numbers("new.csv", range(201, 241))})
+    server.answer = lambda call: Fault(429, {"error": {"message": "Slow down"}})
+    with pytest.raises(honed.HonedError, match=r"champion cannot be scored.*Slow down"):
+        promote("doubler")
+    assert champion() == 1
+
+
+def test_a_version_that_drops_an_output_is_not_promoted(version):
+    promote(version(range(101, 131)).ref)
+    renamed = DOUBLER.replace("return self", "return dspy.Prediction(reply=self").rstrip() + ".answer)\n"
+    Path("doubler.py").write_text(renamed + "def same(row, got):\n    return row.answer == got.reply\n")
+    assert 'no longer returns "answer"' in promote(version(metric="doubler:same").ref).reason
+
+
+def test_a_model_of_unknown_price_is_not_taken_to_be_cheaper(version, server):
+    promote(version(price=10).ref)
+    decision = promote(version(seconds=0.01, models=[server.entry("openai/m1")]).ref)
+    assert "not better, cheaper or faster" in decision.reason
+
+
+def test_agreeing_on_a_few_rows_does_not_show_no_worse(version):
+    data = {"train": write_numbers("a.csv", range(30)), "test": write_numbers("b.csv", range(101, 113))}
+    promote(version(price=10, data=data).ref)
+    assert "it takes 30 rows" in promote(version(price=1, data=data).ref).reason

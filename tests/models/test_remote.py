@@ -10,7 +10,7 @@ import pytest
 from pydantic import ValidationError
 
 from honed.core.budget import Budget, Limits
-from honed.core.errors import BudgetReached, Refused
+from honed.core.errors import BudgetReached, InputError
 from honed.core.run import running
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelError, ModelUnavailable, PromptTooLong
@@ -182,7 +182,7 @@ def test_a_call_that_could_go_past_the_money_is_never_sent(server):
 
 
 def test_a_module_cannot_bring_an_lm_that_escapes_the_gateway(server):
-    with pytest.raises(Refused, match="sets its own LM"):
+    with pytest.raises(InputError, match="sets its own LM"):
         triage(server)(text="hi", lm=dspy.LM("openai/other", api_base=server.url, api_key="x"))
     assert server.calls == []
 
@@ -205,6 +205,7 @@ def test_calls_work_under_asyncio_and_leave_no_global_state(server):
         {"url": "http://me:pw@127.0.0.1/v1"},
         {"url": "http://127.0.0.1/v1?key=1"},
         {"options": {"api_key": "x"}},
+        {"options": {"extra_body": {"apiKey": "x"}}},
         {"key_env": "sk-1"},
     ],
 )

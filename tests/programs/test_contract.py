@@ -17,7 +17,7 @@ from honed.evaluation.metrics import METRICS
 from honed.evaluation.records import outputs_of
 from honed.experiments.references import open_bundle
 from honed.experiments.results import Compiled
-from honed.programs.interface import interface
+from honed.programs.interface import example_for, interface
 from honed.retrieval.index import Index
 
 from support import CHAT, READER, SAMPLE, python
@@ -92,7 +92,7 @@ def built(request, tmp_path_factory, empty_store):
         rows = json.loads(Path("two.json" if request.param in ("router", "own") else "questions.json").read_text())
         Path("few.json").write_text(json.dumps(rows[:8]))
         records = honed.evaluate(program, "few.json").records
-    examples, outputs = [each.row.example() for each in records], [each.outputs() for each in records]
+    examples, outputs = [example_for(program, each.row) for each in records], [each.outputs() for each in records]
     return Built(request.param, result, program, folder, examples, outputs)
 
 

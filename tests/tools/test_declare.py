@@ -8,6 +8,7 @@ from support import doubler, doubling
 
 AGENT = """
 import dspy, honed, pathlib
+from concurrent.futures import ThreadPoolExecutor
 
 {mark}
 def refund(order: str) -> str:
@@ -41,9 +42,10 @@ def compile_agent(server, mark="", holding="pass", calling="pass"):
         {"holding": "self.tools = {'x': [dspy.Tool(refund)]}"},
         {"mark": "@honed.tool", "holding": "self.act = refund"},
         {"mark": "@honed.tool(effect='write')", "calling": "refund('1')"},
+        {"mark": "@honed.tool", "calling": "ThreadPoolExecutor().submit(refund, '1').result()"},
         {"calling": "dspy.Tool(refund)(order='1')"},
     ],
-    ids=["react", "nested", "attribute", "called directly", "made in forward"],
+    ids=["react", "nested", "attribute", "called directly", "in a thread", "made in forward"],
 )
 def test_a_tool_not_declared_a_read_is_refused_before_it_can_run(server, parts):
     with pytest.raises(honed.HonedError, match='"refund" is not declared a read'):

@@ -1,0 +1,98 @@
+"""The shape of labelled files for a user's own module."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import EnumMeta
+from typing import Any, Literal, get_args, get_origin
+
+import pydantic
+
+from honed.core.files import jsonable
+from honed.core.validation import type_adapter
+from honed.data.rows import Row, text_in, texts_in
+from honed.data.shapes import Shape
+from honed.data.tables import Columns, Line, tidy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fields(Shape):
+    """A column for each input, and every other column as a label."""
+
+    inputs: Mapping[str, Any]
+    """Each input's type."""
+    optional: Collection[str] = ()
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    """The type of each output field in the module's signatures."""
+    blank_labels: bool = False
+    """A blank label means something, and is not just missing."""
+    keep_others: bool = True
+
+    def columns(self) -> Columns:
+        required = [name for name in self.inputs if name not in self.optional]
+        return Columns(required, [*self.optional, *self.outputs], renamed=self.renamed)
+
+    def row(self, line: Line) -> Row:
+        inputs, labels = self.given(line), self._labels(line)
+        if "answers" in line.values and "answers" not in self.outputs:
+            labels["answers"] = texts_in(line, "answers")
+            labels.setdefault("answer", next(iter(labels["answers"]), ""))
+        gold = self._gold_ids(line)
+        if "gold_ids" in line.values:
+            labels["gold_ids"] = gold
+        closed = [str(labels[name]) for name in labels if (kind := self.outputs.get(name)) is bool or _choices(kind)]
+        return Row(inputs, labels, min(gold, default=None), "/".join(closed))
+
+    def given(self, line: Line) -> dict[str, Any]:
+        """The row's inputs, without its labels. A text may be blank if another input is not."""
+        some = any(_has(line, name) for name in self.inputs)
+        wanted = (name for name in self.inputs if name not in self.optional or _has(line, name))
+        return {
+            name: ""
+            if some and self.inputs[name] in (str, Any) and not _has(line, name)
+            else _typed(line, name, self.inputs[name])
+            for name in wanted
+        }
+
+    def _labels(self, line: Line) -> dict[str, Any]:
+        columns = {name: kind for name, kind in self.outputs.items() if name in line.values and name not in self.inputs}
+        labels = {
+            name: _typed(line, name, kind) for name, kind in columns.items() if _has(line, name) or _nullable(kind)
+        }
+        if columns and not labels and not self.blank_labels:
+            text_in(line, next(iter(columns)))
+        return labels
+
+
+def _has(line: Line, column: str) -> bool:
+    return line.values.get(column) not in (None, "")
+
+
+def _nullable(kind: Any) -> bool:
+    return type(None) in get_args(kind)
+
+
+def _choices(kind: Any) -> dict[str, Any]:
+    """The values of a `Literal` or an enum, under spellings that ignore case."""
+    if isinstance(kind, EnumMeta):
+        members: Any = kind
+        return {tidy(str(spelling)): each.value for each in members for spelling in (each.name, each.value)}
+    return {tidy(str(option)): option for option in get_args(kind)} if get_origin(kind) is Literal else {}
+
+
+def _typed(line: Line, column: str, kind: Any) -> Any:
+    """A cell as JSON data of the field's type. Spreadsheets hold only text, so "3" may mean 3."""
+    value = line.values.get(column)
+    if not _has(line, column) and _nullable(kind):
+        return None
+    is_text = kind is str or (kind is Any and isinstance(value, str))
+    if not _has(line, column) or (is_text and not isinstance(value, list | dict)):
+        return text_in(line, column)
+    adapter = type_adapter(Any if is_text else kind)
+    try:
+        return jsonable(adapter.validate_python(_choices(kind).get(tidy(str(value)), value)))
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]["msg"]
+    try:
+        return jsonable(adapter.validate_json(str(value)))
+    except pydantic.ValidationError:
+        raise line.error(f'"{column}" is {str(value)[:60]!r}. {problem}.') from None

@@ -1,0 +1,162 @@
+"""Whether a candidate has earned the champion's place."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import dspy
+import numpy as np
+
+from honed.bundles.bundle import Bundle
+from honed.bundles.code import is_own
+from honed.bundles.manifest import CODE
+from honed.core import progress
+from honed.core.errors import HonedError
+from honed.core.protocols import Metric
+from honed.core.run import Usage
+from honed.data.rows import Row
+from honed.evaluation.records import Record, predict
+from honed.evaluation.statistics import ALPHA, Gain, compare, interval
+from honed.experiments import evidence
+from honed.experiments.evidence import Evidence
+from honed.experiments.registry import Registry, Version
+from honed.experiments.scoring import measure
+from honed.programs.base import gateway_of
+from honed.programs.interface import INPUTS
+from honed.tools.declare import refuse_writes
+
+SAVING = 0.10
+"""How much cheaper or faster a candidate has to be, if it is only no worse."""
+TIMED_ROWS = 40
+FEWEST_ROWS = 30
+"""For "no worse". Two versions that agree on a few rows give an interval of no width, which proves nothing."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    version: Version
+    bundle: Bundle
+    program: dspy.Module
+    evidence: Evidence
+
+    @classmethod
+    def open(cls, registry: Registry, version: Version, trust: bool) -> Self:
+        # What others will load is the registry's copy, so that is the one to check.
+        registry.forget_downloads(version)
+        bundle = registry.bundle(version)
+        kept = Evidence.read(registry.artifact(version.run_id, evidence.FILE))
+        return cls(version, bundle, load_for_scoring(bundle, trust), kept)
+
+    @property
+    def priced(self) -> bool:
+        gateway, used = gateway_of(self.program), self.bundle.spec.predictors.values()
+        return not gateway or all(gateway.models[each.binding.model].price for each in used)
+
+
+def load_for_scoring(bundle: Bundle, trust: bool) -> dspy.Module:
+    program = bundle.load(trust=trust)
+    refuse_writes(program)
+    return program
+
+
+def judge(
+    registry: Registry, candidate: Contender, holder: Version | None, metric: Metric, trust: bool
+) -> tuple[bool, str, Gain | None]:
+    """Whether to promote, the reason, and the paired gain if it came to a comparison."""
+    manifest = candidate.bundle.manifest
+    if holder is None:
+        gain = Gain(**manifest.scores["gain"])
+        return gain.verdict != "worse", f'its verdict against the baseline is "{gain.verdict}"', gain
+    try:
+        champion = Contender.open(registry, holder, trust)
+        if change := _breaking_change(champion, candidate):
+            return False, f"its signature has changed ({change}), which would break callers", None
+        seen = candidate.bundle.tuned | champion.bundle.tuned
+        rows = [row for case in candidate.evidence.test if (row := case.row()).key not in seen]
+        if not rows:
+            return False, "the champion was compiled on all of its test rows, so there is nothing to compare on", None
+        before = _records(champion, rows, metric, candidate.bundle)
+        for record in (each for each in before if each.fault in ("outage", "metric")):
+            raise HonedError(f"For {record.row.origin}: {record.error}")
+    except HonedError as error:
+        raise HonedError(f"The champion cannot be scored. {error} To replace it anyway, use --force.") from error
+    after = _records(candidate, rows, metric, candidate.bundle)
+
+    alpha = ALPHA / _tries(registry, candidate.version)
+    gain = compare(before, after, alpha)
+    bounds = f"{100 * (1 - alpha):.3g}% interval {gain.low:+.1f} to {gain.high:+.1f}"
+    errors = [sum(record.fault is not None for record in records) for records in (after, before)]
+    failed = f"; {errors[0]} errors against {errors[1]}" if any(errors) else ""
+    rival = f"version {holder.version} ({gain.points:+.1f} points on {len(rows)} rows, {bounds}{failed})"
+    if gain.verdict != "cannot tell":
+        return gain.verdict == "better", f"it is {gain.verdict} than {rival}", gain
+    if gain.low < 0 and gain.low <= -manifest.labelling.margin:
+        return False, f"it is not shown to be better than {rival}, or even no worse", gain
+    if len(rows) < FEWEST_ROWS:
+        return (
+            False,
+            f"it is not shown to be better than {rival}, and it takes {FEWEST_ROWS} rows to show no worse",
+            gain,
+        )
+    cheaper = _cheaper(before, after) if champion.priced and candidate.priced else None
+    if saving := cheaper or _faster(champion, candidate, rows):
+        return True, f"it is no worse than {rival} and {saving}", gain
+    return False, f"it is no worse than {rival}, but not better, cheaper or faster", gain
+
+
+def _breaking_change(champion: Contender, candidate: Contender) -> str | None:
+    was, now = (each.bundle.manifest.fingerprint[INPUTS] for each in (champion, candidate))
+    if was != now:
+        return f'it takes "{now}", not "{was}"'
+    # A chain of thought is a means, and no part of what callers were promised.
+    lost = sorted(set(champion.evidence.outputs) - set(candidate.evidence.outputs) - {"reasoning"})
+    return f'it no longer returns "{lost[0]}"' if lost else None
+
+
+def _records(contender: Contender, rows: list[Row], metric: Metric, judged_by: Bundle) -> list[Record]:
+    """Scores stored at compile time, where the row, the metric and the index are still the same. The rest are run."""
+    bundle, name = contender.bundle, judged_by.manifest.labelling.metric
+    same_metric = bundle.manifest.labelling.metric == name and (not is_own(name) or _code(bundle) == _code(judged_by))
+    searched = bundle.index_folder()
+    same_index = not (searched and bundle.manifest.index) or searched[1] == bundle.manifest.index.snapshot
+    known = {
+        (row := case.row()).content: Record(row, score=case.score, fault=case.fault, usage=Usage(usd=case.usd))
+        for case in (contender.evidence.test if same_metric and same_index else [])
+        if case.fault not in ("outage", "metric")
+    }
+    if missing := [row for row in rows if row.content not in known]:
+        fresh = measure(contender.program, missing, metric, f"Scoring version {contender.version.version}")
+        known |= {record.row.content: record for record in fresh}
+    return [replace(known[row.content], row=row) for row in rows]
+
+
+def _code(bundle: Bundle) -> dict[str, str]:
+    return {name: checksum for name, checksum in bundle.manifest.files.items() if name.startswith(f"{CODE}/")}
+
+
+def _tries(registry: Registry, candidate: Version) -> int:
+    """How many challengers these test rows have met. Each one is another chance of a fluke."""
+    rows = set(candidate.tags[evidence.SKETCH_TAG].split())
+    alike = sum(not rows.isdisjoint(each.tags.get(evidence.SKETCH_TAG, "").split()) for each in registry.versions())
+    return max(1, alike - 1)
+
+
+def _cheaper(before: list[Record], after: list[Record]) -> str | None:
+    was, now = (sum(record.usage.usd for record in records) for records in (before, after))
+    return f"{1 - now / was:.0%} cheaper" if was and now <= (1 - SAVING) * was else None
+
+
+def _faster(champion: Contender, candidate: Contender, rows: list[Row]) -> str | None:
+    """Time both here and now, in turns. Times from two compiles would compare the machine's moods."""
+    rows, ratios = rows[:TIMED_ROWS], []
+    with progress.task("Timing both versions", len(rows)) as advance:
+        for turn, row in enumerate([rows[0], *rows]):
+            order = 1 if turn % 2 else -1
+            old, new = [predict(each.program, row) for each in (champion, candidate)[::order]][::order]
+            # The first turn loads the models, and failing fast is no merit.
+            if turn and old.seconds and new.seconds and not (old.error or new.error):
+                ratios.append(np.log(new.seconds / old.seconds))
+            advance(bool(turn))
+    if not ratios or interval(np.array(ratios), list(map(str, range(len(ratios)))), alpha=0.01)[1] >= 0:
+        return None
+    ratio = float(np.exp(np.median(ratios)))
+    return f"{1 - ratio:.0%} faster" if ratio <= 1 - SAVING else None
