@@ -10,6 +10,8 @@ MAX_FILE_BYTES = 2**30
 
 # What editors and spreadsheets write. With every code page allowed, short files are often misread.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# Lets a short file be full of accents and symbols. Cyrillic or Japanese read as Windows-1252 is still far past it.
+_ODDNESS = 0.6
 
 
 def check_file(path: Path) -> None:
@@ -22,7 +24,7 @@ def check_file(path: Path) -> None:
 def read_text(path: Path) -> str:
     """The file's text, with every line ending as a newline."""
     check_file(path)
-    match = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+    match = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=_ODDNESS).best()
     if match is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")

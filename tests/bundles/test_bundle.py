@@ -15,6 +15,7 @@ from honed.bundles.bundle import Bundle, save, write_code
 from honed.bundles.manifest import Labelling, Manifest
 from honed.bundles.spec import Demo, Spec
 from honed.core.protocols import Weights
+from honed.data.rows import Row
 from honed.experiments.references import open_bundle
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Binding
@@ -179,3 +180,12 @@ def test_an_export_never_overwrites(project):
     with pytest.raises(honed.HonedError, match="not empty"):
         Bundle(project / "b").export(Path("mine"))
     assert [path.name for path in Path("mine").iterdir()] == ["notes.txt"]
+
+
+def test_what_format_1_stored_still_opens_whole():
+    program = honed.load(Path(__file__).with_name("format_1"), trust=True)
+    [[step]] = program.steps
+    assert (program.setting.value, program.weights["array"].tolist()) == (1, [1.5, 2.5])
+    assert (step.signature.instructions, step.demos[0].answer, step.binding.model) == ("Double it.", "4", "ollama/m")
+    # Bundles and remembered splits name rows by this hash.
+    assert Row({"text": "Where is my card?"}, {}).key == "c0070fb6d5dca2fa95d596ba"

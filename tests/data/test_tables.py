@@ -112,6 +112,7 @@ def test_a_workbook_reads_as_its_owner_sees_it():
         ("a.csv", 'text,label\nhi,a\n"ho,b\nhu,c\n', "near row 3: a quotation mark"),
         ("a.tsv", 'text\tlabel\n"ho\tb\nhu\tc\n', "a quotation mark"),
         ("a.csv", "text,label,Label\nhi,a,b\n", 'two "label" columns'),
+        ("a.csv", "text,label\nГде моя карта,a\n".encode("cp1251"), "Save it as UTF-8"),
         ("a.csv", bytes(range(256)), "is not text"),
         ("a.jsonl", '{"text": "a", "label": "b"}\n{"text": \n', "line 3: this is not valid JSON"),
         ("a.jsonl", '{"text": "a", "label": ["b", "c"]}', "several values"),
