@@ -83,9 +83,17 @@ class HostedEngine:
             )
             self._defaults = build_request(lm, "-").config
             self.supports_response_schema = lm.supports_response_schema or entry.provider == "openai"
+            if entry.provider == "openai" and lm.supports_reasoning:
+                # Hidden reasoning counts towards the reply.
+                self.max_tokens = 16_000
         except Exception as error:
+            cause = (
+                "DSPy reaches such a provider only with litellm installed"
+                if isinstance(error, ImportError)
+                else describe(error)[:200]
+            )
             raise ModelUnavailable(
-                f'"{entry.name}" cannot be used ({describe(error)[:200]}). A model that runs in process is named '
+                f'"{entry.name}" cannot be used ({cause}). A model that runs in process is named '
                 "local/<hub id>, and one on a server of your own server/<name>."
             ) from error
         self._model, self._send = entry.name, lm

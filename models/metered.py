@@ -32,8 +32,6 @@ _opening = threading.RLock()
 class Metered:
     """A DSPy engine around the real one."""
 
-    supported_params = frozenset({"response_format"})
-
     def __init__(self, entry: ModelEntry, rules: str = "") -> None:
         self.entry = entry
         self._rules = rules
@@ -70,6 +68,11 @@ class Metered:
     @property
     def supports_response_schema(self) -> bool:
         return self.engine.supports_response_schema
+
+    @property
+    def supported_params(self) -> set[str]:
+        # Without a schema DSPy would ask for "any JSON", which some providers refuse. The prompt asks for JSON anyway.
+        return {"response_format"} if self.supports_response_schema else set()
 
     def identity(self) -> str:
         """A name for what really answers. The first use shows that the model works, with one short call if remote."""

@@ -72,6 +72,12 @@ def test_the_schema_and_the_rules_are_sent_and_the_reply_is_typed_and_metered(se
     assert (events[0].usage.usd > 0) == (name in (OPENAI, ANTHROPIC))
 
 
+def test_a_model_that_takes_no_schema_is_asked_for_json_in_the_prompt(server):
+    server.answer = in_turn(ANSWER)
+    assert triage(server, "anthropic/claude-3-haiku-20240307")(text="hi").team == "it"
+    assert "output_config" not in server.calls[0].body
+
+
 def test_openai_itself_is_spoken_to_through_its_responses_api(server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
