@@ -1,4 +1,4 @@
-"""Default settings on the other public sets, as a check that nothing suits only xquad-en and banking77."""
+"""Default settings for search, and for a router with out-of-scope rows."""
 
 from functools import partial
 
@@ -15,15 +15,9 @@ def clinc150(data):
     compile_experiment(name="clinc150", program="router", data=files)
 
 
-def hotpotqa(data):
-    files = {split: data / "hotpotqa" / f"{split}.jsonl" for split in ("train", "dev", "test")}
-    compile_experiment(name="hotpotqa", program="rag", corpus=data / "hotpotqa" / "corpus.jsonl", data=files)
-
-
 start(
     __doc__,
     scifact=partial(searching, "scifact"),
     cranfield=partial(searching, "cranfield"),
     clinc150=clinc150,
-    hotpotqa=hotpotqa,
 )

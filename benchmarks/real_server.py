@@ -86,7 +86,7 @@ def exercise(entry, data):
     Path("rows.jsonl").write_text("\n".join(lines[::4]), encoding="utf-8")
     corpus = data / "xquad-en" / "corpus.jsonl"
     compile_experiment(
-        name="served", program="rag", corpus=corpus, data="rows.jsonl", models=[entry], budget={"minutes": 4}
+        name="served", program="rag", corpus=corpus, data="rows.jsonl", models=[entry], budget={"minutes": 3}
     )
 
 

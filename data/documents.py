@@ -13,7 +13,7 @@ from honed.data.text import read_text
 
 SUFFIXES = (".md", ".markdown", ".txt")
 
-_FRONT_MATTER = re.compile(r"\A---\n((?:(?:[\w-]+:|[ \t-]).*\n|\n)+?)---\n")
+_FRONT_MATTER = re.compile(r"\A---\n((?>(?:[\w-]+:|[ \t-]).*\n|\n)+?)---\n")
 _HEADING = re.compile(r"\A\s*# +(.+)")
 
 

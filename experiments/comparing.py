@@ -22,16 +22,18 @@ class Difference:
 def diff(first: str | Path, second: str | Path) -> Difference:
     """No code in either bundle is run."""
     before, after = open_bundle(first), open_bundle(second)
+    shared = {entry.name for entry in before.manifest.models} & {entry.name for entry in after.manifest.models}
     return Difference(
         refs=(str(first), str(second)),
         metrics=(before.manifest.labelling.metric, after.manifest.labelling.metric),
         scores=(before.manifest.scores["compiled"], after.manifest.scores["compiled"]),
-        changes=list(changes(_settings(before), _settings(after))),
+        changes=list(changes(_settings(before, shared), _settings(after, shared))),
     )
 
 
-def _settings(bundle: Bundle) -> dict[str, Any]:
+def _settings(bundle: Bundle, models: set[str]) -> dict[str, Any]:
     manifest = bundle.manifest
+    entries = [entry for entry in manifest.models if entry.name in models]
     files = {name: checksum[:12] for name, checksum in manifest.files.items() if name.startswith((CODE, WEIGHTS))}
     return {
         "program": manifest.program,
@@ -40,10 +42,8 @@ def _settings(bundle: Bundle) -> dict[str, Any]:
         "index": manifest.index and manifest.index.snapshot,
         "rows compiled on": len(bundle.tuned),
         **{f"revision of {name}": revision for name, revision in manifest.revisions.items()},
-        **{f"{key} of {entry.name}": value for entry in manifest.models for key, value in _given(entry).items()},
+        **{
+            f"{key} of {entry.name}": value for entry in entries for key, value in entry.model_dump(mode="json").items()
+        },
         **files,
     }
-
-
-def _given(entry: Any) -> dict[str, Any]:
-    return entry.model_dump(mode="json", exclude={"name"}, exclude_defaults=True)

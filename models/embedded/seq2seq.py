@@ -96,5 +96,7 @@ def _restore_unknown(text: str, prompt: str) -> str:
     if _UNKNOWN not in text:
         return text
     lacking = r"(?:[^\x00-\x7f]|[\\{}<^`~])+"
-    quoted = re.search(lacking.join(map(re.escape, text.split(_UNKNOWN))), prompt)
+    known = text.split(_UNKNOWN)
+    # A reply with nothing known in it would match anywhere.
+    quoted = re.search(lacking.join(map(re.escape, known)), prompt) if "".join(known).strip() else None
     return quoted[0] if quoted else text.replace(_UNKNOWN, "\ufffd")
