@@ -63,7 +63,7 @@ def converted(name: str, role: Role, revision: str | None = None) -> Converted:
         return Converted(name, found.name, found)
 
     shelf.mkdir(parents=True, exist_ok=True)
-    with FileLock(shelf / ".lock"), progress.task(f"Downloading and converting {name} (once)"):
+    with FileLock(shelf / ".lock"), progress.task(f"Preparing {name} (first use only)"):
         if found := _find(shelf, revision):
             return Converted(name, found.name, found)
         source = Path(name) if is_folder else _download(name, revision)
