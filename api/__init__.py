@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 __all__ = ["Experiment", "HonedError", "Knob", "caller", "compile", "evaluate", "load", "tool"]
 
 _HOMES = {
+    "Caller": "core.run",
+    "ToolError": "tools.errors",
     "Experiment": "experiments.experiment",
     "HonedError": "core.errors",
     "Knob": "core.knob",

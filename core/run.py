@@ -1,7 +1,7 @@
 """The run: who is calling, in which mode, under what budget, and who is listening."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -43,9 +43,10 @@ class Usage:
 
 @dataclass(frozen=True)
 class Event:
-    """A finished step of a program: a stage, or a call to a language model."""
+    """A finished step of a program."""
 
-    kind: Literal["stage", "lm"]
+    kind: Literal["stage", "lm", "tool", "write", "replay"]
+    """`write` is a write that was simulated, and `replay` a recorded read, with the time that it first took."""
     name: str
     started: float
     """Seconds since the epoch."""
@@ -67,6 +68,8 @@ class Run:
     sink: Callable[[Event], None] | None = None
     memo: dict[Any, Any] | None = None
     """Results of pure work. With None, nothing is reused, not even a model's stored reply."""
+    results: Sequence[Mapping[str, Any]] = ()
+    """What tools return for the row being scored: `name`, perhaps `arguments`, and `result` or `error`."""
 
     def check(self) -> None:
         """Stop here if the run was cancelled or is out of time."""

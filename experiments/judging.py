@@ -22,7 +22,7 @@ from honed.experiments.registry import Registry, Version
 from honed.experiments.scoring import measure
 from honed.programs.base import gateway_of
 from honed.programs.interface import INPUTS
-from honed.tools.declare import refuse_writes
+from honed.tools.stock import mark_tools
 
 SAVING = 0.10
 """How much cheaper or faster a candidate has to be, if it is only no worse."""
@@ -54,7 +54,7 @@ class Contender:
 
 def load_for_scoring(bundle: Bundle, trust: bool) -> dspy.Module:
     program = bundle.load(trust=trust)
-    refuse_writes(program)
+    mark_tools(program)
     return program
 
 

@@ -25,7 +25,7 @@ from honed.models.gateway import Gateway
 from honed.programs.base import serve
 from honed.retrieval import store
 from honed.retrieval.index import Index, Recipe
-from honed.tools.declare import refuse_writes
+from honed.tools.stock import mark_tools
 
 FEWEST_GROUPS = 12
 """With fewer gold documents than this, keeping each on one side would leave too little to split."""
@@ -78,7 +78,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path) -> Job:
     rows, must_pass, notes = _read_rows(experiment, shape)
 
     program, index = made or make()
-    refuse_writes(program)
+    mark_tools(program)
     labelling = labelling.model_copy(update={"metric": written.metric or default_metric(name, program, rows.train[0])})
     metric = given_metric or find_metric(labelling.metric, name, code)
     gateway = _gateway(experiment, program, notes)

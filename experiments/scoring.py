@@ -22,7 +22,7 @@ from honed.evaluation.statistics import Summary, summarise
 from honed.experiments.labels import find_metric, shape_of
 from honed.experiments.references import bundle_behind, open_bundle, served
 from honed.retrieval.index import Index
-from honed.tools.declare import no_writes, refuse_writes
+from honed.tools.stock import mark_tools, simulated
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def evaluate(
     else:
         bundle = open_bundle(program)
         program = served(bundle, models, trust)
-    refuse_writes(program)
+    mark_tools(program)
     manifest = bundle.manifest
     if callable(metric):
         name = f"{metric.__module__}:{getattr(metric, '__name__', 'metric')}"
@@ -88,7 +88,7 @@ def evaluate(
 def scoring(*guards: Any, **run: Any) -> Iterator[None]:
     """Run programs against labels. No tool may write, and a refusal surfaces as an ordinary error."""
     try:
-        with running(mode="compile", **run), dspy.context(callbacks=[*dspy.settings.callbacks, *guards]), no_writes():
+        with running(**run), dspy.context(callbacks=[*dspy.settings.callbacks, *guards]), simulated():
             yield
     except Refused as refusal:
         raise InputError(str(refusal)) from None

@@ -1,96 +1,118 @@
-"""Declaring what a tool does, and keeping writes from running while a program is scored."""
+"""`honed.tool`: marking a function as a tool, and declaring what it may do."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, Literal, TypeVar, overload
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, Unpack, overload
 
 import dspy
-from dspy.utils.callback import BaseCallback
 
-from honed.core.errors import InputError, Refused
-from honed.core.parts import walk
+from honed.core.errors import InputError
+from honed.core.files import jsonable
 from honed.core.run import current_run
+from honed.signatures.actions import Call
+from honed.tools.functions import from_function, hidden_arguments
+from honed.tools.policy import Declared, Policy
+from honed.tools.rehearsal import current_rehearsal
+from honed.tools.tool import Tool
 
-Effect = Literal["read", "write"]
 F = TypeVar("F", bound=Callable[..., Any])
 
-_EFFECT = "honed_effect"
-_guards: list[BaseCallback] = []
+_MARK = "honed_tool"
+
+
+@dataclass(frozen=True)
+class _Mark:
+    function: Callable[..., Any]
+    policy: Policy
+    name: str
+    description: str | None
+    secrets: Mapping[str, str]
 
 
 @overload
 def tool(function: F, /) -> F: ...
 @overload
-def tool(*, effect: Effect = "write") -> Callable[[F], F]: ...
-def tool(function: Any = None, /, *, effect: Effect = "write") -> Any:
-    """Mark a function as a tool. It is a write unless `effect="read"` says that it changes nothing."""
-    if effect not in ("read", "write"):
-        raise InputError(f'A tool\'s effect is "read" or "write", not {effect!r}.')
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    secrets: Mapping[str, str] | None = None,
+    **policy: Unpack[Declared],
+) -> Callable[[F], F]: ...
+def tool(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    secrets: Mapping[str, str] | None = None,
+    **policy: Any,
+) -> Any:
+    """Mark a function as a tool. It is a write, which waits for approval, unless `effect="read"` says otherwise.
+
+    `secrets` maps parameters to the environment variables that fill them. `Policy` explains the other keywords.
+    """
 
     def mark(target: Any) -> Any:
-        def check() -> None:
-            if effect == "write" and _is_scoring():
-                raise Refused(_refusal(target.__name__))
+        if not callable(target):
+            raise InputError('honed.tool takes keywords, as in @honed.tool(effect="read").')
+        called = name or getattr(target, "__name__", type(target).__name__)
+        return _marked(_Mark(target, Policy().declaring(called, policy), called, description, secrets or {}))
 
-        def call(*args: Any, **kwargs: Any) -> Any:
-            check()
-            return target(*args, **kwargs)
-
-        async def acall(*args: Any, **kwargs: Any) -> Any:
-            check()
-            return await target(*args, **kwargs)
-
-        marked = functools.wraps(target)(acall if inspect.iscoroutinefunction(target) else call)
-        setattr(marked, _EFFECT, effect)
-        return marked
-
-    return mark(function) if function else mark
+    return mark if function is None else mark(function)
 
 
-def refuse_writes(module: dspy.Module) -> None:
-    """Raise if the module holds a tool that is not declared a read."""
-    for _, item in walk(module):
-        if _may_write(item):
-            raise InputError(_refusal(item.name if isinstance(item, dspy.Tool) else item.__name__))
+def is_marked(item: Any) -> bool:
+    return inspect.isroutine(item) and isinstance(getattr(item, _MARK, None), _Mark)
 
 
-@contextmanager
-def no_writes() -> Iterator[None]:
-    """Stop any tool that is not declared a read, just before it would run."""
-    guard = _WriteGuard()
-    _guards.append(guard)
-    try:
-        with dspy.context(callbacks=[*dspy.settings.callbacks, guard]):
-            yield
-    finally:
-        _guards.remove(guard)
+def as_tool(item: Any) -> Tool:
+    """A tool from a function. One that is not marked is a write."""
+    if isinstance(item, Tool):
+        return item
+    if isinstance(item, dspy.Tool):
+        item = item.func if is_marked(item.func) else tool(name=item.name, description=item.desc)(item.func)
+    mark: _Mark = getattr(item if is_marked(item) else tool(item), _MARK)
+    function = mark.function.__get__(item.__self__) if is_marked(item) and inspect.ismethod(item) else mark.function
+    return from_function(function, mark.policy, mark.name, mark.description, mark.secrets)
 
 
-def _is_scoring() -> bool:
-    # A thread that a program starts for itself inherits no run, so it is judged by what the process is doing.
-    adrift = not dspy.settings.get("honed_run") and not dspy.settings.get("honed_gateway")
-    return bool(_guards) if adrift else current_run().mode == "compile"
+def _marked(mark: _Mark) -> Any:
+    """The function as anything but the executor calls it, such as a stock `dspy.ReAct` or the user's own code."""
+    target, signature = mark.function, inspect.signature(mark.function)
+    hidden = hidden_arguments(target, mark.secrets)
 
+    def direct(args: Any, kwargs: Any) -> Any:
+        given = signature.bind_partial(*args, **kwargs)
+        caller, rehearsal = current_run().caller, current_rehearsal()
 
-class _WriteGuard(BaseCallback):
-    """Stops the tools that `refuse_writes` cannot see, because they are made inside `forward`."""
+        def run() -> Any:
+            return target(*args, **kwargs, **{k: fill(caller) for k, fill in hidden.items() if k not in supplied})
 
-    def on_tool_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
-        if _may_write(instance):
-            raise Refused(_refusal(instance.name))
+        supplied = set(given.arguments)
+        if rehearsal is None:
+            return run()
+        shown = {key: value for key, value in given.arguments.items() if key not in (*hidden, "self")}
+        call = Call(name=mark.name, arguments=jsonable(shown))
+        given.apply_defaults()
+        if mark.policy.effect == "write":
+            return rehearsal.write(call, mark.policy, given.arguments)
+        if inspect.iscoroutinefunction(target):
+            return rehearsal.aread(call, mark.policy, run, (target, id(given.arguments.get("self"))))
+        return rehearsal.read(call, mark.policy, run, (target, id(given.arguments.get("self"))))
 
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return direct(args, kwargs)
 
-def _may_write(item: Any) -> bool:
-    if not isinstance(item, dspy.Tool):
-        return inspect.isroutine(item) and getattr(item, _EFFECT, None) == "write"
-    ends_react = getattr(item.func, "__module__", None) == dspy.ReAct.__module__
-    return not ends_react and getattr(item.func, _EFFECT, None) != "read"
+    async def acall(*args: Any, **kwargs: Any) -> Any:
+        result = direct(args, kwargs)
+        return await result if inspect.isawaitable(result) else result
 
-
-def _refusal(name: str) -> str:
-    return (
-        f'The tool "{name}" is not declared a read, and scoring the program would really run it. '
-        'If it changes nothing, mark it with @honed.tool(effect="read").'
+    marked: Any = functools.wraps(target)(acall if inspect.iscoroutinefunction(target) else call)
+    marked.__signature__ = signature.replace(
+        parameters=[p for p in signature.parameters.values() if p.name not in hidden]
     )
+    setattr(marked, _MARK, mark)
+    return marked

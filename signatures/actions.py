@@ -1,0 +1,115 @@
+"""The values of an agent's loop: what it may call, what it called, and what came of that."""
+
+import json
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Outcome = Literal["ok", "simulated", "failed", "invalid", "denied", "rejected", "expired", "skipped"]
+Status = Literal["done", "needs_approval", "stopped"]
+Reason = Literal[
+    "answered",
+    "asked",
+    "approval",
+    "outcome_unknown",
+    "approval_expired",
+    "max_steps",
+    "max_calls",
+    "max_tokens",
+    "max_usd",
+    "max_seconds",
+    "loop",
+    "invalid_call",
+    "unverified",
+    "model_error",
+    "switched_off",
+    "interrupted",
+]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class ToolSpec(Value):
+    """All that a model is told about a tool."""
+
+    name: str = Field(min_length=1)
+    description: str = ""
+    parameters: dict[str, Any] = {"type": "object", "properties": {}}
+    """A JSON Schema for the arguments, as one object."""
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return self.parameters.get("properties") or {}
+
+    @property
+    def required(self) -> list[str]:
+        return self.parameters.get("required") or []
+
+
+class Call(Value):
+    name: str
+    arguments: dict[str, Any] = {}
+
+    def __str__(self) -> str:
+        given = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in self.arguments.items())
+        return f"{self.name}({', '.join(given)})"
+
+
+class Observation(Value):
+    status: Outcome
+    text: str
+    """The result or the failure, cleaned and capped: exactly what the model reads."""
+    private: bool = False
+    """It was for this caller's eyes only, so it never becomes a demo."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in ("ok", "simulated")
+
+
+class Step(Value):
+    """One call. Calls that were proposed together share a turn and a thought."""
+
+    turn: int
+    thought: str = ""
+    action: Call
+    effect: Literal["read", "write"] = "read"
+    observation: Observation | None = None
+    """None while the call waits."""
+    provider_state: dict[str, Any] = Field(default={}, exclude=True, repr=False)
+    """What a provider attached to the call, and wants back with its result."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.observation is not None and self.observation.succeeded
+
+
+class Turn(Value):
+    """An earlier message of the conversation."""
+
+    role: Literal["user", "assistant", "system"]
+    content: str
+
+
+class Approval(Value):
+    """A write that waits for a person."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    state: Literal["pending", "interrupted", "unknown"]
+    """`interrupted`: it was decided, and the run died before its end. `unknown`: it began, and nobody saw it end."""
+    approver: str
+    """The role that may decide, or `caller`."""
+    why: str
+    """The model's own reason for the call."""
+    request: str
+    evidence: list[Step]
+    """The calls that came before it, with their results."""
+    run_id: str
+    agent: str
+    user: str | None
+    expires: datetime | None

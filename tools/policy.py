@@ -1,0 +1,98 @@
+"""What the user declares about a tool. The executor enforces it, whatever a model says."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import Any, Literal, Self, TypedDict
+
+from pydantic import Field, PositiveFloat, ValidationError, field_validator
+
+from honed.core.errors import InputError
+from honed.core.run import Caller
+from honed.core.validation import Settings, explain
+
+AUTOMATIC, CALLER, APPROVER = "auto", "caller", "approver"
+
+Effect = Literal["read", "write"]
+
+
+class Declared(TypedDict, total=False):
+    """The keywords of `honed.tool` and `Toolset.declare`. `Policy` explains each."""
+
+    effect: Effect
+    approval: str | Callable[..., str]
+    expires: timedelta
+    roles: Iterable[str] | str
+    allow: Callable[..., bool | str]
+    timeout: float
+    retries: int
+    max_output: int
+    simulate: Any
+    wordings: Iterable[str]
+    record: bool
+
+
+class Policy(Settings):
+    """A function given here names the arguments that it wants, and may also name `caller`."""
+
+    effect: Effect = "write"
+    approval: str | Callable[..., Any] = APPROVER
+    """Who approves a write: a role, `caller`, `auto` for nobody, or a function that returns one of these."""
+    expires: timedelta = timedelta(days=7)
+    roles: frozenset[str] = frozenset()
+    """The caller needs one of these. With none, anyone may call."""
+    allow: Callable[..., Any] | None = None
+    """Returns True to permit a call. A text that it returns is the reason for refusing."""
+    timeout: PositiveFloat = 30
+    retries: int = Field(default=2, ge=0, le=10)
+    """For reads only."""
+    max_output: int = Field(default=4000, ge=100)
+    """Characters of the result that the model reads."""
+    simulate: Any = None
+    """What a write returns while a program is scored: a value, or a function."""
+    wordings: tuple[str, ...] = ()
+    """Other descriptions for the compiler to try."""
+    record: bool = True
+    """While a program is scored, a read runs once for each set of arguments, and is then replayed."""
+
+    @field_validator("roles", "wordings", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+    def declaring(self, tool: str, changes: Mapping[str, Any]) -> Self:
+        try:
+            policy = self.model_validate({name: getattr(self, name) for name in self.model_fields_set} | dict(changes))
+        except ValidationError as error:
+            raise InputError(f'The tool "{tool}": {explain(error)}') from None
+        if policy.effect == "read" and changes.get("approval", AUTOMATIC) != AUTOMATIC:
+            raise InputError(f'The tool "{tool}" is a read, which never waits for approval. Make it a write.')
+        return policy
+
+    def check_names(self, tool: str, arguments: Iterable[str]) -> None:
+        """A rule that names an argument that the tool lacks would refuse every call."""
+        known = {*arguments, "caller"}
+        for key in ("approval", "allow", "simulate"):
+            if callable(rule := getattr(self, key)):
+                for name, each in inspect.signature(rule).parameters.items():
+                    if name not in known and each.default is each.empty and each.kind is not each.VAR_KEYWORD:
+                        raise InputError(
+                            f'The tool "{tool}": its {key} function takes "{name}". '
+                            f"It can take: {', '.join(sorted(known))}."
+                        )
+
+    def admits(self, caller: Caller) -> bool:
+        return not self.roles or not self.roles.isdisjoint(caller.roles)
+
+
+def ask(rule: Callable[..., Any], arguments: Mapping[str, Any], caller: Caller) -> Any:
+    """Call a user's rule with the arguments that it names. One that the call left out is None."""
+    given = {**arguments, "caller": caller}
+    wanted = inspect.signature(rule).parameters
+    named = {
+        name: given.get(name)
+        for name, each in wanted.items()
+        if each.kind is not each.VAR_KEYWORD and (name in given or each.default is each.empty)
+    }
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
+    return rule(**(given | named if takes_all else named))
