@@ -6,25 +6,60 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from honed.core.errors import HonedError
     from honed.core.knob import Knob
-    from honed.core.run import caller
+    from honed.core.run import Caller, caller
+    from honed.experiments.as_tool import as_tool
     from honed.experiments.compiling import compile
     from honed.experiments.experiment import Experiment
     from honed.experiments.references import load
+    from honed.experiments.resuming import approve, reject, resolve
     from honed.experiments.scoring import evaluate
+    from honed.tools.approvals import approvals, replay
     from honed.tools.declare import tool
+    from honed.tools.errors import ToolError
+    from honed.tools.hooks import after_call, before_call
+    from honed.tools.stock import simulated
 
-__all__ = ["Experiment", "HonedError", "Knob", "caller", "compile", "evaluate", "load", "tool"]
+__all__ = [
+    "Caller",
+    "Experiment",
+    "HonedError",
+    "Knob",
+    "ToolError",
+    "after_call",
+    "approvals",
+    "approve",
+    "as_tool",
+    "before_call",
+    "caller",
+    "compile",
+    "evaluate",
+    "load",
+    "reject",
+    "replay",
+    "resolve",
+    "simulated",
+    "tool",
+]
 
 _HOMES = {
     "Caller": "core.run",
-    "ToolError": "tools.errors",
     "Experiment": "experiments.experiment",
     "HonedError": "core.errors",
     "Knob": "core.knob",
+    "ToolError": "tools.errors",
+    "after_call": "tools.hooks",
+    "approvals": "tools.approvals",
+    "approve": "experiments.resuming",
+    "as_tool": "experiments.as_tool",
+    "before_call": "tools.hooks",
     "caller": "core.run",
     "compile": "experiments.compiling",
     "evaluate": "experiments.scoring",
     "load": "experiments.references",
+    "reject": "experiments.resuming",
+    "replay": "tools.approvals",
+    "resolve": "experiments.resuming",
+    "simulated": "tools.stock",
     "tool": "tools.declare",
 }
 

@@ -7,16 +7,15 @@ from typing import Annotated
 
 import typer
 
+from honed.app import oversight
+from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
+
 app = typer.Typer(
     help="Compile assistants against labelled data, prove the gain, and ship a version.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-
-Ref = Annotated[str, typer.Argument(help="NAME (the champion), NAME@alias, NAME/3 or a bundle folder.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Trust = Annotated[bool, typer.Option("--trust", help="Let a bundle from elsewhere run its code and reach its servers.")]
 
 
 @app.command()
@@ -58,6 +57,7 @@ def evaluate(
     ref: Ref,
     data: Annotated[Path, typer.Argument(help="A labelled file.")],
     metric: Annotated[str | None, typer.Option(help="Another metric than the one it was compiled with.")] = None,
+    ablate: Annotated[bool, typer.Option("--ablate", help="Also score an agent without each tool in turn.")] = False,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
@@ -67,7 +67,7 @@ def evaluate(
     from honed.experiments.scoring import evaluate as score
 
     with session(as_json) as out:
-        result = score(ref, data, metric=metric, trust=trust)
+        result = score(ref, data, metric=metric, trust=trust, ablate=ablate)
         out.result({k: v for k, v in vars(result).items() if k != "records"}, views.evaluated(ref, result))
 
 
@@ -76,6 +76,9 @@ def run(
     ref: Ref,
     text: Annotated[str | None, typer.Argument(help="The input. For several inputs, a JSON object.")] = None,
     file: Annotated[Path | None, typer.Option("--input", help="A file of inputs: prints a JSON line for each.")] = None,
+    user: User = None,
+    roles: Roles = None,
+    tenant: Tenant = None,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
@@ -83,8 +86,9 @@ def run(
     from honed.app.running import run_file, run_text
     from honed.app.terminal import session
     from honed.core.errors import InputError
+    from honed.core.run import caller
 
-    with session(as_json) as out:
+    with session(as_json) as out, caller(user, roles=roles or (), tenant=tenant):
         if text is not None and file is None:
             run_text(ref, text, trust, out)
         elif file is not None and text is None:
@@ -159,6 +163,9 @@ def ui(
 
     with session(as_json=False) as out:
         open_ui(port, browser, out)
+
+
+app.add_typer(oversight.commands)
 
 
 def main() -> None:

@@ -10,7 +10,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from honed.app import agent_views
 from honed.app.terminal import printable
+from honed.signatures.actions import Call
 
 if TYPE_CHECKING:
     from honed.bundles.spec import Change
@@ -41,14 +43,16 @@ def compiled(result: "Compiled") -> RenderableType:
         *(f"Note: {note}" for note in result.notes),
         f"Registered {result.ref} as {result.name}@candidate.",
     ]
+    used = [agent_views.conduct(result.conduct)] if result.conduct else []
     title = (
         f"{result.ref}: tuned on {rows['train']} train and {rows['dev']} dev rows, scored on {rows['test']} test rows"
     )
-    return Group(Text(f"\n{title}", "bold"), table, verdict, *map(_text, lines))
+    return Group(Text(f"\n{title}", "bold"), table, *used, verdict, *map(_text, lines))
 
 
 def evaluated(ref: str, result: "Evaluation") -> RenderableType:
-    return Group(_scores(result.metric, {ref: vars(result)}), *(_text(f"Note: {note}") for note in result.notes))
+    used = [agent_views.conduct(result.conduct, result.without)] if result.conduct else []
+    return Group(_scores(result.metric, {ref: vars(result)}), *used, *(_text(f"Note: {note}") for note in result.notes))
 
 
 def decided(decision: "Decision") -> str:
@@ -73,6 +77,10 @@ def prediction(outputs: Mapping[str, Any]) -> str:
         return "\n".join([outputs["answer"], *sources])
     if outputs.keys() == {"intent", "confidence"}:
         return f"{outputs['intent']} (confidence {outputs['confidence']:.2f})"
+    if outputs.keys() == {"answer", "status", "reason", "steps", "run_id", "approvals"}:
+        return agent_views.outputs(outputs)
+    if outputs.keys() == {"calls"} and all(isinstance(each, dict) and "name" in each for each in outputs["calls"]):
+        return "\n".join(str(Call.model_validate(each)) for each in outputs["calls"]) or "(No tool fits.)"
     if outputs.keys() == {"hits"}:
         hits = (f"{hit['score']:.2f}  {hit['doc_id']}  {' '.join(hit['text'].split())[:80]}" for hit in outputs["hits"])
         return "\n".join(hits) or "(Nothing matches.)"

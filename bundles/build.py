@@ -1,15 +1,18 @@
 """Making an untuned program from its name."""
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import dspy
 
 from honed.bundles.code import Code, is_own
+from honed.bundles.manifest import Acting
 from honed.core.errors import InputError, suggest
 from honed.models.embedded.encoders import Encoder
 from honed.programs.catalog import PROGRAMS
 from honed.retrieval.index import Index
+from honed.tools.toolbox import Toolbox
 
 
 def program_class(name: str, code: Code) -> Any:
@@ -24,13 +27,24 @@ def program_class(name: str, code: Code) -> Any:
 
 
 def asks_for(maker: Any, argument: str) -> bool:
-    """A constructor is given the corpus if it has a parameter `index`, and the encoder if it has `encoder`."""
-    return argument in inspect.signature(maker.__init__ if inspect.isclass(maker) else maker).parameters
+    """A constructor is given the corpus if it has a parameter `index`, and likewise `encoder` and `tools`."""
+    return argument in _parameters(maker)
 
 
-def construct(name: str, code: Code, index: Index | None, encoder: str | None) -> dspy.Module:
+def insists_on(maker: Any, argument: str) -> bool:
+    return asks_for(maker, argument) and _parameters(maker)[argument].default is inspect.Parameter.empty
+
+
+def _parameters(maker: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(maker.__init__ if inspect.isclass(maker) else maker).parameters
+
+
+def construct(
+    name: str, code: Code, index: Index | None, encoder: str | None, tools: Toolbox | None, acting: Acting
+) -> dspy.Module:
     maker = program_class(name, code)
-    arguments: dict[str, Any] = {"index": index} if index else {}
+    given = {"index": index, "tools": tools, "limits": acting.limits, "first_tool": acting.first_tool}
+    arguments: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if asks_for(maker, "encoder"):
         arguments["encoder"] = Encoder(encoder)
     with code.blamed(f'"{name}" cannot be created'):

@@ -3,39 +3,38 @@
 import json
 import shutil
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import dspy
 import numpy as np
-from pydantic import ValidationError
 
 from honed.bundles.build import construct
 from honed.bundles.code import Code, is_own
 from honed.bundles.manifest import CODE, FILE, Manifest, seal, verify
+from honed.bundles.rebinding import Rebinding, stand_ins
 from honed.bundles.spec import Spec, changes
+from honed.bundles.toolfile import FOLDER as TOOLS
+from honed.bundles.toolfile import Tools, gather_tools, toolbox_from
 from honed.core import settings
-from honed.core.errors import BundleError, InputError, suggest
-from honed.core.files import draft_folder, write_json
-from honed.core.parts import fittables
+from honed.core.errors import BundleError, InputError
+from honed.core.files import draft_folder, jsonable, write_json
+from honed.core.parts import fittables, walk
 from honed.core.progress import log
 from honed.core.protocols import Weights
-from honed.core.validation import explain
 from honed.models.embedded.store import pinned
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Gateway
+from honed.programs.agent import Agent
 from honed.programs.base import serve
 from honed.programs.interface import fingerprint
 from honed.retrieval import store
 from honed.retrieval.index import Index
+from honed.tools.toolbox import Toolbox
 
 SPEC, TUNED, WEIGHTS, INDEX = "program.json", "tuned.json", "weights.npz", "index"
-
-Model = str | Mapping[str, Any] | ModelEntry
-Rebinding = Model | Sequence[Model] | Mapping[str, Model]
-"""One model for every predictor, or a model to stand in for each named one."""
 
 
 def write_code(files: Mapping[str, bytes], folder: Path) -> Code:
@@ -63,15 +62,17 @@ class Bundle:
         self.folder = folder
         self.manifest = verify(folder)
         self.spec = Spec.model_validate(self._json(SPEC))
+        self.ref: str | None = None
+        """`NAME/3`, if it came from the registry."""
 
     @cached_property
     def tuned(self) -> frozenset[str]:
         """The keys of the rows that steered the compile."""
         return frozenset(self._json(TUNED))
 
-    def adopt(self) -> None:
-        """Record that this project compiled the bundle, so that it may run here without `trust`."""
-        write_json(self._mark, self.manifest.name)
+    def adopt(self, tools: Path | None = None) -> None:
+        """Record that this project compiled the bundle, and from which tools. It then runs here without `trust`."""
+        write_json(self._mark, {"name": self.manifest.name, "tools": tools and str(tools.resolve())})
 
     def code(self, trust: bool, needed_for: str) -> Code:
         """The bundle's Python files, if `needed_for` names something in them."""
@@ -91,12 +92,13 @@ class Bundle:
         snapshot = store.current(used.recipe) or used.snapshot
         return store.snapshot_folder(snapshot), snapshot
 
-    def load(self, *, models: Rebinding | None = None, trust: bool = False) -> dspy.Module:
+    def load(self, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False) -> dspy.Module:
         manifest, code = self.manifest, self.code(trust, self.manifest.program)
-        entries, spec = self._rebound(models, trust)
-        index = self._index()
+        given = stand_ins(models, [entry.name for entry in manifest.models])
+        entries, spec = self._rebound(given, trust)
+        index, toolbox = self._index(), self._toolbox(tools, trust)
         with pinned(manifest.revisions):
-            program = construct(manifest.program, code, index, manifest.encoder)
+            program = construct(manifest.program, code, index, manifest.encoder, toolbox, manifest.acting)
         for change in changes(manifest.fingerprint, fingerprint(program)):
             raise BundleError(
                 f"The signature has changed since {manifest.name} was compiled: {change.setting} was "
@@ -106,6 +108,11 @@ class Bundle:
             log.warning("Demos that quote deleted documents were dropped from %s. Compile it again.", manifest.name)
             spec = kept
         self._load_weights(program)
+        origin = {"name": manifest.name, "bundle": manifest.id, "ref": self.ref, "folder": str(self.folder.resolve())}
+        stood_in = str(Path(tools).resolve()) if isinstance(tools, str | Path) else tools is not None or None
+        for path, part in walk(program):
+            if isinstance(part, Agent):
+                part.origin = origin | {"part": path, "models": jsonable(given), "tools": stood_in}
         return serve(spec.apply(program), Gateway(entries, manifest.rules))
 
     def export(self, target: Path) -> None:
@@ -155,6 +162,31 @@ class Bundle:
             raise BundleError(f"The index in {found[0]} was built for another program. Export the bundle again.")
         return index
 
+    def _toolbox(self, tools: Tools | None, trust: bool) -> Toolbox | None:
+        acting = self.manifest.acting
+        if acting.file is None:
+            if tools is not None:
+                raise InputError(f"tools=: {self.manifest.name} was compiled with no tools file.")
+            return None
+        if isinstance(tools, str | Path):
+            toolbox = toolbox_from(Path(tools), gather_tools(Path(tools)), acting.pins)
+        else:
+            self._require_trust(trust, f"runs the Python code in {acting.file}")
+            inside = f"{TOOLS}/"
+            files = {
+                name.removeprefix(inside): text for name, text in self._code.files.items() if name.startswith(inside)
+            }
+            toolbox = toolbox_from(self._tools_home() or self.folder / CODE / TOOLS / acting.file, files, acting.pins)
+            toolbox.stand_in(tools or ())
+        for name in acting.pins.keys() - toolbox.tools.keys():
+            log.warning('The tool "%s" is no longer there. Compile %s again.', name, self.manifest.name)
+        return toolbox
+
+    def _tools_home(self) -> Path | None:
+        """Where the tools file lay at the compile. In that project, its tools go on using the data beside it."""
+        place = json.loads(self._mark.read_text(encoding="utf-8"))["tools"] if self._mark.exists() else None
+        return Path(place) if place and Path(place).parent.is_dir() else None
+
     def _load_weights(self, program: dspy.Module) -> None:
         arrays: dict[str, np.ndarray] = {}
         if WEIGHTS in self.manifest.files:
@@ -168,10 +200,9 @@ class Bundle:
                 **{k.removeprefix(f"{path}/"): v for k, v in arrays.items() if k.startswith(f"{path}/")}
             )
 
-    def _rebound(self, models: Rebinding | None, trust: bool) -> tuple[list[ModelEntry], Spec]:
+    def _rebound(self, given: dict[str, ModelEntry], trust: bool) -> tuple[list[ModelEntry], Spec]:
         """The models to call, and the spec with its predictors bound to them."""
         saved, spec = {entry.name: entry for entry in self.manifest.models}, self.spec
-        given = _stand_ins(models, list(saved))
         for entry in saved.values():
             if entry.name not in given and (entry.key_env or entry.leaves_machine):
                 key = f" with the key in {entry.key_env}" if entry.key_env else ""
@@ -182,20 +213,3 @@ class Bundle:
                 binding = next((b for b in options if b.adapter == prompting.binding.adapter), options[0])
                 spec = spec.with_prompting([path], binding=binding)
         return list({entry.name: entry for entry in (saved | given).values()}.values()), spec
-
-
-def _stand_ins(models: Rebinding | None, saved: list[str]) -> dict[str, ModelEntry]:
-    if models is None:
-        return {}
-    if isinstance(models, list | tuple):
-        if len(models) != 1:
-            raise InputError("models= takes one model, or a mapping from each compiled model's name to its stand-in.")
-        models = models[0]
-    mapping = models if isinstance(models, Mapping) and "name" not in models else dict.fromkeys(saved, models)
-    for name in mapping:
-        if name not in saved:
-            raise InputError(f'models=: the program does not use "{name}". {suggest(name, saved)}')
-    try:
-        return {name: ModelEntry.model_validate(model).found_from(Path.cwd()) for name, model in mapping.items()}
-    except ValidationError as error:
-        raise InputError(f"models=: {explain(error)}") from None

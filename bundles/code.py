@@ -69,10 +69,14 @@ class Code(MetaPathFinder):
     def get(self, name: str) -> Any:
         """The object that `module:attribute` names."""
         module, _, attribute = name.partition(":")
+        with self.blamed(what := f'"{name}" cannot be loaded'):
+            return reduce(getattr, attribute.split("."), self.module(module, what))
+
+    def module(self, name: str, what: str) -> ModuleType:
         if self._roots and self._package not in sys.modules:
             sys.meta_path.insert(0, self)
-        with self.blamed(f'"{name}" cannot be loaded'):
-            return reduce(getattr, attribute.split("."), self._import(module, fromlist=["__name__"]))
+        with self.blamed(what):
+            return self._import(name, fromlist=["__name__"])
 
     @contextmanager
     def blamed(self, what: str) -> Iterator[None]:

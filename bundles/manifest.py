@@ -10,7 +10,9 @@ from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
 from honed.core.files import checksum, checksums, digest, write_json
 from honed.models.entry import ModelEntry
+from honed.programs.acting.limits import RunLimits
 from honed.retrieval.index import Recipe
+from honed.tools.toolbox import Pin
 
 FORMAT = 1
 FILE = "manifest.json"
@@ -32,6 +34,16 @@ class Labelling(Frozen):
     margin: float = 2.0
 
 
+class Acting(Frozen):
+    """An agent's tools and limits."""
+
+    file: str | None = None
+    """The name of the tools file."""
+    pins: dict[str, Pin] = {}
+    limits: RunLimits | None = None
+    first_tool: str | None = None
+
+
 class Manifest(Frozen):
     name: str
     program: str
@@ -43,6 +55,7 @@ class Manifest(Frozen):
     revisions: dict[str, str]
     """The revision of each encoder and reranker."""
     index: IndexUsed | None
+    acting: Acting = Acting()
     labelling: Labelling
     scores: dict[str, dict[str, Any]]
     created: str

@@ -35,6 +35,10 @@ class Cancelled(Halt):
     """The run's owner no longer wants its result."""
 
 
+class OutOfTime(Halt):
+    """The run's deadline has passed."""
+
+
 class Refused(Halt):
     """The program tried something that must not happen while it is being scored."""
 

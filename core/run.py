@@ -1,6 +1,8 @@
 """The run: who is calling, in which mode, under what budget, and who is listening."""
 
+import math
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
@@ -9,7 +11,7 @@ from typing import Any, Literal
 import dspy
 
 from honed.core.budget import Budget
-from honed.core.errors import Cancelled
+from honed.core.errors import Cancelled, OutOfTime
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,24 @@ class Run:
     """`compile` covers all scoring against labels. Nothing may be written in it."""
     budget: Budget | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
+    deadline: float | None = None
+    """On the monotonic clock."""
     sink: Callable[[Event], None] | None = None
     memo: dict[Any, Any] | None = None
     """Results of pure work. With None, nothing is reused, not even a model's stored reply."""
     results: Sequence[Mapping[str, Any]] = ()
     """What tools return for the row being scored: `name`, perhaps `arguments`, and `result` or `error`."""
 
+    @property
+    def seconds_left(self) -> float:
+        return math.inf if self.deadline is None else max(self.deadline - time.monotonic(), 0.0)
+
     def check(self) -> None:
         """Stop here if the run was cancelled or is out of time."""
         if self.cancelled.is_set():
             raise Cancelled("The run was cancelled.")
+        if not self.seconds_left:
+            raise OutOfTime("The run is out of time.")
         if self.budget:
             self.budget.check_time()
 

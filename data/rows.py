@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,8 @@ class Row:
     """Splits keep each stratum's share."""
     origin: str = ""
     """The file and row number, for messages."""
+    setting: dict[str, Any] = field(default_factory=dict)
+    """What the row is run with, apart from inputs: the caller's `user`, `roles` and `tenant`, and tools' `results`."""
 
     @cached_property
     def key(self) -> str:
@@ -37,7 +39,7 @@ class Row:
     @cached_property
     def content(self) -> str:
         """Identifies the exact inputs and labels."""
-        return digest([self.inputs, self.labels])
+        return digest([self.inputs, self.labels, *filter(None, [self.setting])])
 
     @property
     def cluster(self) -> str:

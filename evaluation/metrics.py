@@ -2,8 +2,6 @@
 
 import math
 import re
-import string
-import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -12,11 +10,10 @@ import dspy
 from honed.core.errors import Refused
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
+from honed.evaluation.calls import argument_values, exact_calls, task_success, tool_choice
+from honed.evaluation.wording import words
 
 CUTOFF = 10
-
-_MEANINGFUL = re.compile(r"(?<![\w-])-(?=\d)|(?<=\d)\.(?=\d)|(?<=[a-z])(?:\+\+|#)")
-_ARTICLES = re.compile(r"\b(a|an|the)\b")
 
 
 def f1(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
@@ -69,26 +66,17 @@ def mrr(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -
     return next((1 / rank for rank, doc_id in enumerate(_ranking(prediction), 1) if doc_id in example.gold_ids), 0.0)
 
 
-METRICS: dict[str, Metric] = {each.__name__: each for each in (f1, exact_match, accuracy, ndcg, recall, mrr)}
+METRICS: dict[str, Metric] = {
+    each.__name__: each
+    for each in (f1, exact_match, accuracy, ndcg, recall, mrr, task_success, exact_calls, tool_choice, argument_values)
+}
 
 
 def _answers(example: dspy.Example, prediction: dspy.Prediction) -> tuple[list[str], list[list[str]]]:
     if "answer" not in _fields(prediction) or ("answers" not in example and "answer" not in example):
         raise Refused('This metric compares an output "answer" with a column "answer" or "answers". One is missing.')
     accepted = example.get("answers") or [example.get("answer") or ""]
-    return _words(prediction.answer), [_words(answer) for answer in accepted]
-
-
-def _words(text: Any) -> list[str]:
-    """SQuAD's normal form, except that it keeps apart -5 and 5, 3.5 and 35, C++ and C#, and "A" and nothing."""
-    letters = str("" if text is None else text).lower()
-    meant = {at for match in _MEANINGFUL.finditer(letters) for at in range(*match.span())}
-    kept = "".join(c for at, c in enumerate(letters) if at in meant or not _is_punctuation(c))
-    return _ARTICLES.sub(" ", kept).split() or kept.split()
-
-
-def _is_punctuation(character: str) -> bool:
-    return character in string.punctuation or unicodedata.category(character).startswith("P")
+    return words(prediction.answer), [words(answer) for answer in accepted]
 
 
 def _plain(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Running a program on rows, with one record for each."""
 
+import copy
 import inspect
 import time
 from collections import deque
@@ -14,11 +15,12 @@ import dspy
 from honed.core.errors import HonedError, Refused, describe
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
-from honed.core.run import Event, Usage, running
+from honed.core.run import Caller, Event, Usage, running
 from honed.data.rows import Row
 from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
 from honed.programs.base import gateway_of
 from honed.programs.interface import example_for
+from honed.signatures.actions import Observation
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,6 +51,18 @@ class Record:
         return outputs_of(self.prediction) if self.prediction is not None else {}
 
 
+class _Snapshots(list[Any]):
+    """Each predictor's call as it was at the time, and none that may hold a result meant for this caller alone."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._events = events
+
+    def append(self, step: Any) -> None:
+        if not any(isinstance(event.outputs, Observation) and event.outputs.private for event in self._events):
+            inputs = {name: copy.copy(v) if isinstance(v, list | dict) else v for name, v in step[1].items()}
+            super().append((step[0], inputs, step[2]))
+
+
 def outputs_of(prediction: Any) -> dict[str, Any]:
     """A prediction's fields as JSON data."""
     return jsonable(dict(prediction.items()) if isinstance(prediction, dspy.Example) else {"output": prediction})
@@ -57,11 +71,11 @@ def outputs_of(prediction: Any) -> dict[str, Any]:
 def predict(program: dspy.Module, row: Row) -> Record:
     """Run one row. Its failure goes in the record, unless every other row would fail too."""
     events: list[Event] = []
-    trace: list[Any] = []
+    trace = _Snapshots(events)
     prediction, error, fault = None, None, None
     inputs = example_for(program, row).inputs()
     started, clock = time.time(), time.perf_counter()
-    with running(sink=events.append) as run, dspy.context(trace=trace):
+    with running(sink=events.append, **_circumstances(row)) as run, dspy.context(trace=trace):
         run.check()
         try:
             result = program(**inputs)
@@ -70,7 +84,8 @@ def predict(program: dspy.Module, row: Row) -> Record:
             raise
         except Exception as failure:
             error, fault = describe(failure)[:500], _whose(failure, "program")
-    seconds = time.perf_counter() - clock if run.memo is None else None
+    replayed = sum(event.seconds for event in events if event.kind == "replay")
+    seconds = time.perf_counter() - clock + replayed if run.memo is None else None
     usage = sum((event.usage for event in events), Usage())
     return Record(
         row,
@@ -127,6 +142,12 @@ def in_order(work: Callable[[T], R], items: Iterable[T], program: dspy.Module) -
 def require_some_success(records: Sequence[Record]) -> None:
     if all(record.error for record in records):
         raise HonedError(f"The program failed on every row. For {records[0].row.origin}: {records[0].error}")
+
+
+def _circumstances(row: Row) -> dict[str, Any]:
+    given = row.setting
+    caller = Caller(given.get("user"), frozenset(given.get("roles", ())), given.get("tenant"))
+    return {"results": given.get("results", ()), **({"caller": caller} if caller != Caller() else {})}
 
 
 def _whose(failure: Exception, otherwise: Fault) -> Fault:

@@ -45,5 +45,7 @@ def _settings(bundle: Bundle, models: set[str]) -> dict[str, Any]:
         **{
             f"{key} of {entry.name}": value for entry in entries for key, value in entry.model_dump(mode="json").items()
         },
+        **{f"tool {name}": pin.spec.model_dump_json(indent=1) for name, pin in manifest.acting.pins.items()},
+        **manifest.acting.model_dump(include={"limits", "first_tool"}, exclude_none=True),
         **files,
     }

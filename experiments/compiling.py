@@ -20,6 +20,7 @@ from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import walk
 from honed.core.run import running
 from honed.data import splits
+from honed.evaluation.conduct import conduct, tool_notes
 from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.statistics import compare, summarise
 from honed.experiments.experiment import Experiment, read_experiment
@@ -62,6 +63,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment) -> Compiled
         compiled=measured.compiled,
         gain=measured.gain,
         verdict=measured.gain.verdict,
+        conduct=measured.conduct,
         baseline_models=_models_in(measured.candidates[0].spec),
         compiled_models=_models_in(measured.chosen.spec),
         changes=[
@@ -72,7 +74,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment) -> Compiled
         lm_calls=measured.lm_calls,
         usd=measured.usd,
         limit_reached=measured.limit_reached,
-        notes=job.notes + error_notes(measured.after) + _baseline_notes(measured),
+        notes=job.notes + error_notes(measured.after) + tool_notes(measured.after) + _baseline_notes(measured),
         seconds=time.time() - started,
     )
 
@@ -118,6 +120,7 @@ def _measure(job: Job) -> Measured:
         baseline=summarise(before),
         compiled=summarise(after),
         gain=compare(before, after),
+        conduct=conduct(after),
         lm_calls=lm_calls,
         usd=budget.usd,
         limit_reached=search.limit_reached,
@@ -148,6 +151,7 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         encoder=experiment.encoder,
         revisions={item.name: item.revision for _, item in walk(measured.program) if isinstance(item, TextModel)},
         index=IndexUsed(recipe=job.index.recipe, snapshot=job.index.snapshot) if job.index else None,
+        acting=job.acting,
         labelling=job.labelling,
         scores={name: asdict(getattr(measured, name)) for name in ("baseline", "compiled", "gain")},
         created=datetime.now(UTC).isoformat(),

@@ -20,16 +20,19 @@ class Case(Frozen):
     labels: dict[str, Any]
     group: str | None
     origin: str
+    setting: dict[str, Any] = {}
     score: float = 0.0
     usd: float = 0.0
     fault: Fault | None = None
 
     @classmethod
     def of(cls, row: Row, **measured: Any) -> Self:
-        return cls(inputs=row.inputs, labels=row.labels, group=row.group, origin=row.origin, **measured)
+        return cls(
+            inputs=row.inputs, labels=row.labels, group=row.group, origin=row.origin, setting=row.setting, **measured
+        )
 
     def row(self) -> Row:
-        return Row(self.inputs, self.labels, self.group, origin=self.origin)
+        return Row(self.inputs, self.labels, self.group, origin=self.origin, setting=self.setting)
 
 
 class Evidence(Frozen):

@@ -21,6 +21,7 @@ from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
 from honed.data.text import read_text
 from honed.models.entry import ModelEntry, locate
+from honed.programs.acting.limits import RunLimits
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 MAX_CHARACTERS = 1_000_000
@@ -51,9 +52,15 @@ class Experiment(Settings):
 
     name: str
     program: str
-    """`search`, `rag`, `router`, or `module:Class`."""
+    """`search`, `rag`, `router`, `tool_call`, `agent`, or `module:Class`."""
     data: DataFiles
     corpus: Path | None = None
+    tools: Path | None = None
+    """A Python file of tools."""
+    limits: RunLimits | None = None
+    """On each run of an agent."""
+    first_tool: str | None = None
+    """The tool that an agent has to call before any other."""
     columns: dict[str, str] = {}
     """Your heading for each of Honed's columns."""
     group: str | None = None
@@ -86,6 +93,13 @@ class Experiment(Settings):
             raise ValueError("Use up to 100 letters, digits, dots, dashes and underscores, with no spaces.")
         return name
 
+    @field_validator("tools", mode="before")
+    @classmethod
+    def _one_file(cls, tools: Any) -> Any:
+        if isinstance(tools, list | dict):
+            raise ValueError("Name one Python file. MCP servers, OpenAPI specs and built-in tools are declared in it.")
+        return tools
+
     @field_validator("rules", mode="before")
     @classmethod
     def _one_text(cls, rules: Any) -> Any:
@@ -101,6 +115,7 @@ class Experiment(Settings):
             update={
                 "data": self.data.model_copy(update={name: at(path) for name, path in self.data}),
                 "corpus": at(self.corpus),
+                "tools": at(self.tools),
                 "must_pass": at(self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],
                 "encoder": self.encoder and locate(self.encoder.removeprefix("local/"), folder),

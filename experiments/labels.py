@@ -10,11 +10,14 @@ import dspy
 from honed.bundles.code import Code, is_own
 from honed.bundles.manifest import Labelling
 from honed.core.errors import InputError, suggest
+from honed.core.parts import walk
 from honed.core.protocols import Metric
 from honed.data.fields import Fields
 from honed.data.rows import Row
 from honed.data.shapes import Queries, Shape
+from honed.data.tasks import Tasks
 from honed.evaluation.metrics import METRICS
+from honed.programs.agent import Agent
 from honed.programs.catalog import PROGRAMS
 from honed.programs.interface import interface
 
@@ -23,6 +26,8 @@ def default_metric(program: str, module: dspy.Module, row: Row) -> str:
     """For a user's own program, it goes by the outputs and the labels."""
     if not is_own(program):
         return PROGRAMS[program].metrics[0]
+    if _acting_part(module):
+        return "task_success"
     outputs = interface(module).outputs
     if "answer" in row.labels and outputs.get("answer", str) is str:
         return "f1"
@@ -49,12 +54,16 @@ def shape_of(
     documents: Collection[str] | None,
     queries: Path | None,
 ) -> Shape:
-    """The reader for a program's rows. Only a user's own program has to be made first."""
+    """The reader for a program's rows. Only an agent, or a user's own program, has to be made first."""
     common: dict[str, Any] = {"renamed": labelling.columns, "group": labelling.group, "documents": documents}
-    if is_own(program):
+    if agent := _acting_part(module):
+        kind: type[Shape] = Tasks
+        common["tools"] = {name: each.spec for name, each in agent.tools().tools.items()}
+    elif is_own(program):
         abstains = "abstained" in interface(module).outputs
         return fields_of(module, blank_labels=abstains or is_own(labelling.metric), **common)
-    kind = PROGRAMS[program].shape
+    else:
+        kind = PROGRAMS[program].shape
     if kind is Queries:
         common["queries"] = queries
     shape = kind(keep_others=is_own(labelling.metric), **common)
@@ -69,3 +78,10 @@ def shape_of(
 def fields_of(module: dspy.Module, **settings: Any) -> Fields:
     found = interface(module)
     return Fields(inputs=found.inputs, optional=found.optional, outputs=found.outputs, **settings)
+
+
+def _acting_part(module: dspy.Module | None) -> Agent | None:
+    """The agent that a module is or wraps, if it takes an agent's inputs and so can be labelled like one."""
+    if module is None or not {"request"} <= interface(module).inputs.keys() <= {"request", "history"}:
+        return None
+    return next((part for _, part in walk(module) if isinstance(part, Agent)), None)

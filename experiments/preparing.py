@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import dspy
 
-from honed.bundles.build import asks_for, construct, program_class
+from honed.bundles.build import asks_for, construct, insists_on, program_class
 from honed.bundles.bundle import write_code
 from honed.bundles.code import gather, is_own
-from honed.bundles.manifest import Labelling
+from honed.bundles.manifest import Acting, Labelling
+from honed.bundles.toolfile import FOLDER as TOOLS
+from honed.bundles.toolfile import gather_tools, toolbox_from
 from honed.core import settings
 from honed.core.errors import InputError
-from honed.core.parts import predictors
+from honed.core.parts import predictors, walk
 from honed.core.protocols import Metric
 from honed.data import splits
 from honed.data.documents import corpus_file, read_corpus
@@ -20,8 +23,9 @@ from honed.data.shapes import Messages, Questions, Shape, one_spelling
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import default_metric, find_metric, shape_of
 from honed.models.embedded.encoders import Encoder
-from honed.models.entry import DEFAULT_READER, ModelEntry
+from honed.models.entry import DEFAULT_CHAT, DEFAULT_READER, ModelEntry
 from honed.models.gateway import Gateway
+from honed.programs.acting.planner import Planner
 from honed.programs.base import serve
 from honed.retrieval import store
 from honed.retrieval.index import Index, Recipe
@@ -41,6 +45,7 @@ class Job:
     splits: splits.Splits
     must_pass: list[Row]
     index: Index | None
+    acting: Acting
     notes: list[str]
 
 
@@ -51,12 +56,17 @@ def ledger(name: str) -> Path:
 def prepare(written: Experiment, folder: Path, scratch: Path) -> Job:
     """The user's code is copied to `scratch / "bundle"` and run from there, so what is scored is what is saved."""
     experiment, name = written.found_from(folder), written.program
-    code = write_code(gather(folder, [name, experiment.metric or ""], experiment.include), scratch / "bundle")
-    if asks_for(program_class(name, code), "index") != bool(experiment.corpus):
-        mend = (
-            "Remove corpus, or give its constructor an index parameter" if experiment.corpus else "Add corpus: FOLDER"
-        )
-        raise InputError(f"The program {name} {'searches no' if experiment.corpus else 'needs a'} corpus. {mend}.")
+    files = gather(folder, [name, experiment.metric or ""], experiment.include)
+    tool_files = gather_tools(experiment.tools, (folder / each for each in written.include)) if experiment.tools else {}
+    code = write_code(files | {f"{TOOLS}/{file}": text for file, text in tool_files.items()}, scratch / "bundle")
+    _check_keys(experiment, program_class(name, code))
+    toolbox = toolbox_from(experiment.tools, tool_files) if experiment.tools else None
+    acting = Acting(
+        file=experiment.tools.name if experiment.tools else None,
+        pins=toolbox.pins if toolbox else {},
+        limits=written.limits,
+        first_tool=written.first_tool,
+    )
     documents = read_corpus(experiment.corpus) if experiment.corpus else []
 
     def make() -> tuple[dspy.Module, Index | None]:
@@ -65,10 +75,10 @@ def prepare(written: Experiment, folder: Path, scratch: Path) -> Job:
             encoder = Encoder(experiment.encoder)
             recipe = Recipe(corpus=f"{written.name}:{written.corpus}", encoder=encoder.name, revision=encoder.revision)
             index = store.build(documents, recipe, scratch / "index")
-        return construct(name, code, index, experiment.encoder), index
+        return construct(name, code, index, experiment.encoder, toolbox, acting), index
 
-    # A built-in program's rows can be checked before the slow work of indexing. Another's depend on its code.
-    made = make() if is_own(name) else None
+    # Rows are checked before the slow work of indexing, unless they depend on the program's code or tools.
+    made = make() if is_own(name) or name == "agent" else None
     labelling = Labelling(
         metric=written.metric or "", columns=written.columns, group=written.group, margin=written.margin
     )
@@ -82,7 +92,21 @@ def prepare(written: Experiment, folder: Path, scratch: Path) -> Job:
     labelling = labelling.model_copy(update={"metric": written.metric or default_metric(name, program, rows.train[0])})
     metric = given_metric or find_metric(labelling.metric, name, code)
     gateway = _gateway(experiment, program, notes)
-    return Job(experiment, serve(program, gateway), gateway, labelling, metric, rows, must_pass, index, notes)
+    return Job(experiment, serve(program, gateway), gateway, labelling, metric, rows, must_pass, index, acting, notes)
+
+
+def _check_keys(experiment: Experiment, maker: Any) -> None:
+    """Each of these keys is given to a parameter of the program's constructor."""
+    name = experiment.program
+    for key, parameter in {"corpus": "index", "tools": "tools", "limits": "limits", "first_tool": "first_tool"}.items():
+        if getattr(experiment, key) and not asks_for(maker, parameter):
+            mend = f", or give its constructor the parameter {parameter}" if is_own(name) else ""
+            raise InputError(
+                f"The program {name} {'searches' if key == 'corpus' else 'takes'} no {key}. Remove {key}{mend}."
+            )
+        if not getattr(experiment, key) and insists_on(maker, parameter):
+            needed = "a corpus. Add corpus: FOLDER" if key == "corpus" else f"{key}. Add that key"
+            raise InputError(f"The program {name} needs {needed}.")
 
 
 def _read_rows(experiment: Experiment, shape: Shape) -> tuple[splits.Splits, list[Row], list[str]]:
@@ -122,7 +146,8 @@ def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> 
         if predictor.lm is not None:
             raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
     if predictors(program) or is_own(experiment.program) or is_own(experiment.metric or ""):
-        default = [ModelEntry(name=DEFAULT_READER)] if predictors(program) else []
+        acts = any(isinstance(part, Planner) for _, part in walk(program))
+        default = [ModelEntry(name=DEFAULT_CHAT if acts else DEFAULT_READER)] if predictors(program) else []
         gateway = Gateway(experiment.models or default, experiment.rules)
     else:
         gateway = Gateway([])
@@ -132,7 +157,7 @@ def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> 
     for name, model in gateway.models.items():
         if model.entry.paid and not (budget.usd or budget.lm_calls):
             raise InputError(f"{name} may cost money. Set a limit, such as budget: {{usd: 5}} or {{lm_calls: 2000}}.")
-        if budget.usd and model.price is None:
+        if (budget.usd or (experiment.limits and experiment.limits.usd)) and model.price is None:
             raise InputError(
                 f"The price of {name} is not known, so a usd limit cannot be kept. Add price: {{input: X, output: Y}} "
                 "to its entry, in dollars for a million tokens."

@@ -5,21 +5,26 @@ from pathlib import Path
 
 import dspy
 
-from honed.bundles.bundle import SPEC, Bundle, Rebinding
+from honed.bundles.bundle import SPEC, Bundle
 from honed.bundles.manifest import FILE
+from honed.bundles.rebinding import Rebinding
+from honed.bundles.toolfile import Tools
 from honed.core.errors import InputError
 from honed.experiments.experiment import NAME
 
 _REGISTERED = re.compile(rf"(?P<name>{NAME})(?:@(?P<alias>[\w-]+)|/(?P<version>\d{{1,9}}))?")
 
 
-def load(ref: str | Path, *, models: Rebinding | None = None, trust: bool = False) -> dspy.Module:
+def load(
+    ref: str | Path, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False
+) -> dspy.Module:
     """The compiled program, safe to call from many threads.
 
     `ref` is `NAME` (the champion), `NAME@alias`, `NAME/3` or a bundle folder. `models` stands in for the models that
-    it was compiled with. `trust` lets a bundle from another project run its code and reach its servers.
+    it was compiled with, and `tools` for an agent's tools. `trust` lets a bundle from another project run its code and
+    reach its servers.
     """
-    return served(open_bundle(ref), models, trust)
+    return served(open_bundle(ref), models, trust, tools)
 
 
 def open_bundle(ref: str | Path) -> Bundle:
@@ -38,8 +43,8 @@ def registered(ref: str, default: str) -> tuple[str, str] | None:
     return (parts["name"], parts["version"] or parts["alias"] or default) if parts else None
 
 
-def served(bundle: Bundle, models: Rebinding | None, trust: bool) -> dspy.Module:
-    program = bundle.load(models=models, trust=trust)
+def served(bundle: Bundle, models: Rebinding | None, trust: bool, tools: Tools | None = None) -> dspy.Module:
+    program = bundle.load(models=models, tools=tools, trust=trust)
     program._origin = _Origin(bundle, trust)
     return program
 

@@ -74,6 +74,7 @@ class Registry:
         bundle = Bundle(self.artifact(version.run_id, "bundle"))
         if bundle.manifest.id != expected:
             raise BundleError(f"The files of {self.name}/{version.version} are not the ones that were registered.")
+        bundle.ref = f"{self.name}/{version.version}"
         if (index := bundle.index_folder()) and not index[0].exists():
             store.keep(Index(self.artifact(version.tags[INDEX_RUN_TAG], "index"), index[1]))
         return bundle

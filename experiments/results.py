@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import dspy
 
+from honed.evaluation.conduct import Conduct
 from honed.evaluation.records import Record
 from honed.evaluation.statistics import Gain, Summary, Verdict
 from honed.optimizers.search import Candidate
@@ -21,6 +22,7 @@ class Measured:
     baseline: Summary
     compiled: Summary
     gain: Gain
+    conduct: Conduct | None
     lm_calls: int
     usd: float
     limit_reached: str | None
@@ -38,6 +40,8 @@ class Compiled:
     compiled: Summary
     gain: Gain
     verdict: Verdict
+    conduct: Conduct | None
+    """How an agent or `tool_call` used its tools."""
     baseline_models: list[str]
     compiled_models: list[str]
     changes: list[str]

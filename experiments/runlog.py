@@ -29,7 +29,7 @@ from honed.optimizers.search import Candidate
 
 def register(job: Job, measured: Measured, bundle: Bundle, started: float) -> Version:
     """Log everything, and only then make the version. If MLflow fails, the bundle is kept all the same."""
-    bundle.adopt()
+    bundle.adopt(job.experiment.tools)
     try:
         with tracking.explained():
             return _register(job, measured, bundle, started)
@@ -56,6 +56,8 @@ def _register(job: Job, measured: Measured, bundle: Bundle, started: float) -> V
             _log_candidate(client, experiment, run.run_id, candidate, candidate is measured.chosen)
         client.log_table(run.run_id, _table(measured.before), "test_baseline.json")
         client.log_table(run.run_id, _table(measured.after), "test_compiled.json")
+        if measured.conduct:
+            client.log_dict(run.run_id, asdict(measured.conduct), "tool_use.json")
         log_traces(experiment, run.run_id, name, measured.after)
         log_prompts(client, experiment, run.run_id, job.experiment, measured.program)
 
@@ -101,6 +103,10 @@ def _metrics(measured: Measured) -> dict[str, float]:
     for part in ("baseline", "compiled", "gain"):
         numbers = asdict(getattr(measured, part)).items()
         values |= {f"{part}.{name}": value for name, value in numbers if isinstance(value, int | float)}
+    if used := measured.conduct:
+        scores = {name: value for name, value in vars(used).items() if isinstance(value, int | float)}
+        scores |= {f"failures.{kind}": count for kind, count in used.failures.items()}
+        values |= {f"compiled.{name}": value for name, value in scores.items()}
     return values
 
 

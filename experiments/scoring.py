@@ -9,7 +9,8 @@ from typing import Any
 
 import dspy
 
-from honed.bundles.bundle import Rebinding
+from honed.bundles.rebinding import Rebinding
+from honed.bundles.toolfile import Tools
 from honed.core import progress
 from honed.core.errors import InputError, Refused
 from honed.core.parts import fittables, walk
@@ -17,10 +18,12 @@ from honed.core.protocols import Metric
 from honed.core.run import running
 from honed.data.rows import Row
 from honed.data.shapes import Messages, one_spelling
+from honed.evaluation.conduct import Conduct, conduct, tool_notes
 from honed.evaluation.records import Record, require_some_success, score_all
-from honed.evaluation.statistics import Summary, summarise
+from honed.evaluation.statistics import Gain, Summary, compare, summarise
 from honed.experiments.labels import find_metric, shape_of
 from honed.experiments.references import bundle_behind, open_bundle, served
+from honed.programs.agent import Agent
 from honed.retrieval.index import Index
 from honed.tools.stock import mark_tools, simulated
 
@@ -32,6 +35,10 @@ class Evaluation(Summary):
     metric: str
     tuned_rows: int
     """Rows that the program was compiled on. With any, the score flatters it."""
+    conduct: Conduct | None
+    """How an agent or `tool_call` used its tools."""
+    without: dict[str, Gain]
+    """With `ablate`, how the score changes when each tool is taken away."""
     notes: list[str]
     records: list[Record] = field(repr=False)
 
@@ -42,14 +49,16 @@ def evaluate(
     *,
     metric: str | Metric | None = None,
     models: Rebinding | None = None,
+    tools: Tools | None = None,
     trust: bool = False,
+    ablate: bool = False,
 ) -> Evaluation:
     """Score a reference, or a program from `honed.load`, on a labelled file."""
     if isinstance(program, dspy.Module):
         bundle, trust = bundle_behind(program)
     else:
         bundle = open_bundle(program)
-        program = served(bundle, models, trust)
+        program = served(bundle, models, trust, tools)
     mark_tools(program)
     manifest = bundle.manifest
     if callable(metric):
@@ -77,11 +86,36 @@ def evaluate(
 
     with scoring():
         records = measure(program, rows, metric, f"Scoring {data.name}")
-    require_some_success(records)
+        require_some_success(records)
+        without = _ablation(program, records, metric) if ablate else {}
     tuned = sum(row.key in bundle.tuned for row in rows)
     notes = [f"The program was compiled on {tuned} of these {len(rows)} rows, which flatters it."] if tuned else []
     summary = asdict(summarise(records))
-    return Evaluation(**summary, metric=name, tuned_rows=tuned, notes=notes + error_notes(records), records=records)
+    return Evaluation(
+        **summary,
+        metric=name,
+        tuned_rows=tuned,
+        conduct=conduct(records),
+        without=without,
+        notes=notes + error_notes(records) + tool_notes(records),
+        records=records,
+    )
+
+
+def _ablation(program: dspy.Module, records: Sequence[Record], metric: Metric) -> dict[str, Gain]:
+    def agents(module: dspy.Module) -> list[Agent]:
+        return [part for _, part in walk(module) if isinstance(part, Agent)]
+
+    if not agents(program):
+        raise InputError("Only an agent has tools of its own to take away. Leave out ablate.")
+    changes = {}
+    # Most rows never needed the tool, so most replies can be reused.
+    with running(memo={}):
+        for name in dict.fromkeys(name for agent in agents(program) for name in agent.tools().tools):
+            for agent in agents(lesser := program.deepcopy()):
+                agent.drop(name)
+            changes[name] = compare(records, measure(lesser, [each.row for each in records], metric, f"Without {name}"))
+    return changes
 
 
 @contextmanager

@@ -45,13 +45,13 @@ def _spans(trace: int, name: str, record: Record) -> list[Span]:
     whole = Event("stage", name, record.started, record.seconds or 0, record.row.inputs, record.prediction)
     spans: list[Span] = []
     enclosing: list[tuple[SpanContext, float]] = []
-    for event in [whole, *sorted(record.events, key=lambda event: event.started)]:
+    for event in [whole, *sorted((each for each in record.events if each.kind != "replay"), key=lambda e: e.started)]:
         while len(enclosing) > 1 and enclosing[-1][1] <= event.started:
             enclosing.pop()
         outputs = event.outputs if event.kind == "lm" else outputs_of(event.outputs)
         attributes = {
             "mlflow.traceRequestId": f"tr-{trace:032x}",
-            "mlflow.spanType": "LLM" if event.kind == "lm" else "CHAIN",
+            "mlflow.spanType": {"lm": "LLM", "stage": "CHAIN"}.get(event.kind, "TOOL"),
             "mlflow.spanInputs": event.inputs,
             "mlflow.spanOutputs": outputs,
         }

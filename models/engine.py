@@ -12,8 +12,10 @@ from honed.models.errors import ModelError
 class Engine(Protocol):
     max_tokens: int
     """The cap on a reply when neither the request nor the model's entry sets one."""
-    supports_function_calling: bool
     supports_response_schema: bool
+
+    @property
+    def supports_function_calling(self) -> bool: ...
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         """Show that the model can be used, and name what really answers. `ask` spends one short call."""

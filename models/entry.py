@@ -1,6 +1,5 @@
 """One item of an experiment's `models:` list."""
 
-import ipaddress
 import os
 import re
 from collections.abc import Iterator
@@ -10,10 +9,12 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from honed.core.hosts import is_this_machine
 from honed.core.validation import Settings
 from honed.models.errors import ModelUnavailable
 
 DEFAULT_READER = "local/google/flan-t5-base"
+DEFAULT_CHAT = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _SECRET_OPTION = re.compile(
     r"(key|secret|password|headers|credentials?|authorization|(api|auth|access|bearer|hf|^)token)$"
@@ -100,11 +101,7 @@ class ModelEntry(Settings):
     @property
     def leaves_machine(self) -> bool:
         """Whether `url` names another machine."""
-        host = urlsplit(self.url or "").hostname or "localhost"
-        try:
-            return not ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host != "localhost"
+        return not is_this_machine(urlsplit(self.url or "").hostname or "localhost")
 
     @property
     def paid(self) -> bool:

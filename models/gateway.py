@@ -10,6 +10,7 @@ from dspy.utils.callback import BaseCallback
 from pydantic import BaseModel, ConfigDict
 
 from honed.core.errors import InputError, Refused
+from honed.models.acting import ActingAdapter, is_acting
 from honed.models.compact import CompactAdapter
 from honed.models.embedded.store import converted
 from honed.models.entry import ModelEntry
@@ -61,6 +62,9 @@ class Gateway:
             for entry in (model.entry for model in self.models.values())
         ]
 
+    def binding_of(self, predictor: Any) -> Binding:
+        return getattr(predictor, "binding", None) or self.bindings[0]
+
     def lm(self, name: str) -> dspy.LM:
         return self._lms[name]
 
@@ -77,14 +81,21 @@ class Gateway:
 class Dispatcher(dspy.Adapter):
     """Reads the calling predictor's binding, and hands the call to that model and adapter."""
 
-    def __call__(self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+    def __call__(
+        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
+    ) -> list[dict[str, Any]]:
         if not isinstance(lm.engine, Metered):
             raise InputError(_OWN_LM.format(lm.model))
         gateway = dspy.settings.honed_gateway
-        binding = getattr(dspy.settings.caller_modules[-1], "binding", None) or gateway.bindings[0]
+        binding = gateway.binding_of(dspy.settings.caller_modules[-1])
+        if is_acting(signature):
+            adapter = ActingAdapter(native=binding.adapter == "json")
+        else:
+            # JSONAdapter would put its own schema in the place of one that the predictor brings.
+            adapter = _ADAPTERS["compact" if "response_format" in lm_kwargs else binding.adapter]
         # dspy.BestOfN and the optimizers ask for variety through a copy of the LM.
         sampling = {name: value for name, value in lm.kwargs.items() if value is not None}
-        return _ADAPTERS[binding.adapter](gateway.lm(binding.model), sampling | lm_kwargs, *args, **kwargs)
+        return adapter(gateway.lm(binding.model), sampling | lm_kwargs, signature, demos, inputs)
 
     async def acall(self, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
         return await asyncio.to_thread(self, *args, **kwargs)

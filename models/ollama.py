@@ -4,13 +4,15 @@ Its OpenAI-compatible API drops the start of a prompt that is too long, and cann
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import httpx
 from dspy import lm15
 
 from honed.core.files import digest
-from honed.models.engine import reply, schema_of, turns
+from honed.models.engine import reply, schema_of, text_of, turns
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
 from honed.models.hosted import OVERFLOW
@@ -21,25 +23,32 @@ DEFAULT_CONTEXT = 8192
 
 class OllamaEngine:
     max_tokens = 1024
-    supports_function_calling = False
     supports_response_schema = True
 
     def __init__(self, entry: ModelEntry) -> None:
         self._entry = entry
+        self._facts: dict[str, Any] = {}
         self._url = (entry.url or DEFAULT_URL).rstrip("/").removesuffix("/v1")
         key = entry.key()
         headers = {"Authorization": f"Bearer {key}"} if key else {}
         # A proxy from the environment must not see prompts meant for this machine.
         self._client = httpx.Client(headers=headers, timeout=entry.timeout, trust_env=entry.leaves_machine)
 
+    @property
+    def supports_function_calling(self) -> bool:
+        return "tools" in self._shown().get("capabilities", ())
+
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         ask()
         # A name can be pulled again with other weights. The model file holds their hash.
-        try:
-            shown = self._post("/api/show", {"model": self._entry.model})
-        except ModelError:
-            shown = {}
+        shown = self._shown()
         return digest([shown.get("modelfile"), shown.get("modified_at")])
+
+    def _shown(self) -> dict[str, Any]:
+        if not self._facts:
+            with suppress(ModelError):
+                self._facts = self._post("/api/show", {"model": self._entry.model})
+        return self._facts
 
     def complete(self, request: lm15.Request) -> lm15.Response:
         config, options = request.config, dict(self._entry.options)
@@ -50,6 +59,8 @@ class OllamaEngine:
         if config.stop:
             options["stop"] = list(config.stop)
         body = {"model": self._entry.model, "messages": turns(request), "options": options, "think": think}
+        if request.tools:
+            body |= _with_tools(request)
         if schema := schema_of(request):
             body["format"] = schema
         answer = self._post("/api/chat", {**body, "stream": False, "truncate": False, "shift": False})
@@ -59,7 +70,18 @@ class OllamaEngine:
             raise PromptTooLong(self._entry.name, f"it fills the context of {options['num_ctx']} tokens")
         text, written = answer.get("message", {}).get("content", ""), answer.get("eval_count", 0)
         finished = answer.get("done_reason") != "length"
-        return reply(request, text, input_tokens=read, output_tokens=written, finished=finished)
+        response = reply(request, text, input_tokens=read, output_tokens=written, finished=finished)
+        calls = [
+            lm15.ToolCallPart(
+                each.get("id") or f"call_{at}", each["function"]["name"], each["function"]["arguments"] or {}
+            )
+            for at, each in enumerate(answer.get("message", {}).get("tool_calls") or ())
+        ]
+        return (
+            replace(response, message=lm15.Message("assistant", (*response.message.parts, *calls)))
+            if calls
+            else response
+        )
 
     def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
         where = f"{self._entry.name} at {self._url}"
@@ -84,3 +106,20 @@ class OllamaEngine:
             wait = response.headers.get("Retry-After", "")
             raise ModelBusy(f"{where} did not answer: {detail}", retry_after=float(wait) if wait.isdigit() else None)
         raise ModelError(f"{where} refused the request: {detail}")
+
+
+def _with_tools(request: lm15.Request) -> dict[str, Any]:
+    """The request's tools, and its messages with their calls and results kept apart from the text."""
+    messages: list[dict[str, Any]] = [{"role": "system", "content": text_of(request.system)}] if request.system else []
+    for message in request.messages:
+        if message.role == "tool":
+            messages += [{"role": "tool", "tool_name": p.name, "content": text_of(p.content)} for p in message.parts]
+        else:
+            calls = [
+                {"function": {"name": p.name, "arguments": p.input}} for p in message.parts if p.type == "tool_call"
+            ]
+            text = text_of([part for part in message.parts if part.type != "tool_call"])
+            role = "assistant" if message.role == "assistant" else "user"
+            messages.append({"role": role, "content": text, **({"tool_calls": calls} if calls else {})})
+    offered = ({"name": t.name, "description": t.description or "", "parameters": t.parameters} for t in request.tools)
+    return {"messages": messages, "tools": [{"type": "function", "function": each} for each in offered]}

@@ -22,11 +22,16 @@ def harvest(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> dict[str, list
     found: dict[str, list[Demo]] = defaultdict(list)
     records = list(score_all(program, [exam.row for exam in exams], trials.metric))
     for record in _in_turns(sorted(records, key=lambda record: record.score == 0)):
-        # A predictor that ran several times gives its first step, which cannot show a later one.
-        steps = {id(step[0]): step for step in reversed(record.trace) if id(step[0]) in paths}
-        for key, (predictor, inputs, outputs) in steps.items():
+        steps = defaultdict(list)
+        for step in record.trace:
+            if id(step[0]) in paths and not step[1].get("correction"):
+                steps[paths[id(step[0])]].append(step)
+        for path, taken in steps.items():
+            # A predictor that ran several times gives each of its steps in turn, as the step stood at the time.
+            labelled = all(name in record.row.labels for name in taken[0][0].signature.output_fields)
+            predictor, inputs, outputs = taken[0 if labelled else len(found[path]) % len(taken)]
             if demo := _demo(record, predictor.signature, inputs, outputs):
-                found[paths[key]].append(demo)
+                found[path].append(demo)
     return dict(found)
 
 

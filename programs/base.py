@@ -4,18 +4,24 @@ import asyncio
 import copy
 import time
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import dspy
 from dspy.dsp.utils.settings import main_thread_config
+from pydantic import ValidationError
 
 from honed.core.errors import InputError
 from honed.core.files import digest
 from honed.core.parts import fittables, knobs, predictors, walk
 from honed.core.run import Event, current_run
+from honed.core.validation import explain, type_adapter
 from honed.data.rows import MAX_INPUT_CHARACTERS
 from honed.models.gateway import Gateway
 from honed.retrieval.index import Index
+
+T = TypeVar("T")
+
+MAX_ITEMS = 10_000
 
 
 class Stage(dspy.Module):
@@ -63,6 +69,16 @@ def checked(name: str, value: Any) -> str:
     return value.encode(errors="replace").decode()
 
 
+def checked_list(name: str, value: Any, kind: type[T]) -> list[T]:
+    try:
+        items = type_adapter(list[kind]).validate_python(value)  # type: ignore[valid-type]
+    except ValidationError as error:
+        raise InputError(f'"{name}": {explain(error)}') from None
+    if len(items) > MAX_ITEMS:
+        raise InputError(f'"{name}" has more than the limit of {MAX_ITEMS:,} items.')
+    return items
+
+
 def serve(module: dspy.Module, gateway: Gateway) -> dspy.Module:
     """Make the module call its models through the gateway, from any thread and with no `dspy.configure`.
 
@@ -70,6 +86,10 @@ def serve(module: dspy.Module, gateway: Gateway) -> dspy.Module:
     """
     module.__class__ = _served(module.__class__)
     module._gateway = gateway
+    # A part that is entered on its own, as an agent is when its run resumes, needs the gateway too.
+    for _, part in walk(module):
+        if getattr(type(part), "resumes", False):
+            part._gateway = gateway
     return module
 
 

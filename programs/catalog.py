@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import dspy
 
 from honed.data.shapes import Messages, Queries, Questions, Shape
+from honed.data.tasks import Requests, Tasks
+from honed.programs.agent import Agent
 from honed.programs.rag import Rag
 from honed.programs.router import Router
 from honed.programs.search import Search
+from honed.programs.tool_call import ToolCall
 
 
 @dataclass(frozen=True)
@@ -23,4 +26,6 @@ PROGRAMS = {
     "search": Kind(Search, Queries, ("ndcg", "recall", "mrr")),
     "rag": Kind(Rag, Questions, ("f1", "exact_match")),
     "router": Kind(Router, Messages, ("accuracy",)),
+    "tool_call": Kind(ToolCall, Requests, ("exact_calls", "tool_choice", "argument_values")),
+    "agent": Kind(Agent, Tasks, ("task_success", "exact_calls", "tool_choice", "argument_values")),
 }

@@ -1,29 +1,17 @@
 """The answering program."""
 
-from dataclasses import dataclass
-
 import dspy
 
 from honed.core.knob import Knob
 from honed.models.embedded.encoders import Reranker
 from honed.programs.base import Stage, checked
+from honed.programs.evidence import Evidence, best_sentences
 from honed.programs.search import Search
 from honed.retrieval.index import Index
-from honed.retrieval.sentences import sentences
 from honed.retrieval.terms import terms
 from honed.signatures.programs import AnswerWithCitations
 from honed.signatures.prompts import UNANSWERABLE, WORDINGS, AnswerFromEvidence
-from honed.signatures.values import Citation, Hit
-
-PASSAGE_WEIGHT = 4.0
-"""How much a passage's own score, from 0 to 1, adds to the log-odds of each sentence in it."""
-
-
-@dataclass(frozen=True)
-class Evidence:
-    source: Citation
-    relevance: float
-    """The reranker's log-odds that this sentence answers the question."""
+from honed.signatures.values import Citation
 
 
 class Rag(Stage):
@@ -43,26 +31,13 @@ class Rag(Stage):
     def forward(self, question: str) -> dspy.Prediction:
         question = checked("question", question)
         hits = self.search(query=question, k=self.passages.value).hits
-        evidence = self._best_sentences(question, hits)
+        evidence = best_sentences(question, hits, self.reranker, self.sentences.value)
         if any(item.relevance >= self.min_relevance.value for item in evidence):
             context = " ".join(" ".join(item.source.quote.split()) for item in evidence)
             answer = self.answer(context=context, question=question).answer.strip()
             if answer.casefold().strip('."') not in ("", UNANSWERABLE):
                 return dspy.Prediction(answer=answer, citations=_support(answer, evidence), abstained=False)
         return dspy.Prediction(answer="", citations=[], abstained=True)
-
-    def _best_sentences(self, question: str, hits: list[Hit]) -> list[Evidence]:
-        """The sentences to read, in the order of their passages."""
-        quotes = [(hit, hit.text[start:end]) for hit in hits for start, end in sentences(hit.text)]
-        # A bare title or a table's ruled line can look relevant, and never holds an answer.
-        quotes = [(hit, quote) for hit, quote in quotes if terms(quote) and quote != f"# {hit.title}"]
-        scores = self.reranker.scores(question, [f"{hit.title}: {quote}" for hit, quote in quotes])
-        ranked = sorted(range(len(quotes)), key=lambda i: -(scores[i] + PASSAGE_WEIGHT * quotes[i][0].score))
-        return [
-            Evidence(Citation(doc_id=hit.doc_id, quote=quote, title=hit.title, url=hit.url), scores[i])
-            for i in sorted(ranked[: self.sentences.value])
-            for hit, quote in [quotes[i]]
-        ]
 
 
 def _support(answer: str, evidence: list[Evidence]) -> list[Citation]:

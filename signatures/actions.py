@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Outcome = Literal["ok", "simulated", "failed", "invalid", "denied", "rejected", "expired", "skipped"]
 Status = Literal["done", "needs_approval", "stopped"]
@@ -39,6 +39,16 @@ class ToolSpec(Value):
     description: str = ""
     parameters: dict[str, Any] = {"type": "object", "properties": {}}
     """A JSON Schema for the arguments, as one object."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_any_provider(cls, given: Any) -> Any:
+        """A tool may also be written as OpenAI's, Anthropic's or MCP's API has it."""
+        if not isinstance(given, dict):
+            return given
+        given = given["function"] if isinstance(given.get("function"), dict) else given
+        schema = given.get("parameters") or given.get("input_schema") or given.get("inputSchema")
+        return {key: value for key, value in (given | {"parameters": schema}).items() if value is not None}
 
     @property
     def properties(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import dspy
 
+from honed.signatures.actions import Approval, Call, Reason, Status, Step, ToolSpec
 from honed.signatures.values import Citation, Hit
 
 
@@ -27,3 +28,23 @@ class RouteMessage(dspy.Signature):
     text: str = dspy.InputField()
     intent: str = dspy.OutputField(desc="a label from the training data, or oos when out of scope")
     confidence: float = dspy.OutputField(ge=0, le=1)
+
+
+class ProposeCalls(dspy.Signature):
+    """Say which calls the request needs. None is run."""
+
+    request: str = dspy.InputField()
+    tools: list[ToolSpec] = dspy.InputField()
+    calls: list[Call] = dspy.OutputField()
+
+
+class HandleRequest(dspy.Signature):
+    """Use tools to do what is asked."""
+
+    request: str = dspy.InputField()
+    answer: str = dspy.OutputField()
+    status: Status = dspy.OutputField()
+    reason: Reason = dspy.OutputField(desc="why the run ended or paused")
+    steps: list[Step] = dspy.OutputField()
+    run_id: str = dspy.OutputField()
+    approvals: list[Approval] = dspy.OutputField()

@@ -7,14 +7,31 @@ from typing import Any
 
 from honed.core.errors import InputError
 from honed.signatures.actions import ToolSpec
+from honed.signatures.schemas import kinds
 from honed.tools.errors import InvalidArguments
 
 MAX_ARGUMENT_CHARACTERS = 200_000
 MAX_SCHEMA_NODES = 20_000
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
-_SCHEMA_MAPS = ("properties", "patternProperties")
-_SCHEMA_VALUES = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
+_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
+_SCHEMA_VALUES = (
+    "items",
+    "prefixItems",
+    "additionalProperties",
+    "anyOf",
+    "oneOf",
+    "allOf",
+    "not",
+    "if",
+    "then",
+    "else",
+    "contains",
+    "propertyNames",
+    "additionalItems",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+)
 
 
 def inlined(schema: Any, root: Any = None) -> Any:
@@ -33,6 +50,10 @@ def inlined(schema: Any, root: Any = None) -> Any:
         if not isinstance(node, dict):
             return node
         kept = {key: value for key, value in node.items() if key not in ("$defs", "definitions", "title", "$ref")}
+        if "oneOf" in kept and "anyOf" not in kept:
+            # Alternatives that have lost a recurring part may overlap, and providers take anyOf more readily.
+            kept["anyOf"] = kept.pop("oneOf")
+            kept.pop("discriminator", None)
         kept |= {key: visit(kept[key], within) for key in _SCHEMA_VALUES if key in kept}
         for key in _SCHEMA_MAPS:
             if isinstance(kept.get(key), dict):
@@ -55,15 +76,6 @@ def pointed_at(root: Any, reference: str) -> Any:
     for part in reference.split("/")[1:]:
         root = root.get(part.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
     return root
-
-
-def kinds(schema: Any) -> set[str]:
-    """The JSON types that a schema names."""
-    if not isinstance(schema, dict):
-        return set()
-    named = schema.get("type", [])
-    alternatives = (kinds(each) for each in schema.get("anyOf") or schema.get("oneOf") or ())
-    return set([named] if isinstance(named, str) else named).union(*alternatives)
 
 
 def checked_arguments(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:

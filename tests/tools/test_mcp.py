@@ -187,7 +187,7 @@ def test_a_failure_to_start_is_explained_without_the_secret(monkeypatch, capfd):
 
 
 def test_a_command_that_never_answers_is_given_up_on(monkeypatch):
-    monkeypatch.setattr("honed.tools.mcp_connection.START_SECONDS", 0.2)
+    monkeypatch.setattr("honed.tools.mcp.connection.START_SECONDS", 0.2)
     with pytest.raises(InputError, match="no answer came"):
         mcp_server("crm", command=[sys.executable, "-c", "import sys; sys.stdin.read()"]).tools()
 
@@ -241,7 +241,7 @@ def test_a_redirect_to_another_origin_is_not_followed(monkeypatch):
 
 
 def test_each_http_failure_says_whether_the_call_may_have_happened(monkeypatch):
-    monkeypatch.setattr("honed.tools.mcp_transports.MAX_REPLY_BYTES", 50_000)
+    monkeypatch.setattr("honed.tools.mcp.transports.MAX_REPLY_BYTES", 50_000)
     failures = [
         ((401, {}, b"Who?"), ToolError),
         ((429, {}, b""), ConnectionError),

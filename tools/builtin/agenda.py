@@ -7,9 +7,9 @@ from typing import Annotated
 from pydantic import Field
 
 from honed.core.errors import InputError
+from honed.core.settings import located
 from honed.tools.builtin.ical import CalendarFile, Occurrence, editing, instant
 from honed.tools.builtin.pages import Page, one_line, paged
-from honed.tools.builtin.places import anchored
 from honed.tools.builtin.times import day_name, zone_named
 from honed.tools.declare import tool
 from honed.tools.errors import ToolError
@@ -28,7 +28,7 @@ def calendar(path: str | Path, timezone: str | None = None) -> Toolset:
 
     Times are given and shown in `timezone`, by default the machine's.
     """
-    file, zone = anchored(path), zone_named(timezone, InputError)
+    file, zone = located(path), zone_named(timezone, InputError)
 
     def day_or_today(date: str | None) -> dt.date:
         return _day(date) if date else dt.datetime.now(zone).date()

@@ -11,8 +11,9 @@ from pydantic import Field
 
 from honed.core import settings
 from honed.core.run import Caller
+from honed.core.settings import located
 from honed.tools.builtin.pages import PAGE_CHARACTERS, one_line
-from honed.tools.builtin.places import PRIVATE, anchored, using
+from honed.tools.builtin.places import PRIVATE, using
 from honed.tools.declare import tool
 from honed.tools.errors import ToolError
 from honed.tools.toolset import Toolset
@@ -43,7 +44,7 @@ def tickets(path: str | Path | None = None, staff_role: str | None = "support") 
 
     Callers reach only their own tickets. With `staff_role`, they reach all of their tenant's.
     """
-    chosen = None if path is None else anchored(path)
+    chosen = None if path is None else located(path)
 
     def file() -> Path:
         return chosen or settings.home() / "tickets.sqlite"

@@ -7,9 +7,10 @@ from itertools import islice
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from honed.core.errors import InputError
+from honed.core.settings import located
 from honed.data.text import read_text
 from honed.tools.builtin.pages import Page, paged
-from honed.tools.builtin.places import SHARED, anchored, replace_file, using
+from honed.tools.builtin.places import SHARED, replace_file, using
 from honed.tools.declare import tool
 from honed.tools.errors import ToolError
 from honed.tools.toolset import Toolset
@@ -23,7 +24,7 @@ _UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 def files(folder: str | Path, writable: bool = False) -> Toolset:
     """The tools `list_files`, `read_file` and, if `writable`, `write_file`. None reaches outside `folder`."""
-    top = anchored(folder)
+    top = located(folder)
 
     @tool(effect="read")
     def list_files(folder: str = "", page: Page = 1) -> str:

@@ -15,9 +15,10 @@ from pydantic import Field
 
 from honed.core import settings
 from honed.core.errors import InputError
+from honed.core.settings import located
 from honed.tools.builtin.mailboxes import Letter, opened
 from honed.tools.builtin.pages import Page, one_line, paged
-from honed.tools.builtin.places import PRIVATE, anchored, replace_file, using
+from honed.tools.builtin.places import PRIVATE, replace_file, using
 from honed.tools.builtin.smtp import SECONDS, Relay
 from honed.tools.declare import tool
 from honed.tools.errors import ToolError
@@ -52,7 +53,7 @@ def email(
 
     `recipients` lists the addresses and domains that may be written to. By default, any.
     """
-    box, folder = anchored(mailbox), None if drafts is None else anchored(drafts)
+    box, folder = located(mailbox), None if drafts is None else located(drafts)
     name, address = parseaddr(sender or "")
     if (sender is not None or smtp) and (not re.fullmatch(_ADDRESS, address) or _NOT_PLAIN.search(sender or "")):
         raise InputError('email needs a sender such as "help@example.com" or "Help desk <help@example.com>".')

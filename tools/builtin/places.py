@@ -1,7 +1,6 @@
 """The files and hosts that a user points a tool at."""
 
 import errno
-import ipaddress
 import os
 import shutil
 import uuid
@@ -14,11 +13,6 @@ from honed.core.errors import InputError
 from honed.tools.errors import ToolError
 
 PRIVATE, SHARED = 0o600, 0o666
-
-
-def anchored(path: str | Path) -> Path:
-    """The path as it was meant, whatever the working folder is later."""
-    return Path(path).expanduser().absolute()
 
 
 @contextmanager
@@ -61,10 +55,3 @@ def server_address(url: str, schemes: tuple[str, ...], advice: str) -> SplitResu
     if not usable or any(each.isspace() or each in "*?#," for each in url):
         raise InputError(advice)
     return parts
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

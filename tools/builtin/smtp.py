@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from honed.core.errors import InputError, describe
+from honed.core.hosts import is_this_machine
 from honed.tools import secrets
 from honed.tools.builtin.pages import one_line
-from honed.tools.builtin.places import is_loopback, server_address
+from honed.tools.builtin.places import server_address
 from honed.tools.errors import OutcomeUnknown, ToolError
 
 SECONDS = 30
@@ -40,7 +41,7 @@ class Relay:
             raise ToolError("Nothing was sent. The mail server's user and password have to be ASCII.")
         try:
             with closing(self._connect(sender.partition("@")[2])) as server:
-                if not self.tls_from_start and not is_loopback(self.host):
+                if not self.tls_from_start and not is_this_machine(self.host):
                     server.starttls(context=ssl.create_default_context())
                 server.ehlo_or_helo_if_needed()
                 if self.user:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from honed.core.errors import InputError
+from honed.core.hosts import is_this_machine
 from honed.tools.builtin.pages import Page, html_text, one_line, paged
-from honed.tools.builtin.places import is_loopback, server_address
+from honed.tools.builtin.places import server_address
 from honed.tools.declare import tool
 from honed.tools.errors import OutcomeUnknown, ToolError
 from honed.tools.toolset import Toolset
@@ -141,7 +142,7 @@ def _get(url: "httpx.URL", deadline: float) -> tuple["httpx.Response", bytes]:
             headers={"Accept-Encoding": "gzip", "User-Agent": "honed"},
             timeout=max(deadline - time.monotonic(), 0.001),
             # A proxy would take a loopback address to mean its own machine.
-            trust_env=not is_loopback(url.host),
+            trust_env=not is_this_machine(url.host),
         ) as response:
             if not response.is_success:
                 return response, b""

@@ -7,9 +7,9 @@ from honed.core.errors import InputError
 from honed.core.run import Caller
 from honed.signatures.schemas import kinds
 from honed.tools.errors import InvalidArguments, ToolError
-from honed.tools.mcp_openapi import MAX_NAME, unused
-from honed.tools.openapi_operations import HEADER_NAME, Slot
-from honed.tools.openapi_schemas import property_names
+from honed.tools.openapi.operations import HEADER_NAME, Slot
+from honed.tools.openapi.schemas import property_names
+from honed.tools.remote import MAX_NAME, unused
 
 EVERY_CALL = "header:"
 """Leads the name of a header that the caller fills in every call, whether or not the spec declares it."""

@@ -17,14 +17,14 @@ from honed.core.run import Caller
 from honed.core.validation import explain
 from honed.signatures.actions import ToolSpec
 from honed.tools.errors import InvalidArguments
-from honed.tools.mcp_openapi import MAX_REPLY_BYTES, checked_against, checked_url, tool_name
-from honed.tools.openapi_arguments import EVERY_CALL, Arguments
-from honed.tools.openapi_document import read_document
-from honed.tools.openapi_http import Http
-from honed.tools.openapi_operations import METHODS, PLACEHOLDER, Operation, followed, promised, read_operation
-from honed.tools.openapi_requests import Request, written
-from honed.tools.openapi_security import Security
+from honed.tools.openapi.arguments import EVERY_CALL, Arguments
+from honed.tools.openapi.document import read_document
+from honed.tools.openapi.http import Http
+from honed.tools.openapi.operations import METHODS, PLACEHOLDER, Operation, followed, promised, read_operation
+from honed.tools.openapi.requests import Request, written
+from honed.tools.openapi.security import Security
 from honed.tools.policy import Policy
+from honed.tools.remote import MAX_REPLY_BYTES, checked_against, checked_url, tool_name
 from honed.tools.schemas import checked_schema
 from honed.tools.tool import Tool
 

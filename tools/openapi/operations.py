@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from honed.core.errors import InputError
 from honed.signatures.schemas import kinds
-from honed.tools.openapi_http import is_json
-from honed.tools.openapi_schemas import plain_schema, without_null
+from honed.tools.openapi.http import is_json
+from honed.tools.openapi.schemas import plain_schema, without_null
 from honed.tools.schemas import pointed_at
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch")

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from honed.tools.errors import InvalidArguments
-from honed.tools.openapi_operations import FORM, PLACEHOLDER, Operation, Slot
+from honed.tools.openapi.operations import FORM, PLACEHOLDER, Operation, Slot
 
 MAX_PATH_VALUE = 2000
 

@@ -10,7 +10,7 @@ import yaml
 from honed.core.errors import InputError
 from honed.data.text import check_file, read_text
 from honed.tools.errors import OutcomeUnknown, ToolError
-from honed.tools.openapi_http import Http
+from honed.tools.openapi.http import Http
 
 MAX_BYTES = 20 * 2**20
 MAX_VALUES = 2_000_000

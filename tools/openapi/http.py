@@ -10,7 +10,7 @@ from typing import Any, Self
 import httpx
 
 from honed.tools.errors import OutcomeUnknown, ToolError
-from honed.tools.mcp_openapi import CONNECT_SECONDS, may_use_proxy, network_failure, scrub_log, status_failure
+from honed.tools.remote import CONNECT_SECONDS, may_use_proxy, network_failure, scrub_log, status_failure
 
 # It logs each URL, and some services take their key in the query.
 logging.getLogger("httpx").addFilter(scrub_log)

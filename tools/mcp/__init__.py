@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from honed.core.errors import InputError
-from honed.tools.mcp_openapi import TIMEOUT, checked_timeout, checked_url
-from honed.tools.mcp_transports import Command, Endpoint
+from honed.core.settings import located
+from honed.tools.mcp.transports import Command, Endpoint
+from honed.tools.remote import TIMEOUT, checked_timeout, checked_url
 from honed.tools.secrets import variable
 from honed.tools.toolset import Toolset
 
 if TYPE_CHECKING:
-    from honed.tools.mcp_tools import Offer
+    from honed.tools.mcp.tools import Offer
 
 
 def mcp_server(
@@ -51,7 +52,7 @@ def mcp_server(
         raise InputError(f'{name}: env and secrets are mappings, such as secrets={{"TOKEN": "MY_TOKEN"}}.')
     plain = {key: str(value) for key, value in (env or {}).items()}
     variables = {key: variable(value) for key, value in (secrets or {}).items()}
-    folder = Path(cwd or ".").expanduser().absolute()
+    folder = located(cwd or ".")
     return McpServer(name, Command([str(part) for part in command], plain, variables, folder), timeout)
 
 
@@ -85,8 +86,8 @@ class McpServer(Toolset):
 
     def _offer(self) -> "Offer":
         # The SDK takes half a second to import.
-        from honed.tools.mcp_connection import Connection
-        from honed.tools.mcp_tools import Offer
+        from honed.tools.mcp.connection import Connection
+        from honed.tools.mcp.tools import Offer
 
         with self._lock:
             self._opened = self._opened or Offer(Connection(self.name, self._source, self._timeout))

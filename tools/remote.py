@@ -1,6 +1,5 @@
 """What MCP servers and OpenAPI services have in common: addresses, keys, names, and the meaning of a failure."""
 
-import ipaddress
 import logging
 import re
 from collections.abc import Container
@@ -9,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from honed.core.errors import InputError
+from honed.core.hosts import is_this_machine
 from honed.tools import secrets
 from honed.tools.errors import OutcomeUnknown, ToolError
 from honed.tools.schemas import problem_with
@@ -46,12 +46,7 @@ def checked_timeout(owner: str, seconds: float) -> float:
 
 def may_use_proxy(url: str) -> bool:
     """A proxy from the environment must not see calls, or keys, that are meant for this machine."""
-    host = urlsplit(url).hostname or ""
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return not f".{host.rstrip('.')}".endswith(".localhost")
-    return not (address.is_loopback or address.is_unspecified)
+    return not is_this_machine(urlsplit(url).hostname or "")
 
 
 def header_secret(variable: str) -> str:

@@ -17,8 +17,8 @@ from pydantic import ValidationError
 
 from honed.core.errors import describe
 from honed.tools.errors import OutcomeUnknown, ToolError
-from honed.tools.mcp_openapi import excerpt, network_failure, scrub_log
-from honed.tools.mcp_transports import Command, Endpoint, SessionLost
+from honed.tools.mcp.transports import Command, Endpoint, SessionLost
+from honed.tools.remote import excerpt, network_failure, scrub_log
 
 T = TypeVar("T")
 

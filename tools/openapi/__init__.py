@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from honed.core.errors import InputError
-from honed.tools.mcp_openapi import TIMEOUT, checked_timeout, checked_url
+from honed.core.settings import located
+from honed.tools.remote import TIMEOUT, checked_timeout, checked_url
 from honed.tools.secrets import variable
 from honed.tools.tool import Tool
 from honed.tools.toolset import Toolset
@@ -29,7 +30,7 @@ def openapi(
     `reads="GET"` declares every GET and HEAD a read. `caller` maps parameters to the caller's `user` or `tenant`.
     `path_slashes` lets a value in a path hold `/`, for a server that does not read `%2F` as one.
     """
-    source = checked_url(name, spec, query=True) if isinstance(spec, str) and "://" in spec else Path(spec).absolute()
+    source = checked_url(name, spec, query=True) if isinstance(spec, str) and "://" in spec else located(spec)
     if url is None and key_env is not None:
         raise InputError(f"{name}: a key is sent only to an address that you name. Add url=.")
     if reads not in (None, "GET"):
@@ -44,7 +45,7 @@ def openapi(
 
     @cache
     def members() -> list[Tool]:
-        from honed.tools.openapi_tools import Service
+        from honed.tools.openapi.tools import Service
 
         return Service(name, source, url, keys, bool(reads), dict(caller or {}), path_slashes, timeout).tools()
 

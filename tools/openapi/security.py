@@ -7,9 +7,9 @@ from typing import Any
 from honed.core.errors import InputError, suggest
 from honed.tools import secrets
 from honed.tools.errors import ToolError
-from honed.tools.mcp_openapi import header_secret
-from honed.tools.openapi_operations import HEADER_NAME, Operation, Slot, followed
-from honed.tools.openapi_requests import Request, encoded
+from honed.tools.openapi.operations import HEADER_NAME, Operation, Slot, followed
+from honed.tools.openapi.requests import Request, encoded
+from honed.tools.remote import header_secret
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from honed.tools import secrets
 from honed.tools.errors import OutcomeUnknown, ToolError
-from honed.tools.mcp_openapi import (
+from honed.tools.remote import (
     CONNECT_SECONDS,
     MAX_REPLY_BYTES,
     header_secret,

@@ -13,9 +13,9 @@ from honed.core.progress import log
 from honed.core.run import Caller
 from honed.signatures.actions import ToolSpec
 from honed.tools.errors import OutcomeUnknown, ToolError
-from honed.tools.mcp_connection import Connection
-from honed.tools.mcp_openapi import checked_against, excerpt, tool_name
+from honed.tools.mcp.connection import Connection
 from honed.tools.policy import Policy
+from honed.tools.remote import checked_against, excerpt, tool_name
 from honed.tools.schemas import checked_schema, inlined
 from honed.tools.tool import Tool
 

@@ -1,0 +1,137 @@
+"""The shapes of labelled files for `agent` and `tool_call`: a request, and the calls that it should lead to."""
+
+import ast
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic
+
+from honed.core.errors import suggest
+from honed.core.files import jsonable
+from honed.core.validation import explain, type_adapter
+from honed.data.rows import Row, as_text, text_in, texts_in
+from honed.data.shapes import Shape
+from honed.data.tables import Columns, Line
+from honed.signatures.actions import ToolSpec, Turn
+
+_NO_CALL = ("", "none", "-")
+_NAME = re.compile(r"[\w.\-/:]+")
+
+
+class Requests(Shape):
+    """Tool calling: each row brings its own tools."""
+
+    needs = Columns(["request", "tools", "expected"], ["history", "category"])
+
+    def row(self, line: Line) -> Row:
+        inputs = _inputs(line) | {"tools": _typed(line, "tools", ToolSpec)}
+        expected = _expected(line, [each["name"] for each in inputs["tools"]])
+        group = expected[0]["name"] if expected else None
+        return Row(
+            inputs,
+            {"expected": expected},
+            group,
+            as_text(line.values.get("category")) or ("no call", "one call", "several calls")[min(len(expected), 2)],
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tasks(Shape):
+    """An agent's rows. Each may also give accepted answers, the caller, and what tools return."""
+
+    tools: Mapping[str, ToolSpec]
+
+    needs = Columns(
+        ["request", "expected"],
+        ["history", "answers", "results", "user", "roles", "tenant", "category"],
+        {"answers": ["answer"], "roles": ["role"]},
+    )
+
+    def row(self, line: Line) -> Row:
+        expected = _expected(line, [*self.tools])
+        for call in expected:
+            known = self.tools[call["name"]].properties
+            for name in call.get("arguments", {}).keys() - known.keys():
+                raise line.error(f'{call["name"]} has no argument "{name}". {suggest(name, known)}')
+        labels: dict[str, Any] = {"expected": expected, "answers": texts_in(line, "answers")}
+        roles = [role for cell in texts_in(line, "roles") for role in re.split(r"\s*[,;|]\s*", cell) if role]
+        user, tenant = (as_text(line.values.get(column)) or None for column in ("user", "tenant"))
+        results = self._results(line)
+        if failing := [each["name"] for each in results if each.get("error")]:
+            labels["failing"] = failing
+        setting = {"user": user, "roles": roles, "tenant": tenant, "results": results}
+        stratum = as_text(line.values.get("category")) or (expected[0]["name"] if expected else "no call")
+        return Row(_inputs(line), labels, None, stratum, setting={k: v for k, v in setting.items() if v})
+
+    def _results(self, line: Line) -> list[dict[str, Any]]:
+        given = _cell(line, "results") or []
+        if isinstance(given, dict):
+            given = [given] if "name" in given else [{"name": name, "result": value} for name, value in given.items()]
+        for each in given if isinstance(given, list) else [given]:
+            if not isinstance(each, dict) or "name" not in each or each.keys().isdisjoint(("result", "error")):
+                raise line.error('"results" must be a list such as [{"name": "TOOL", "result": ...}], or with "error".')
+            if not isinstance(each.get("arguments", {}), dict):
+                raise line.error('"arguments" in "results" must be an object.')
+            each["name"] = _known(line, each["name"], [*self.tools])
+        return given
+
+
+def _inputs(line: Line) -> dict[str, Any]:
+    history = _typed(line, "history", Turn)
+    return {"request": text_in(line, "request"), **({"history": history} if history else {})}
+
+
+def _expected(line: Line, tools: list[str]) -> list[dict[str, Any]]:
+    """Calls with a list of accepted values for each argument. A bare name, or a bare value, is short for that."""
+    if "expected" not in line.values:
+        raise line.error('"expected" is missing. Give an empty list if no tool should be called.')
+    given = _cell(line, "expected")
+    if isinstance(given, str):
+        given = [] if given.lower() in _NO_CALL else re.split(r"\s*[,;|\n]\s*", given)
+    calls: list[dict[str, Any]] = []
+    for each in given if isinstance(given, list) else [] if given is None else [given]:
+        call = {"name": each} if isinstance(each, str) and _NAME.fullmatch(each) else each
+        if not isinstance(call, dict) or "name" not in call or call.keys() - {"name", "arguments", "id"}:
+            raise line.error('"expected" must be tool names, or a list such as [{"name": "TOOL", "arguments": {...}}].')
+        calls.append({"name": _known(line, call["name"], tools)})
+        if (arguments := _parsed(line, "expected", call.get("arguments"))) is not None:
+            if not isinstance(arguments, dict):
+                raise line.error('"arguments" in "expected" must be an object.')
+            calls[-1]["arguments"] = {k: v if isinstance(v, list) else [v] for k, v in arguments.items()}
+    return calls
+
+
+def _known(line: Line, name: Any, tools: list[str]) -> str:
+    alike = [each for each in tools if each.casefold() == str(name).casefold()]
+    if name not in alike and len(alike) != 1:
+        raise line.error(f'there is no tool "{name}". {suggest(str(name), tools)}')
+    return name if name in alike else alike[0]
+
+
+def _typed(line: Line, column: str, kind: Any) -> list[dict[str, Any]]:
+    try:
+        return jsonable(type_adapter(list[kind]).validate_python(_cell(line, column) or []))
+    except pydantic.ValidationError as error:
+        raise line.error(f'"{column}": {explain(error)}') from None
+
+
+def _cell(line: Line, column: str) -> Any:
+    value = line.values.get(column)
+    return _parsed(line, column, as_text(value) if isinstance(value, str | float) else value)
+
+
+def _parsed(line: Line, column: str, value: Any) -> Any:
+    """The value, or what it spells: a spreadsheet holds a list as JSON, and pandas writes it as Python."""
+    if not isinstance(value, str) or not value.startswith(("[", "{")):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError) as error:
+        problem = getattr(error, "msg", "it is nested too deeply")
+    try:
+        return jsonable(ast.literal_eval(value))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise line.error(f'"{column}" is not valid JSON ({problem}).') from None

@@ -1,0 +1,172 @@
+"""An agent's next move: some calls, an answer or a question."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import dspy
+
+from honed.core.knob import Knob
+from honed.core.run import Caller
+from honed.models.embedded.encoders import Encoder
+from honed.models.errors import PromptTooLong
+from honed.programs.acting.claims import claims_a_deed, false_claim
+from honed.programs.acting.picker import in_context
+from honed.programs.acting.planner import Planner
+from honed.signatures.acting import ACTION_WORDINGS, ASK, REPLY_DEMOS, CheckAnswer, NextAction, Reply
+from honed.signatures.actions import Call, Step, ToolSpec
+from honed.signatures.schemas import plain
+from honed.tools.endings import done
+from honed.tools.toolbox import Toolbox
+from honed.tools.transcript import Transcript
+
+_SHORTENED = 300
+_SENTENCE = re.compile(r"[^\W\d_][^\n]{0,300}[.!]|[^\n]{0,40}\d[^\n]{0,40}")
+
+
+@dataclass(frozen=True)
+class Move:
+    calls: Sequence[Call] = ()
+    thought: str = ""
+    answer: str = ""
+    asks: bool = False
+    """The answer is a question for the user."""
+    objection: str | None = None
+    """Why the answer cannot be given."""
+    provider_state: dict[str, Any] = field(default_factory=dict)
+
+
+class Decider(dspy.Module):
+    def __init__(self, toolbox: Toolbox, encoder: Encoder, first: str | None) -> None:
+        self.first = first
+        self.planner = Planner(encoder, [each.spec for each in toolbox.tools.values()])
+        self.wordings = {
+            name: Knob(tool.spec.description, choices=tool.policy.wordings)
+            for name, tool in toolbox.tools.items()
+            if tool.policy.wordings
+        }
+        self.check_every_answer = Knob(False, choices=(True,))
+        self.act = dspy.Predict(NextAction)
+        self.act.wordings = ACTION_WORDINGS
+        self.check = dspy.Predict(CheckAnswer)
+        self.reply = dspy.Predict(Reply)
+        self.reply.demos = [dspy.Example(demo) for demo in REPLY_DEMOS]
+
+    def move(self, run: Transcript, toolbox: Toolbox) -> Move:
+        first = self._required_first(run, toolbox)
+        guided = self.planner.guides(self.act)
+        move = self._guided(run, toolbox, first) if guided else self._free(run, toolbox, first)
+        if move.calls or move.asks:
+            return move
+        if first and not guided:
+            return replace(move, objection=f"{first} has to be called first.")
+        writes = [name for name, tool in toolbox.tools.items() if tool.writes]
+        objection = false_claim(move.answer, run.steps, writes)
+        # A small model is no judge of its own answers.
+        if not (objection or guided) and (self.check_every_answer.value or claims_a_deed(move.answer, writes)):
+            objection = self._second_look(run, move.answer)
+        return replace(move, objection=objection)
+
+    def _required_first(self, run: Transcript, toolbox: Toolbox) -> str | None:
+        tried = any(
+            s.action.name == self.first and s.observation and s.observation.status != "invalid" for s in run.steps
+        )
+        return self.first if not tried and self.first in _specs(toolbox, run.caller) else None
+
+    def _free(self, run: Transcript, toolbox: Toolbox, first: str | None) -> Move:
+        specs, reworded = _specs(toolbox, run.caller), {name: knob.value for name, knob in self.wordings.items()}
+        if first:
+            tools = [self.planner.worded(specs[first], reworded)]
+        else:
+            about = " ".join([in_context(run.request, run.history), *(step.thought for step in run.steps[-1:])])
+            used = [step.action.name for step in run.steps]
+            tools = [*self.planner.offered(about, [*specs.values()], reworded, used), ASK]
+        given: dict[str, Any] = {"request": run.request, "tools": tools}
+        given["config"] = {"tool_choice": "required"} if first else {}
+        given["correction"] = f"Your answer was not sent. {run.doubts[-1]} Put that right." if run.doubts else None
+        # The lists are copies, so a trace of this step never comes to show a later one.
+        try:
+            said = self.act(history=list(run.history), steps=list(run.steps), **given)
+        except PromptTooLong:
+            said = self.act(history=list(run.history[-2:]), steps=[_shortened(step) for step in run.steps], **given)
+        if question := next((each for each in said.calls if each.name == ASK.name), None):
+            return Move(answer=str(question.arguments.get("question") or "Can you tell me more?"), asks=True)
+        if first and any(each.name != first for each in said.calls):
+            return Move(calls=[each for each in said.calls if each.name == first], thought=said.thought)
+        objection = None if said.calls or said.answer.strip() else "It was empty."
+        return Move(said.calls, said.thought, said.answer.strip(), False, objection, said.get("provider_state", {}))
+
+    def _guided(self, run: Transcript, toolbox: Toolbox, first: str | None) -> Move:
+        request, made = in_context(run.request, run.history), list(run.proposed)
+        if all(step.succeeded for step in run.steps):
+            # Among all tools, so that a request for a forbidden one is refused, not given to the next best.
+            reading = self.planner.picker.read(request, [each.spec for each in toolbox.tools.values()])
+            chosen = [call for call in made if call.name != self.first]
+            picked = (toolbox.tools[first].spec, math.inf) if first else self.planner.pick(reading, chosen)
+            if picked and not first and picked[0].name == self.first:
+                picked = self.planner.pick(reading, made)
+            if picked and (move := self._filled(run, toolbox, request, *picked)):
+                return move
+        return Move(answer=self._reply(run, request))
+
+    def _filled(self, run: Transcript, toolbox: Toolbox, request: str, tool: ToolSpec, odds: float) -> Move | None:
+        thought = f"The request fits this tool ({1 / (1 + math.exp(-odds)):.0%} likely)."
+        thought = "This tool is required first." if math.isinf(odds) else thought
+        if tool.name not in _specs(toolbox, run.caller):
+            return Move([Call(name=tool.name)], thought)
+        found = [step.observation.text for step in run.steps[-2:] if step.observation]
+        context = "\n".join([*(turn.content for turn in run.history[-4:] if turn.content not in request), *found])
+        worded = self.planner.worded(tool, {name: knob.value for name, knob in self.wordings.items()})
+        filled = self.planner.filler(tool=worded, request=request, context=context[-2000:], earlier=list(run.proposed))
+        if filled.missing:
+            return Move(answer=question_for(tool, filled.missing), asks=True)
+        return None if filled.call in run.proposed else Move([filled.call], thought)
+
+    def _reply(self, run: Transcript, request: str) -> str:
+        """A model words only what reads found. What a write did is told from the record."""
+        said, findings = [], []
+        for step in (each for each in run.steps if each.observation and each.succeeded):
+            text = step.observation.text if step.observation else ""
+            if step.effect == "write":
+                said += [text] if " " in text and _SENTENCE.fullmatch(text) else done([step])
+            elif _SENTENCE.fullmatch(text) and text[0] not in "[{":
+                said.append(text)
+            else:
+                findings.append(text)
+        if findings or not run.steps:
+            given = {"findings": "\n".join(findings) or None, "request": request}
+            said.insert(0, self.reply(**given, config={"max_tokens": 96}).answer.strip())
+        return "\n".join(said)
+
+    def _second_look(self, run: Transcript, answer: str) -> str | None:
+        calls = "\n".join(
+            f"{s.action} -> {s.observation.status}: {s.observation.text}" for s in run.steps if s.observation
+        )
+        earlier = "".join(f"{turn.role}: {turn.content}\n" for turn in run.history[-4:])
+        try:
+            verdict = self.check(request=earlier + run.request, calls=calls or "none", answer=answer)
+        except (dspy.AdapterParseError, PromptTooLong):
+            return None
+        return None if verdict.is_true else verdict.problem or "It does not match what was done."
+
+
+def question_for(tool: ToolSpec, missing: Sequence[str]) -> str:
+    wanted = []
+    for name in missing:
+        meaning = plain(tool.properties.get(name)).get("description", "").split(". ")[0].rstrip(".")
+        wanted.append(name.replace("_", " ") + (f" ({meaning[0].lower()}{meaning[1:]})" if meaning else ""))
+    return f"Can you give me the {' and the '.join(wanted)}?"
+
+
+def _specs(toolbox: Toolbox, caller: Caller) -> dict[str, ToolSpec]:
+    return {each.name: each.spec for each in toolbox.open_to(caller)}
+
+
+def _shortened(step: Step) -> Step:
+    seen = step.observation
+    if seen is None or len(seen.text) <= _SHORTENED:
+        return step
+    text = f"{seen.text[:_SHORTENED]}\n[the rest was cut, to fit the model]"
+    return step.model_copy(update={"observation": seen.model_copy(update={"text": text})})

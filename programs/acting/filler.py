@@ -1,0 +1,62 @@
+"""Filling in the arguments of a tool that has been chosen."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import dspy
+
+from honed.programs.acting.grounding import form_for
+from honed.programs.base import Stage
+from honed.signatures.acting import FILL_DEMOS, FILL_WORDINGS, FillArguments
+from honed.signatures.actions import Call, ToolSpec
+from honed.signatures.schemas import kinds, plain
+
+
+class Filler(Stage):
+    """The model chooses each value from those that the request mentions. Where there is no choice, it is not asked."""
+
+    def __init__(self) -> None:
+        self.fill = dspy.Predict(FillArguments)
+        self.fill.demos = [dspy.Example(demo) for demo in FILL_DEMOS]
+        self.fill.wordings = FILL_WORDINGS
+
+    def forward(self, tool: ToolSpec, request: str, context: str = "", earlier: Sequence[Call] = ()) -> dspy.Prediction:
+        """`earlier` are the calls that have been made for this request already."""
+        form, filled = form_for(tool, request, context), {}
+        if form.asked and not form.missing:
+            same = (call.arguments for call in earlier if call.name == tool.name)
+            already = "; ".join(_json({name: each[name] for name in form.asked if name in each}) for each in same)
+            schema = {"name": "arguments", "schema": form.schema, "strict": False}
+            reply = self.fill(
+                function=_described(tool, form.asked),
+                context=context or None,
+                request=request,
+                already_called=already or None,
+                config={"response_format": {"type": "json_schema", "json_schema": schema}},
+            )
+            filled = {name: value for name, value in _parsed(reply.arguments).items() if name in form.asked}
+        return dspy.Prediction(call=Call(name=tool.name, arguments=form.arguments(filled)), missing=form.missing)
+
+
+def _described(tool: ToolSpec, asked: dict[str, Any]) -> str:
+    lines = [f"{tool.name}: {tool.description}"]
+    for name in asked:
+        schema = plain(tool.properties[name])
+        choices = f" One of: {', '.join(map(str, schema['enum']))}." if "enum" in schema else ""
+        lines.append(f"- {name} ({'/'.join(sorted(kinds(schema))) or 'any'}): {schema.get('description', '')}{choices}")
+    return "\n".join(lines)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        arguments = json.loads(text)
+    except (ValueError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise dspy.AdapterParseError("Filler", FillArguments, text, message="The arguments are not a JSON object.")
+    return arguments

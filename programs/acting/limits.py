@@ -1,0 +1,72 @@
+"""The limits on one run of an agent, and the signs that it is going nowhere."""
+
+import time
+from collections.abc import Sequence
+
+from pydantic import PositiveFloat, PositiveInt
+
+from honed.core.run import Event, current_run
+from honed.core.validation import Settings
+from honed.signatures.actions import Call, Reason, Step
+
+
+class RunLimits(Settings):
+    steps: PositiveInt = 10
+    """Decisions of the model, the answer included."""
+    calls: PositiveInt = 20
+    tokens: PositiveInt = 200_000
+    usd: PositiveFloat | None = None
+    seconds: PositiveFloat = 180
+    """Time spent waiting for approval is not counted."""
+
+
+class Meter:
+    """What a run has spent, in this process and in those before it. It listens to the run's events."""
+
+    def __init__(self, limits: RunLimits, spent: dict[str, float]) -> None:
+        self._limits, self._spent, self._sink = limits, dict(spent), current_run().sink
+        self._began = time.monotonic() - spent["seconds"]
+        self.deadline = min(self._began + limits.seconds, time.monotonic() + current_run().seconds_left)
+        self._last = {"tokens": 0.0, "usd": 0.0}
+
+    def __call__(self, event: Event) -> None:
+        if event.kind == "lm":
+            self._last = {"tokens": event.usage.tokens, "usd": event.usage.usd}
+            self._spent |= {name: self._spent[name] + amount for name, amount in self._last.items()}
+        if self._sink:
+            self._sink(event)
+
+    def count_step(self) -> None:
+        self._spent["steps"] += 1
+
+    def spent(self) -> dict[str, float]:
+        return self._spent | {"seconds": time.monotonic() - self._began}
+
+    def exhausted(self) -> Reason | None:
+        """The limit that another step would pass. A prompt only grows, so the next call costs at least the last."""
+        limits, spent = self._limits, self._spent
+        reached: dict[Reason, bool] = {
+            "max_seconds": time.monotonic() >= self.deadline,
+            "max_steps": spent["steps"] >= limits.steps,
+            "max_tokens": spent["tokens"] + self._last["tokens"] > limits.tokens,
+            "max_usd": limits.usd is not None and spent["usd"] + self._last["usd"] > limits.usd,
+        }
+        return next((reason for reason, is_reached in reached.items() if is_reached), None)
+
+
+def is_loop(calls: Sequence[Call], steps: Sequence[Step]) -> bool:
+    """Whether each call has been made twice already, and, if it is a read, gave the same both times."""
+
+    def stale(call: Call) -> bool:
+        same = [step for step in steps if step.action == call]
+        turns = {step.turn for step in same}
+        return len(turns) >= 2 and (same[-1].effect == "write" or same[-1].observation == same[-2].observation)
+
+    return all(map(stale, calls))
+
+
+def unrepaired(steps: Sequence[Step]) -> Step | None:
+    """An invalid call in the last turn, if the turn before had one too: its one repair has been used."""
+    invalid = {step.turn: step for step in steps if step.observation and step.observation.status == "invalid"}
+    turns = sorted({step.turn for step in steps})[-2:]
+    return invalid[turns[-1]] if len(turns) == 2 and all(turn in invalid for turn in turns) else None

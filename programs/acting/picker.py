@@ -1,0 +1,192 @@
+"""Choosing the next tool, or none, from the tools' descriptions and from the labelled requests that are most alike."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import dspy
+import numpy as np
+
+from honed.core.files import digest
+from honed.core.knob import Knob
+from honed.core.protocols import Weights
+from honed.core.run import current_run
+from honed.models.embedded.encoders import Encoder, Reranker
+from honed.programs.acting.signals import Reading
+from honed.programs.base import Stage
+from honed.signatures.actions import Call, ToolSpec, Turn
+
+WEIGHED = 6
+"""With more tools than this, only those nearest to the request and those that its neighbours used are weighed."""
+NEIGHBOURS = 12
+
+PRIORS = {
+    # signal: its weight for the first call and for a later one, before any row is seen
+    "bias": (0.5, -5.0),
+    "alike": (1.5, 0.5),
+    "relevance": (0.5, 0.3),
+    "name_asked": (1.5, 1.5),
+    "request_covered": (1.0, 0.0),
+    "numbers_lacking": (-1.0, -1.0),
+    "numbers_given": (0.5, 0.5),
+    "names_lacking": (0.0, 0.0),
+    "values_given": (0.0, 0.5),
+    "values_spare": (0.0, 1.0),
+    "another": (0.0, 1.0),
+    "own_clause": (0.0, 2.0),
+    "again": (0.0, -4.0),
+    "again_another": (0.0, 1.0),
+    "again_times": (0.0, 0.0),
+    "again_numbers": (0.0, 2.5),
+    "again_names": (0.0, 1.5),
+    "again_listed": (0.0, 3.0),
+    "again_last": (0.0, 0.0),
+    "votes": (4.0, 4.0),
+    "votes_for_none": (-4.0, -3.0),
+    "nearest": (1.0, 1.0),
+}
+_PULL = 0.3
+"""How firmly the weights are held to their priors."""
+
+
+def in_context(request: str, history: Sequence[Turn]) -> str:
+    """The request, after the earlier one that it completes if it answers a question."""
+    if len(history) >= 2 and history[-1].role == "assistant" and history[-1].content.rstrip().endswith("?"):
+        earlier = history[-2]
+        if earlier.role == "user" and len(earlier.content.split()) > 2:
+            return f"{in_context(earlier.content, history[-6:-2])} {request}"
+    return request
+
+
+class Picker(Stage):
+    """A softmax over the tools and "none", on the signals of each tool. Untrained, it goes by descriptions alone."""
+
+    def __init__(self, encoder: Encoder, tools: Sequence[ToolSpec] = ()) -> None:
+        self.encoder, self.reranker = encoder, Reranker()
+        self._tools = tuple(tools)
+        """For labelled rows that bring no tools of their own."""
+        self.trained = Knob(True, choices=(False,))
+        self.weights = Weights()
+
+    def read(self, request: str, tools: Sequence[ToolSpec]) -> Reading:
+        return Reading(request, tools, self.encoder, self.reranker)
+
+    def forward(self, reading: Reading, done: Sequence[Call] = ()) -> dspy.Prediction:
+        """The likeliest tool to call after those that are `done`, and its log-odds against calling none."""
+        names, signals = self._table(reading, done, self.weights)
+        if not names:
+            return dspy.Prediction(tool=None, odds=-np.inf)
+        odds = signals @ _coefficients(self.weights)
+        return dspy.Prediction(tool=names[int(odds.argmax())], odds=float(odds.max()))
+
+    def shortlist(self, request: str, tools: Sequence[ToolSpec], size: int) -> list[ToolSpec]:
+        """The tools most likely to be needed at any step, in their given order, which keeps prompts cacheable."""
+        if len(tools) <= size:
+            return list(tools)
+        reading = self.read(request, tools)
+        merit = Counter({name: alike + 0.2 * reading.named(name) for name, alike in reading.alike.items()})
+        for share, _, sequence, _ in _neighbours(reading, self.weights):
+            merit.update({name: share for name in set(sequence) if name in merit})
+        best = {name for name, _ in merit.most_common(size)}
+        return [each for each in tools if each.name in best]
+
+    def fit(self, examples: Sequence[dspy.Example]) -> None:
+        from scipy.optimize import minimize
+
+        rows = [each for each in examples if "expected" in each and "request" in each] if self.trained.value else []
+        if not rows:
+            self.weights = Weights()
+            return
+        readings = [self._reading_of(each) for each in rows]
+        paths = [[_exemplar(call) for call in each.expected] for each in rows]
+        courses = [
+            json.dumps([[call.name for call in path], [*reading.tools] if "tools" in row else None])
+            for row, reading, path in zip(rows, readings, paths, strict=True)
+        ]
+        known = Weights(vectors=np.stack([each.vector for each in readings]), courses=courses)
+        tables, chosen = [], []
+        for reading, path in zip(readings, paths, strict=True):
+            for at in range(len(path) + 1):
+                names, signals = self._table(reading, path[:at], known, held_out=True)
+                if at == len(path) or path[at].name in names:
+                    tables.append(np.vstack([np.zeros(2 * len(PRIORS)), signals]))
+                    chosen.append(0 if at == len(path) else 1 + names.index(path[at].name))
+        starts = np.cumsum([0, *map(len, tables)])[:-1]
+        table, right, prior = np.vstack(tables), starts + chosen, _coefficients(Weights())
+
+        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            scores = table @ weights
+            totals = np.logaddexp.reduceat(scores, starts)
+            shares = np.exp(scores - np.repeat(totals, list(map(len, tables))))
+            off = weights - prior
+            slope = shares @ table - table[right].sum(axis=0) + _PULL * off
+            return totals.sum() - scores[right].sum() + _PULL * off @ off / 2, slope
+
+        fitted = minimize(loss, prior, jac=True, method="L-BFGS-B").x
+        self.weights = Weights(**known, signals=[*PRIORS], coefficients=fitted.reshape(2, -1))
+
+    def _reading_of(self, example: dspy.Example) -> Reading:
+        tools = [ToolSpec.model_validate(each) for each in example.tools] if "tools" in example else self._tools
+        request = in_context(example.request, [Turn.model_validate(each) for each in example.get("history") or ()])
+        memo, key = current_run().memo, ("reading", digest([request, example.get("tools") or [t.name for t in tools]]))
+        if memo is None:
+            return self.read(request, tools)
+        return memo.get(key) or memo.setdefault(key, self.read(request, tools))
+
+    def _table(
+        self, reading: Reading, done: Sequence[Call], known: Weights, held_out: bool = False
+    ) -> tuple[list[str], np.ndarray]:
+        """The tools worth weighing, and a row of signals for each."""
+        votes, against, nearest = (dict.fromkeys(reading.tools, 0.0) for _ in range(3))
+        made = Counter(call.name for call in done)
+        for share, alike, sequence, offered in _neighbours(reading, known, held_out):
+            left = Counter(sequence) - made
+            following = next((name for name in sequence if name in left), None)
+            if following in votes and made <= Counter(sequence):
+                votes[following] += share
+                nearest[following] = max(nearest[following], alike)
+            elif not following:
+                # A row says nothing against a tool that it was not offered.
+                for name in against.keys() & (offered or against):
+                    against[name] += share
+        names = sorted(reading.tools, key=lambda name: -reading.alike[name] - votes[name] - (name in made))[:WEIGHED]
+        table = np.zeros((len(names), 2, len(PRIORS)))
+        for row, name in zip(table, names, strict=True):
+            found = {"votes": votes[name], "votes_for_none": against[name], "nearest": nearest[name]}
+            found |= reading.signals(name, done)
+            row[int(bool(done))] = [found.get(signal, 0.0) for signal in PRIORS]
+        return names, table.reshape(len(names), 2 * len(PRIORS))
+
+
+def _coefficients(weights: Weights) -> np.ndarray:
+    """Read by name, so that a bundle outlives the adding of a signal."""
+    if "coefficients" not in weights:
+        return np.array([*PRIORS.values()]).T.ravel()
+    stored = dict(zip(weights["signals"].tolist(), weights["coefficients"].T, strict=True))
+    return np.array([stored.get(signal, (0.0, 0.0)) for signal in PRIORS]).T.ravel()
+
+
+def _neighbours(reading: Reading, known: Weights, held_out: bool = False) -> list[tuple[Any, ...]]:
+    """The nearest labelled rows: each one's share of the vote, its likeness, its calls, and the tools that it had."""
+    if "vectors" not in known:
+        return []
+    alike = known["vectors"] @ reading.vector
+    nearest = [at for at in np.argsort(-alike)[: NEIGHBOURS + 4] if not (held_out and alike[at] > 0.99)][:NEIGHBOURS]
+    pull = np.exp(12 * alike[nearest])
+    # The constant stands for a neighbour that is barely alike, so that far ones get little say.
+    shares = pull / (pull.sum() + np.exp(12 * 0.35))
+    return [
+        (float(share), float(alike[at]), *_course(str(known["courses"][at])))
+        for share, at in zip(shares, nearest, strict=True)
+    ]
+
+
+_course = lru_cache(maxsize=4096)(json.loads)
+
+
+def _exemplar(expected: dict[str, Any]) -> Call:
+    """An expected call with the first accepted value of each argument that must be given."""
+    accepted = (expected.get("arguments") or {}).items()
+    return Call(name=expected["name"], arguments={key: each[0] for key, each in accepted if each and each[0] != ""})

@@ -1,0 +1,110 @@
+"""What speaks for and against calling a tool next, as numbers. None of it needs a language model."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from honed.models.embedded.encoders import Encoder, Reranker
+from honed.programs.acting import mentions as said
+from honed.retrieval.sentences import sentences
+from honed.signatures.actions import Call, ToolSpec
+from honed.signatures.schemas import kinds, plain
+
+LONGEST_REQUEST = 2000
+"""Characters of a request that are read to choose a tool: its start and its end."""
+MOST_CLAUSES = 8
+
+_JOINT = re.compile(r"[;,]? (?:and then|and also|as well as|then|and) |; ")
+_ANOTHER = re.compile(r"\b(also|then|both|each|another|second|finally|lastly|respectively|as well|same)\b", re.I)
+
+
+def described(tool: ToolSpec) -> str:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[_.\-]+", " ", tool.name)
+    return f"{name}: {tool.description[:600]}"
+
+
+@lru_cache(maxsize=8192)
+def _vector(encoder: Encoder, text: str) -> np.ndarray:
+    return encoder.encode([text], "document")[0]
+
+
+class Reading:
+    """One request, held against a list of tools."""
+
+    def __init__(self, request: str, tools: Sequence[ToolSpec], encoder: Encoder, reranker: Reranker) -> None:
+        half = LONGEST_REQUEST // 2
+        self.request = request if len(request) <= LONGEST_REQUEST else f"{request[:half]} {request[-half:]}"
+        self.tools = {each.name: each for each in tools}
+        self._encoder, self._reranker = encoder, reranker
+        self._vectors = {each.name: _vector(encoder, described(each)) for each in tools}
+        self._relevance: dict[str, float] = {}
+        self.vector = encoder.encode([self.request])[0]
+        self.alike = {name: float(vector @ self.vector) for name, vector in self._vectors.items()}
+
+    def named(self, name: str) -> float:
+        """The share of the words of the tool's name that the request has."""
+        own = said.stems(name)
+        return len(own & said.stems(self.request)) / max(len(own), 1)
+
+    def signals(self, name: str, done: Sequence[Call]) -> dict[str, float]:
+        tool, request = self.tools[name], self.request
+        if name not in self._relevance:
+            self._relevance[name] = self._reranker.scores(request, [described(tool)])[0]
+        schemas = {key: plain(each) for key, each in tool.properties.items()}
+        numeric = [key for key, each in schemas.items() if _holds(each, "integer", "number")]
+        needs_numbers = sum(key in tool.required for key in numeric)
+        needs_names = sum(_holds(each, "string") and key in tool.required for key, each in schemas.items())
+        asked, used = said.stems(request), [call.arguments for call in done]
+        numbers, names = len(said.spare_numbers(request, used)), len(said.spare_names(request, used))
+        about = said.stems(f"{described(tool)} {' '.join(schemas)} {[s.get('description') for s in schemas.values()]}")
+        found = {
+            "bias": 1.0,
+            "alike": 5 * (self.alike[name] - 0.35),
+            "relevance": self._relevance[name] / 5,
+            "name_asked": self.named(name),
+            "request_covered": len(asked & about) / max(len(asked), 1),
+            "numbers_lacking": min(max(needs_numbers - numbers, 0), 2) / 2,
+            "numbers_given": float(0 < needs_numbers <= numbers),
+            "names_lacking": min(max(needs_names - names, 0), 2) / 2,
+            "values_given": float(bool(numbers + names)),
+            "values_spare": min(numbers + names, 4) / 4,
+            "another": float(bool(_ANOTHER.search(request))),
+        }
+        before = [call.arguments for call in done if call.name == name]
+        if done and not before:
+            called = np.max(
+                [self._clauses @ self._vectors[call.name] for call in done if call.name in self.tools] or 0, 0
+            )
+            found["own_clause"] = 5 * float(np.max(self._clauses @ self._vectors[name] - called))
+        if before:
+            took = said.leaves(before[-1])
+            found = {"again": 1.0, "again_another": found["another"], "again_times": min(len(before) - 1, 3) / 2} | {
+                "again_numbers": min(numbers, 2) / 2 * any(type(each) in (int, float) for each in took),
+                "again_names": min(names, 2) / 2 * any(isinstance(each, str) for each in took),
+                "again_listed": float(any(_is_listed(request, each, used) for each in took)),
+                "again_last": float(done[-1].name == name),
+            }
+        return found
+
+    @cached_property
+    def _clauses(self) -> np.ndarray:
+        parts = [part for a, b in sentences(self.request) for part in _JOINT.split(self.request[a:b])]
+        longest = sorted((part for part in parts if len(part.split()) > 2), key=len)[-MOST_CLAUSES:]
+        return self._encoder.encode(longest or [self.request])
+
+
+def _holds(schema: dict[str, object], *wanted: str) -> bool:
+    return "enum" not in schema and not (kinds(schema) | kinds(schema.get("items"))).isdisjoint(wanted)
+
+
+def _is_listed(request: str, value: object, used: object) -> bool:
+    """Whether the value stands in a list, as in "Oslo and Bergen", beside one that no call has taken."""
+    taken = said.stems(" ".join(map(str, said.leaves(used))))
+    beside = rf"(?<!\w){re.escape(str(value))}['\"]?(?:,? and|,| or) ['\"$]?([\w.-]+)"
+    return any(
+        said.stems(other) - taken
+        and (other[0].isupper(), other[0].isdigit()) == (str(value)[0].isupper(), str(value)[0].isdigit())
+        for other in (re.findall(beside, request) if str(value) else ())
+    )

@@ -1,0 +1,183 @@
+"""The agent: a loop of thought, action and observation, in which the model proposes and the executor disposes."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import wait
+from functools import partial
+from typing import Any
+
+import dspy
+
+from honed.core.errors import InputError, OutOfTime, describe, suggest
+from honed.core.progress import log
+from honed.core.run import current_run, running
+from honed.core.threads import in_background
+from honed.models.embedded.encoders import Encoder
+from honed.models.errors import PromptTooLong
+from honed.programs.acting.deciding import Decider, Move, question_for
+from honed.programs.acting.limits import Meter, RunLimits, is_loop, unrepaired
+from honed.programs.base import Stage, checked, checked_list, gateway_of
+from honed.programs.knowledge import SPEC as KNOWLEDGE
+from honed.programs.knowledge import Knowledge
+from honed.retrieval.index import Index
+from honed.signatures.acting import ASK
+from honed.signatures.actions import Step, Turn
+from honed.signatures.programs import HandleRequest
+from honed.tools.endings import finish, outcome
+from honed.tools.executor import Executor
+from honed.tools.rehearsal import current_rehearsal
+from honed.tools.toolbox import Toolbox
+from honed.tools.transcript import Transcript
+
+Decision = Callable[[Transcript, int, Executor], None]
+
+
+class Agent(Stage):
+    """`tools` are functions, toolsets and hooks. With an index, it also has the tool `search_knowledge`."""
+
+    signature = HandleRequest
+    resumes = True
+
+    def __init__(
+        self,
+        tools: Toolbox | Iterable[Any] = (),
+        index: Index | None = None,
+        encoder: Encoder | None = None,
+        *,
+        limits: RunLimits | Mapping[str, float] | None = None,
+        first_tool: str | None = None,
+    ) -> None:
+        self.toolbox = tools if isinstance(tools, Toolbox) else Toolbox(tools)
+        self.knowledge = Knowledge(index) if index else None
+        self.limits = RunLimits.model_validate(limits or {})
+        self.origin: dict[str, Any] = {"name": "agent"}
+        """Its name and where it was loaded from, which a paused run needs in order to go on elsewhere."""
+        known = self.tools().tools
+        if not known:
+            raise InputError("An agent needs tools or a corpus. Add tools: tools.py, or corpus: FOLDER.")
+        if ASK.name in known:
+            raise InputError(f'The agent has a tool "{ASK.name}" of its own. Rename yours.')
+        if first_tool and first_tool not in known:
+            raise InputError(f'first_tool: there is no tool "{first_tool}". {suggest(first_tool, known)}')
+        self.decide = Decider(self.tools(), encoder or Encoder(), first_tool)
+
+    def forward(self, request: str, history: list[Turn] | None = None) -> dspy.Prediction:
+        request, history = checked("request", request), checked_list("history", history or [], Turn)
+        caller, name = current_run().caller, self.origin["name"]
+        run = Transcript(secrets.token_hex(6))
+        who = {"user": caller.user, "roles": sorted(caller.roles), "tenant": caller.tenant}
+        run.add("started", agent=name, origin=self.origin, request=request, history=history, **who)
+        if current_rehearsal():
+            return self._drive(run, lambda: False)
+        from honed.tools.journal import current_journal
+
+        journal = current_journal()
+        with journal.begin(run.run_id, name, caller, run.entries[0]) as lease:
+            run.keep = lease.append
+            return self._drive(run, partial(journal.switched_off, name))
+
+    def approve(self, approval_id: str, edit: Mapping[str, Any] | None = None) -> dspy.Prediction:
+        """Run the write, with the arguments in `edit` changed, and go on with its run."""
+        from honed.tools import approvals
+
+        return self._resume(approval_id, lambda run, at, executor: approvals.approve(run, at, executor, edit))
+
+    def reject(self, approval_id: str, note: str = "") -> dspy.Prediction:
+        from honed.tools import approvals
+
+        return self._resume(approval_id, lambda run, at, _: approvals.reject(run, at, note))
+
+    def resolve(self, approval_id: str, *, happened: bool) -> dspy.Prediction:
+        """Say whether a write whose outcome is unknown took effect. It is not run again."""
+        from honed.tools import approvals
+
+        return self._resume(approval_id, lambda run, at, _: approvals.resolve(run, at, happened))
+
+    def _resume(self, approval_id: str, decision: Decision) -> dspy.Prediction:
+        from honed.tools.approvals import ApprovalError, deciding
+        from honed.tools.journal import current_journal
+
+        if current_rehearsal():
+            raise ApprovalError("Nothing can be approved while a program is being scored.")
+        gateway = gateway_of(self)
+        with deciding(approval_id) as (run, at), gateway.serving() if gateway else dspy.context():
+            if any(run.origin.get(key) != self.origin.get(key) for key in ("bundle", "part", "tools")):
+                raise ApprovalError(f"Another version started the run {run.run_id}. honed.approve(id) loads that one.")
+            switched_off = partial(current_journal().switched_off, run.agent)
+            decision(run, at, Executor(self.tools(), run, switched_off))
+            with running(caller=run.caller):
+                return self._drive(run, switched_off)
+
+    def tools(self) -> Toolbox:
+        # Made afresh, so that a copy of the agent searches with its own knobs.
+        return self.toolbox.plus(self.knowledge.tool()) if self.knowledge else self.toolbox
+
+    def drop(self, name: str) -> None:
+        """Do without a tool. Copies of the agent keep it."""
+        self.knowledge = None if name == KNOWLEDGE.name else self.knowledge
+        self.toolbox = self.toolbox.minus(name)
+
+    def _drive(self, run: Transcript, switched_off: Callable[[], bool]) -> dspy.Prediction:
+        """Go on until the run ends, or has to wait for a person."""
+        toolbox, meter = self.tools(), Meter(self.limits, run.spent)
+        executor = Executor(toolbox, run, switched_off)
+        with running(sink=meter, deadline=meter.deadline):
+            while not run.ending:
+                executor.advance()
+                if run.paused:
+                    break
+                if reason := "switched_off" if switched_off() else meter.exhausted():
+                    finish(run, reason, spent=meter.spent())
+                elif slip := unrepaired(run.steps):
+                    _give_up(run, slip, toolbox, meter)
+                elif move := self._next_move(run, toolbox, meter):
+                    self._make(move, run, executor, meter)
+        return outcome(run)
+
+    def _next_move(self, run: Transcript, toolbox: Toolbox, meter: Meter) -> Move | None:
+        """None if the model failed, in which case the run has ended."""
+        meter.count_step()
+        try:
+            if self.decide.planner.guides(self.decide.act):
+                return self.decide.move(run, toolbox)
+            # A request to a server cannot be interrupted, only left behind.
+            if not wait(
+                [move := in_background(lambda: self.decide.move(run, toolbox))], current_run().seconds_left
+            ).done:
+                raise OutOfTime
+            return move.result()
+        except OutOfTime:
+            finish(run, "max_seconds", spent=meter.spent())
+        except (dspy.LMError, dspy.AdapterParseError) as error:
+            if current_rehearsal():
+                raise
+            log.warning("The model failed: %s", describe(error)[:500])
+            reason: Any = "max_tokens" if isinstance(error, PromptTooLong) else "model_error"
+            finish(run, reason, spent=meter.spent(), error=describe(error)[:500])
+        return None
+
+    def _make(self, move: Move, run: Transcript, executor: Executor, meter: Meter) -> None:
+        if move.calls and is_loop(move.calls, run.steps):
+            finish(run, "loop", spent=meter.spent())
+        elif len(run.steps) + len(move.calls) > self.limits.calls:
+            finish(run, "max_calls", spent=meter.spent())
+        elif move.calls:
+            turn = run.steps[-1].turn + 1 if run.steps else 1
+            steps = [Step(turn=turn, thought=move.thought, action=call) for call in move.calls]
+            steps[0] = steps[0].model_copy(update={"provider_state": move.provider_state})
+            executor.propose(steps, meter.spent())
+        elif not move.objection:
+            finish(run, "asked" if move.asks else "answered", move.answer, spent=meter.spent())
+        else:
+            run.add("doubted", answer=move.answer, objection=move.objection, spent=meter.spent())
+            if len(run.doubts) > 1:
+                finish(run, "unverified")
+
+
+def _give_up(run: Transcript, slip: Step, toolbox: Toolbox, meter: Meter) -> None:
+    """After a failed repair: ask the user for what the model could not supply, or else stop."""
+    tool = toolbox.tools.get(slip.action.name)
+    if tool and (missing := [name for name in tool.spec.required if slip.action.arguments.get(name) is None]):
+        finish(run, "asked", question_for(tool.spec, missing), spent=meter.spent())
+    else:
+        finish(run, "invalid_call", spent=meter.spent())

@@ -1,0 +1,183 @@
+"""Listing the writes that wait, and recording what a person decides about one."""
+
+import getpass
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import dspy
+
+from honed.core.errors import HonedError, InputError
+from honed.core.run import Caller, current_run
+from honed.signatures.actions import Approval, Call, Observation
+from honed.tools import journal as journals
+from honed.tools.endings import finish, outcome
+from honed.tools.executor import Executor, Refusal
+from honed.tools.journal import Lease, current_journal
+from honed.tools.policy import APPROVER, AUTOMATIC, CALLER
+from honed.tools.transcript import Transcript
+
+EXPIRED = "Nobody approved it in time."
+
+
+class ApprovalError(HonedError):
+    """The decision was not taken, and the approval is as it was."""
+
+
+def approvals(*, user: str | None = None) -> list[Approval]:
+    """The writes that wait for a person, the oldest first.
+
+    Inside `honed.caller(...)`, they are those that this caller asked for or may decide.
+    """
+    journal, viewer, found = current_journal(create=False), current_run().caller, []
+    for run_id, alive in reversed(journal.runs({"waiting": True, "user_name": user}).items()):
+        transcript = Transcript.of(run_id, journal.entries(run_id))
+        if _lapsed(transcript) and (lease := journal.claim(run_id)):
+            with _continued(run_id, lease) as transcript:
+                pass
+        found += [
+            each
+            for each in transcript.approvals(alive=alive)
+            if viewer == Caller() or any(_may_decide(viewer, who, transcript.caller) for who in (each.approver, CALLER))
+        ]
+    return found
+
+
+def replay(run_id: str) -> dspy.Prediction:
+    """The run's outputs, worked out again from its entries, with no model and no tool."""
+    return outcome(transcript_of(run_id))
+
+
+def transcript_of(run_id: str) -> Transcript:
+    """The run as it stands. `run_id` may also be the id of one of its approvals."""
+    run_id = run_id.strip().lower().partition("-")[0]
+    if not (entries := current_journal(create=False).entries(run_id) if run_id.isalnum() else []):
+        raise InputError(f'The journal has no run "{run_id}". See honed approvals, or honed journal.')
+    return Transcript.of(run_id, entries)
+
+
+@contextmanager
+def deciding(approval_id: str) -> Iterator[tuple[Transcript, int]]:
+    """Take over the run, and give its transcript and the step that the id names."""
+    journal, run_id = current_journal(create=False), transcript_of(approval_id).run_id
+    # If the holder has died, its lease runs out in this time.
+    patience = time.monotonic() + journals.LEASE_SECONDS * 1.2
+    while not (lease := journal.claim(run_id)):
+        if time.monotonic() > patience:
+            raise ApprovalError(f"Another process is working on the run {run_id}. Try again when it is done.")
+        time.sleep(0.05)
+    with _continued(run_id, lease) as transcript:
+        steps = {transcript.approval_id(at): at for at in (*transcript.holds, *transcript.began)}
+        if (at := steps.get(approval_id.strip().lower())) is None:
+            raise InputError(f'There is no approval "{approval_id}". See honed approvals.')
+        _require_right(transcript, transcript.holds[at].approver if at in transcript.holds else APPROVER, at)
+        yield transcript, at
+
+
+def approve(transcript: Transcript, at: int, executor: Executor, edit: Mapping[str, Any] | None) -> None:
+    """Record the approval. For one that was interrupted there is nothing to record: the run only has to go on."""
+    state = _state(transcript, at, "pending", "interrupted")
+    if executor.switched_off():
+        raise ApprovalError(f"{transcript.agent} is switched off, so the write still waits. Run honed stop --lift.")
+    if state == "interrupted":
+        if edit:
+            raise ApprovalError(f"{transcript.approval_id(at)} was already decided, so it cannot be edited.")
+        return
+    if edit is not None and not isinstance(edit, Mapping):
+        raise InputError('An edit is an object of the arguments to change, such as {"amount": 20}.')
+    call = transcript.steps[at].action
+    try:
+        permitted = executor.permit(Call(name=call.name, arguments=call.arguments | dict(edit or {})))
+        approver = executor.approver(permitted)
+    except Refusal as refusal:
+        raise ApprovalError(f"The call cannot run: {refusal} It still waits; edit or reject it.") from None
+    if approver != AUTOMATIC:
+        _require_right(transcript, approver, at)
+    transcript.add("approved", step=at, by=_decider(), arguments=permitted.call.arguments)
+
+
+def reject(transcript: Transcript, at: int, note: str) -> None:
+    if _state(transcript, at, "pending", "interrupted") == "interrupted" and (done := transcript.steps[at].observation):
+        if done.status == "rejected":
+            return
+        raise ApprovalError(f"{transcript.approval_id(at)} has already run. Approve it again to finish the run.")
+    text = f"It was rejected: {note}" if note else "It was rejected."
+    transcript.add("rejected", step=at, by=_decider(), observation=Observation(status="rejected", text=text))
+
+
+def resolve(transcript: Transcript, at: int, happened: bool) -> None:
+    """Record what a person found out about a write whose outcome was unknown."""
+    _state(transcript, at, "unknown")
+    observation = Observation(
+        status="ok" if happened else "failed",
+        text="It was done, as a person confirmed." if happened else "It was interrupted, and did not take effect.",
+    )
+    transcript.add("resolved", step=at, by=_decider(), observation=observation)
+
+
+@contextmanager
+def _continued(run_id: str, lease: Lease) -> Iterator[Transcript]:
+    """The claimed run, with whatever has expired put on record."""
+    with lease:
+        transcript = Transcript.of(run_id, lease.journal.entries(run_id))
+        transcript.keep = lease.append
+        lapsed = _lapsed(transcript)
+        for at in lapsed:
+            transcript.add("observed", step=at, observation=Observation(status="expired", text=EXPIRED))
+        if lapsed and not transcript.paused:
+            finish(transcript, "approval_expired")
+        yield transcript
+
+
+def _lapsed(transcript: Transcript) -> list[int]:
+    holds = transcript.holds
+    return [at for at in transcript.open if at in holds and at not in transcript.began and holds[at].expired]
+
+
+def _state(transcript: Transcript, at: int, *wanted: str) -> str:
+    approval_id, observation = transcript.approval_id(at), transcript.steps[at].observation
+    state = next((each.state for each in transcript.approvals() if each.id == approval_id), None)
+    if state in wanted:
+        return state
+    if state == "unknown":
+        raise ApprovalError(
+            f"{approval_id} began to run, and its outcome is unknown, so it is not run again. Find out whether it "
+            f"took effect, then say so: honed resolve {approval_id} --happened, or --did-not-happen."
+        )
+    if state:
+        raise ApprovalError(f"The outcome of {approval_id} is not in doubt. Approve or reject it.")
+    status = observation.status if observation else ""
+    past = {"expired": "has expired", "rejected": "was already rejected"}.get(status, "was already approved")
+    raise ApprovalError(f"{approval_id} {past}. Nothing was run now.")
+
+
+def _may_decide(decider: Caller, approver: str, asker: Caller) -> bool:
+    if approver == CALLER:
+        return (decider.user, decider.tenant) == (asker.user, asker.tenant) and (
+            asker.user is not None or not decider.roles or APPROVER in decider.roles
+        )
+    # With no caller set, the decision comes from the app's own code, which may give a default approval.
+    has_role = approver in decider.roles or (approver == APPROVER and decider == Caller())
+    return has_role and decider.tenant in (None, asker.tenant)
+
+
+def _require_right(transcript: Transcript, approver: str, at: int) -> None:
+    decider, asker = current_run().caller, transcript.caller
+    # Whether a write took effect is a matter of fact, which an operator may settle whoever approved it.
+    settles = at in transcript.began and _may_decide(decider, APPROVER, asker)
+    if not (_may_decide(decider, approver, asker) or (settles and at in transcript.open)):
+        who = "the user who asked for it" if approver == CALLER else f'someone with the role "{approver}"'
+        raise ApprovalError(f"Only {who} may decide {transcript.approval_id(at)}.")
+
+
+def _decider() -> dict[str, Any]:
+    decider = current_run().caller
+    return {"user": decider.user, "roles": sorted(decider.roles), "tenant": decider.tenant, "login": _login()}
+
+
+def _login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return None

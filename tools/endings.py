@@ -1,0 +1,97 @@
+"""How a run ends or pauses, and what the user is told. What was and was not done comes from the record, not a model."""
+
+from collections.abc import Sequence
+
+import dspy
+
+from honed.signatures.actions import Observation, Reason, Status, Step
+from honed.tools.policy import CALLER
+from honed.tools.transcript import Transcript
+
+_LEADS: dict[Reason, str] = {
+    "approval_expired": "I stopped, because an approval did not come in time. Ask again if you still need this.",
+    "max_steps": "I could not finish within my limit of steps. Try asking for one thing at a time.",
+    "max_calls": "I could not finish within my limit of tool calls. Try asking for one thing at a time.",
+    "max_tokens": "I could not finish within my limit of tokens. Try a shorter or narrower request.",
+    "max_usd": "I could not finish within my spending limit. Try a shorter or narrower request.",
+    "max_seconds": "I ran out of time before I could finish. Please try again.",
+    "loop": "I stopped, because I was repeating the same step. Try saying it another way, or with more detail.",
+    "invalid_call": "I could not work out a valid way to do this. Try giving the details another way.",
+    "unverified": "I could not confirm that what you asked for was done.",
+    "model_error": "I could not finish, because the language model failed. Please try again later.",
+    "switched_off": "This assistant is switched off for now.",
+    "interrupted": "The run has not finished: it is still going, or its process ended.",
+}
+_SHOWN = 300
+
+
+def finish(transcript: Transcript, reason: Reason, answer: str = "", **detail: object) -> None:
+    """End the run. For a stop, the answer is made here."""
+    for at in transcript.open:
+        transcript.add("observed", step=at, observation=Observation(status="skipped", text="The run stopped first."))
+    steps = transcript.steps
+    lines = [_LEADS[reason], *done(steps), *_last_finding(steps)] if reason in _LEADS else [answer]
+    transcript.add("finished", reason=reason, answer="\n".join(filter(None, [*lines, *failures(steps)])), **detail)
+
+
+def outcome(transcript: Transcript) -> dspy.Prediction:
+    """The agent's outputs for the run as it stands."""
+    approvals = transcript.approvals()
+    reason: Reason
+    if transcript.ending:
+        reason, answer = transcript.ending
+    elif waiting := [each for each in approvals if each.state != "interrupted"]:
+        reason = "outcome_unknown" if any(each.state == "unknown" for each in waiting) else "approval"
+        lines = []
+        for each in waiting:
+            call = transcript.steps[int(each.id.rpartition("-")[2]) - 1].action
+            if each.state == "unknown":
+                lines.append(f"I cannot tell whether {call} took effect. A person has to check before I go on.")
+            else:
+                needs = "Please confirm" if each.approver == CALLER else "This is waiting for approval"
+                lines.append(f"{needs}: {call}")
+        answer = "\n".join([*done(transcript.steps), *lines])
+    else:
+        reason, answer = "interrupted", _LEADS["interrupted"]
+    status: Status = "stopped" if reason in _LEADS else "done" if transcript.ending else "needs_approval"
+    return dspy.Prediction(
+        answer=answer,
+        status=status,
+        reason=reason,
+        steps=list(transcript.steps),
+        run_id=transcript.run_id,
+        approvals=approvals,
+    )
+
+
+def done(steps: Sequence[Step]) -> list[str]:
+    return [f"Done: {_brief(str(step.action))}" for step in steps if step.effect == "write" and step.succeeded]
+
+
+def failures(steps: Sequence[Step]) -> list[str]:
+    """A line for each call that went wrong and was not made good."""
+    lines: dict[str, None] = {}
+    for at, step in enumerate(steps):
+        seen, name, later = step.observation, step.action.name, steps[at + 1 :]
+        if seen is None or seen.succeeded:
+            continue
+        # A later success mends a slip. It does not mend a write that was tried and not done.
+        same_tool = [each for each in later if each.action.name == name and each.turn > step.turn]
+        if seen.status in ("invalid", "skipped") and (same_tool or any(s.action == step.action for s in steps[:at])):
+            continue
+        if step.effect == "read" and any(each.succeeded and each.turn > step.turn for each in later):
+            continue
+        what = name.replace("_", " ")[:100]
+        lead = f'"{what}" was not done.' if step.effect == "write" else f'I could not use "{what}".'
+        lines[f"{lead} {_brief(seen.text)}"] = None
+    return list(lines)
+
+
+def _last_finding(steps: Sequence[Step]) -> list[str]:
+    found = [step.observation.text for step in steps if step.effect == "read" and step.observation and step.succeeded]
+    return [f"The last thing I found: {_brief(text)}" for text in found[-1:]]
+
+
+def _brief(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."

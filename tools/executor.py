@@ -1,0 +1,177 @@
+"""The executor. A model only proposes calls; here they are validated, permitted, approved, journalled and run."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from honed.core.errors import suggest
+from honed.core.run import Event, current_run
+from honed.core.threads import in_background
+from honed.signatures.actions import Call, Observation, Outcome, Step
+from honed.tools.calling import Permitted, explained
+from honed.tools.errors import InvalidArguments, OutcomeUnknown, ToolError
+from honed.tools.policy import AUTOMATIC
+from honed.tools.rehearsal import current_rehearsal
+from honed.tools.schemas import checked_arguments
+from honed.tools.toolbox import Toolbox
+from honed.tools.transcript import Transcript
+
+PARALLEL_READS = 8
+
+
+class Refusal(Exception):
+    def __init__(self, status: Outcome, text: str, private: bool = False) -> None:
+        super().__init__(text)
+        self.observation = Observation(status=status, text=text, private=private)
+
+
+class Executor:
+    """Works on one run, as the caller who started it."""
+
+    def __init__(self, toolbox: Toolbox, transcript: Transcript, switched_off: Callable[[], bool]) -> None:
+        self._toolbox, self._transcript, self.switched_off = toolbox, transcript, switched_off
+        self._rehearsal = current_rehearsal()
+
+    def propose(self, steps: Sequence[Step], spent: dict[str, float]) -> None:
+        """Put the calls on record, as they would be run."""
+        recorded = []
+        for step in steps:
+            tool, arguments = self._toolbox.tools.get(step.action.name), step.action.arguments
+            with suppress(InvalidArguments):
+                arguments = checked_arguments(tool.spec, arguments) if tool else arguments
+            action = Call(name=step.action.name, arguments=arguments)
+            changed = {"action": action, "effect": tool.policy.effect if tool else "read"}
+            recorded.append(step.model_dump() | changed | {"provider_state": step.provider_state})
+        self._transcript.add("proposed", steps=recorded, spent=spent)
+
+    def advance(self) -> None:
+        """Take each open step as far as it can go. Reads run together, and nothing passes a write before it."""
+        transcript, waiting = self._transcript, False
+        reads: dict[int, Permitted] = {}
+        for at in transcript.open:
+            hold = transcript.holds.get(at)
+            if at in transcript.began or (hold and not hold.decided):
+                waiting = True
+            elif not (waiting and transcript.steps[at].effect == "read"):
+                try:
+                    if transcript.steps[at].effect == "read":
+                        reads[at] = self._permit_step(at)
+                    else:
+                        self._read(reads)
+                        waiting |= not self._write(at, waiting)
+                except Refusal as refusal:
+                    transcript.add("observed", step=at, observation=refusal.observation)
+        self._read(reads)
+
+    def permit(self, call: Call) -> Permitted:
+        """Raises `Refusal` unless the run's caller may make this very call now."""
+        caller, tool = self._transcript.caller, self._toolbox.tools.get(call.name)
+        if tool is None:
+            known = [each.name for each in self._toolbox.open_to(caller)][:50]
+            raise Refusal("invalid", f'There is no tool "{call.name[:100]}". {suggest(call.name[:100], known)}')
+        if not tool.policy.admits(caller):
+            raise Refusal("denied", "The user's role does not permit this tool.", private=True)
+        try:
+            arguments = checked_arguments(tool.spec, call.arguments)
+            typed = tool.typed(arguments)
+        except Exception as error:
+            raise Refusal("invalid", explained(error), tool.restricted) from None
+        permitted = Permitted(tool, Call(name=call.name, arguments=arguments), typed, caller, self._toolbox.hooks)
+        # While scoring, the tools were listed a moment ago, and asking again for every row would hammer the server.
+        if tool.offered_now and not self._rehearsal:
+            try:
+                now = permitted.retried(tool.offered_now)
+            except Exception as error:
+                raise Refusal("failed", explained(error)) from None
+            if now is None or now.model_copy(update={"name": tool.name}) != tool.spec:
+                raise Refusal("denied", "The tool has changed since the agent was compiled. Compile it again.")
+        try:
+            if tool.policy.allow and (verdict := permitted.consult(tool.policy.allow)) is not True:
+                raise ToolError(verdict if isinstance(verdict, str) and verdict else "The user may not make this call.")
+        except Exception as error:
+            raise Refusal("denied", explained(error), tool.restricted) from None
+        return permitted
+
+    def approver(self, permitted: Permitted) -> str:
+        """Who has to approve the write: a role, `caller` or `auto`."""
+        policy = permitted.tool.policy.approval
+        try:
+            approver = permitted.consult(policy) if callable(policy) else policy
+        except Exception as error:
+            raise Refusal("denied", f"Its approval policy failed: {explained(error)}") from None
+        if not isinstance(approver, str) or not approver:
+            raise Refusal("denied", 'Its approval policy gave no role, "caller" or "auto".')
+        return approver
+
+    def _permit_step(self, at: int) -> Permitted:
+        transcript = self._transcript
+        step, earlier = transcript.steps[at], transcript.steps[:at]
+        if at not in transcript.holds:
+            together = (each for each in earlier if each.turn == step.turn and each.effect == "write")
+            if failed := next((each for each in together if each.observation and not each.succeeded), None):
+                raise Refusal("skipped", f"It was not run, because {failed.action.name} before it was not done.")
+        permitted = self.permit(step.action)
+        if permitted.tool.policy.effect != step.effect:
+            raise Refusal("denied", "The tool's declared effect has changed since the call was proposed.")
+        if step.effect == "write" and any(self._repeats(before, permitted) for before in range(at)):
+            raise Refusal("skipped", "The same call was made earlier in this run, and is not made again.")
+        return permitted
+
+    def _repeats(self, at: int, permitted: Permitted) -> bool:
+        """Whether it is the write of step `at`. Typed arguments are compared, which include defaults."""
+        step = self._transcript.steps[at]
+        if step.action.name != permitted.call.name or (step.observation and step.observation.status in _UNTRIED):
+            return False
+        calls = (step.action, self._transcript.proposed[at])
+        return any(permitted.tool.typed(call.arguments) == permitted.typed for call in calls)
+
+    def _write(self, at: int, waiting: bool) -> bool:
+        """Whether the step now has a result."""
+        transcript, permitted = self._transcript, self._permit_step(at)
+        if at not in transcript.holds:
+            approver = self.approver(permitted)
+            if self._rehearsal:
+                self._observe(at, *_timed(permitted, partial(permitted.simulate, self._rehearsal)))
+                return True
+            if approver != AUTOMATIC:
+                expires = time.time() + permitted.tool.policy.expires.total_seconds()
+                transcript.add("held", step=at, approver=approver, expires=expires)
+            if approver != AUTOMATIC or waiting:
+                return False
+        if self.switched_off():
+            return False
+        if vetoed := permitted.veto():
+            raise Refusal(vetoed.status, vetoed.text, vetoed.private)
+        current_run().check()
+        transcript.add("began", step=at)
+        try:
+            self._observe(at, *_timed(permitted, permitted.write))
+        except OutcomeUnknown as silence:
+            transcript.add("unknown", step=at, why=str(silence))
+        return transcript.steps[at].observation is not None
+
+    def _read(self, reads: dict[int, Permitted]) -> None:
+        """Run the reads that have gathered, and clear them."""
+        while reads and not self.switched_off():
+            works = {
+                at: partial(_timed, reads[at], partial(reads.pop(at).read, self._rehearsal))
+                for at in list(reads)[:PARALLEL_READS]
+            }
+            if len(works) > 1:
+                works = {at: partial(in_background(work).result) for at, work in works.items()}
+            for at, work in works.items():
+                self._observe(at, *work())
+
+    def _observe(self, at: int, observation: Observation, event: Event) -> None:
+        self._transcript.add("observed", step=at, observation=observation)
+        current_run().emit(event)
+
+
+_UNTRIED = ("invalid", "skipped", "denied")
+
+
+def _timed(permitted: Permitted, work: Callable[[], Observation]) -> tuple[Observation, Event]:
+    call, started, clock = permitted.call, time.time(), time.perf_counter()
+    observation = work()
+    return observation, Event("tool", call.name, started, time.perf_counter() - clock, call.arguments, observation)
