@@ -17,10 +17,9 @@ from honed.models.errors import PromptTooLong
 from honed.programs.acting.deciding import Decider, Move, question_for
 from honed.programs.acting.limits import Meter, RunLimits, is_loop, unrepaired
 from honed.programs.base import Stage, checked, checked_list, gateway_of
-from honed.programs.knowledge import SPEC as KNOWLEDGE
 from honed.programs.knowledge import Knowledge
 from honed.retrieval.index import Index
-from honed.signatures.acting import ASK
+from honed.signatures.acting import ASK, KNOWLEDGE
 from honed.signatures.actions import Step, Turn
 from honed.signatures.programs import HandleRequest
 from honed.tools.endings import finish, outcome
@@ -59,7 +58,7 @@ class Agent(Stage):
             raise InputError(f'The agent has a tool "{ASK.name}" of its own. Rename yours.')
         if first_tool and first_tool not in known:
             raise InputError(f'first_tool: there is no tool "{first_tool}". {suggest(first_tool, known)}')
-        self.decide = Decider(self.tools(), encoder or Encoder(), first_tool)
+        self.decide = Decider(self.tools(), encoder or Encoder(), index, first_tool)
 
     def forward(self, request: str, history: list[Turn] | None = None) -> dspy.Prediction:
         request, history = checked("request", request), checked_list("history", history or [], Turn)

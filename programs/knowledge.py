@@ -10,19 +10,10 @@ from honed.programs.base import Stage
 from honed.programs.evidence import best_sentences
 from honed.programs.search import Search
 from honed.retrieval.index import Index
-from honed.signatures.actions import ToolSpec
+from honed.signatures.acting import KNOWLEDGE
 from honed.tools.policy import Policy
 from honed.tools.tool import Tool
 
-SPEC = ToolSpec(
-    name="search_knowledge",
-    description="Search the documents for a policy, a fact or how to do something.",
-    parameters={
-        "type": "object",
-        "properties": {"question": {"type": "string", "description": "What to find out, as a full question."}},
-        "required": ["question"],
-    },
-)
 # Its results depend on knobs, so they cannot be recorded once for all candidates.
 _POLICY = Policy(effect="read", retries=0, record=False)
 
@@ -46,4 +37,4 @@ class Knowledge(Stage):
         return dspy.Prediction(text="\n".join(lines), hits=hits)
 
     def tool(self) -> Tool:
-        return Tool(SPEC, lambda arguments, caller: self(question=arguments["question"]).text, _POLICY)
+        return Tool(KNOWLEDGE, lambda arguments, caller: self(question=arguments["question"]).text, _POLICY)

@@ -43,16 +43,19 @@ class ToolCall(Stage):
         return dspy.Prediction(calls=plan(request, history, specs))
 
     def _guided(self, request: str, history: list[Turn], tools: dict[str, ToolSpec]) -> list[Call]:
-        request, calls = in_context(request, history), list[Call]()
+        request, calls, spent = in_context(request, history), list[Call](), set[str]()
         reading = self.planner.picker.read(request, [*tools.values()])
         context = "\n".join(turn.content for turn in history[-4:] if turn.content not in request)
-        while len(calls) < MOST_GUIDED_CALLS and (picked := self.planner.pick(reading, calls)):
+        while len(calls) < MOST_GUIDED_CALLS and (picked := self.planner.pick(reading, calls, spent)):
             tool = self.planner.worded(picked[0], {})
             filled = self.planner.filler(tool=tool, request=request, context=context, earlier=calls)
             valid, _ = _sorted_out([filled.call], tools)
-            if not valid or valid[0] in calls:
+            if valid and valid[0] not in calls:
+                calls += valid
+            elif calls:
+                spent.add(tool.name)
+            else:
                 break
-            calls += valid
         return calls
 
     def _free(self, request: str, history: list[Turn], tools: dict[str, ToolSpec]) -> list[Call]:

@@ -9,6 +9,15 @@ ASK = ToolSpec(
     description="Ask the user for a detail that a tool needs and that they have not given.",
     parameters={"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]},
 )
+KNOWLEDGE = ToolSpec(
+    name="search_knowledge",
+    description="Search the documents for a policy, a fact or how to do something.",
+    parameters={
+        "type": "object",
+        "properties": {"question": {"type": "string", "description": "What to find out, as a full question."}},
+        "required": ["question"],
+    },
+)
 
 
 class NextAction(dspy.Signature):
@@ -52,7 +61,6 @@ class FillArguments(dspy.Signature):
     function: str = dspy.InputField()
     context: str | None = dspy.InputField(default=None)
     request: str = dspy.InputField()
-    already_called: str | None = dspy.InputField(default=None)
     arguments: str = dspy.OutputField()
 
 
@@ -84,9 +92,8 @@ FILL_DEMOS = (
     {
         "function": "loan.monthly_payment: Work out the monthly payment of a loan.\n- amount (number): The sum "
         "borrowed.\n- rate (number): Yearly interest rate.\n- years (integer): Length of the loan in years.",
-        "request": "What would I repay each month on a 15 year loan of $80,000 at 4.5% interest, and on a 20 year one?",
-        "already_called": '{"amount": 80000, "rate": 0.045, "years": 15}',
-        "arguments": '{"amount": 80000, "rate": 0.045, "years": 20}',
+        "request": "What would I repay each month on a 15 year loan of $80,000 at 4.5% interest?",
+        "arguments": '{"amount": 80000, "rate": 0.045, "years": 15}',
     },
     {
         "function": "search_albums: Search the music catalogue.\n- artist (string): Name of the artist.\n- genre "
@@ -98,8 +105,7 @@ FILL_DEMOS = (
     {
         "function": "parcel.quote: Price a parcel.\n- destination (string): The country, as a two-letter code.\n"
         "- weight (number): Weight in kilograms.\n- service (string): How fast it goes. One of: standard, express.",
-        "request": "How much is it to send 2 kg to Norway overnight, and 7.5 kg to Germany by ordinary post?",
-        "already_called": '{"destination": "NO", "weight": 2, "service": "express"}',
+        "request": "How much is it to send 7.5 kg to Germany by ordinary post, and 1 kg to Chile?",
         "arguments": '{"destination": "DE", "weight": 7.5, "service": "standard"}',
     },
     {

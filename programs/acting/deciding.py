@@ -15,6 +15,7 @@ from honed.models.errors import PromptTooLong
 from honed.programs.acting.claims import claims_a_deed, false_claim
 from honed.programs.acting.picker import in_context
 from honed.programs.acting.planner import Planner
+from honed.retrieval.index import Index
 from honed.signatures.acting import ACTION_WORDINGS, ASK, REPLY_DEMOS, CheckAnswer, NextAction, Reply
 from honed.signatures.actions import Call, Step, ToolSpec
 from honed.signatures.schemas import plain
@@ -39,9 +40,9 @@ class Move:
 
 
 class Decider(dspy.Module):
-    def __init__(self, toolbox: Toolbox, encoder: Encoder, first: str | None) -> None:
+    def __init__(self, toolbox: Toolbox, encoder: Encoder, index: Index | None, first: str | None) -> None:
         self.first = first
-        self.planner = Planner(encoder, [each.spec for each in toolbox.tools.values()])
+        self.planner = Planner(encoder, [each.spec for each in toolbox.tools.values()], index)
         self.wordings = {
             name: Knob(tool.spec.description, choices=tool.policy.wordings)
             for name, tool in toolbox.tools.items()
@@ -137,7 +138,7 @@ class Decider(dspy.Module):
                 findings.append(text)
         if findings or not run.steps:
             given = {"findings": "\n".join(findings) or None, "request": request}
-            said.insert(0, self.reply(**given, config={"max_tokens": 96}).answer.strip())
+            said.insert(0, self.reply(**given, config={"stop": ["\n"]}).answer.strip())
         return "\n".join(said)
 
     def _second_look(self, run: Transcript, answer: str) -> str | None:

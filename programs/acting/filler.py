@@ -6,6 +6,7 @@ from typing import Any
 
 import dspy
 
+from honed.programs.acting.following import following
 from honed.programs.acting.grounding import form_for
 from honed.programs.base import Stage
 from honed.signatures.acting import FILL_DEMOS, FILL_WORDINGS, FillArguments
@@ -24,15 +25,15 @@ class Filler(Stage):
     def forward(self, tool: ToolSpec, request: str, context: str = "", earlier: Sequence[Call] = ()) -> dspy.Prediction:
         """`earlier` are the calls that have been made for this request already."""
         form, filled = form_for(tool, request, context), {}
+        last = next((call.arguments for call in reversed(earlier) if call.name == tool.name), None)
+        if earlier and not form.missing:
+            form = following(form, [call.arguments for call in earlier], last)
         if form.asked and not form.missing:
-            same = (call.arguments for call in earlier if call.name == tool.name)
-            already = "; ".join(_json({name: each[name] for name in form.asked if name in each}) for each in same)
             schema = {"name": "arguments", "schema": form.schema, "strict": False}
             reply = self.fill(
                 function=_described(tool, form.asked),
-                context=context or None,
-                request=request,
-                already_called=already or None,
+                context=(context or None) if form.request == request else None,
+                request=form.request,
                 config={"response_format": {"type": "json_schema", "json_schema": schema}},
             )
             filled = {name: value for name, value in _parsed(reply.arguments).items() if name in form.asked}
@@ -46,10 +47,6 @@ def _described(tool: ToolSpec, asked: dict[str, Any]) -> str:
         choices = f" One of: {', '.join(map(str, schema['enum']))}." if "enum" in schema else ""
         lines.append(f"- {name} ({'/'.join(sorted(kinds(schema))) or 'any'}): {schema.get('description', '')}{choices}")
     return "\n".join(lines)
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 def _parsed(text: str) -> dict[str, Any]:

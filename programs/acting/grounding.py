@@ -129,10 +129,12 @@ def _optional(name: str, schema: dict[str, Any], request: str, tool: ToolSpec) -
         return None if (wanted := said.affirms(request, subject)) is None else {"enum": [wanted]}
     if options := _options(schema):
         if named := [each for each in options if said.mentions(request, each)]:
-            return _list_of({"enum": named}, schema) if listed else {"enum": named}
+            return _list_of({"enum": named}, schema, len(named)) if listed else {"enum": named}
         if "enum" in (plain(schema.get("items")) if listed else schema):
             return None
     if kind in ("integer", "number") and not _subject(name) & said.stems(request):
+        if said.has_several_parts(request):
+            return None
         needed = sum(_kind(plain(tool.properties.get(each))) in ("integer", "number") for each in tool.required)
         if len(said.numbers(request)) <= needed:
             return None
@@ -153,10 +155,15 @@ def _narrowed(name: str, schema: dict[str, Any], text: str, verbatim: bool = Fal
         found = [*said.words(text), *said.quoted(text), *(said.phrases(text) if _is_short(text) else ())]
         return _among([form for each in found for form in (each, each.upper(), each.lower()) if fits(form)], schema)
     if kind == "string" and "format" not in schema and _is_short(text) and (verbatim or not _REWRITTEN.search(meaning)):
-        return _among([*said.phrases(text), *([] if verbatim else _examples(meaning))], schema)
+        # An example that is a name may complete one in the text, and must not stand in for another.
+        examples = [each for each in _examples(meaning) if each.islower() or said.stems(each) & said.stems(text)]
+        return _among([*said.phrases(text), *([] if verbatim else examples)], schema)
     if kind == "array":
         item = _narrowed(name, {"description": meaning} | plain(schema.get("items")), text, verbatim)
-        return None if item is None else _list_of(item, schema)
+        numeric = _kind(plain(schema.get("items"))) in ("integer", "number")
+        # With no end in sight, a small model repeats an item until it runs out of tokens.
+        most = len(said.numbers(text)) if numeric else 2 + text.count(",") + text.count(" and ")
+        return None if item is None else _list_of(item, schema, most)
     if kind == "object" and schema.get("properties"):
         inner = {key: _narrowed(key, plain(each), text, verbatim) for key, each in schema["properties"].items()}
         if any(inner.get(key) is None for key in schema.get("required", ())):
@@ -185,9 +192,14 @@ def _among(values: Sequence[Any], schema: dict[str, Any]) -> dict[str, Any] | No
     return {"enum": fitting} if fitting else None
 
 
-def _list_of(item: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+def _list_of(item: dict[str, Any], schema: dict[str, Any], most: int) -> dict[str, Any]:
     fewest = max(schema.get("minItems", 0), min(1, schema.get("maxItems", 1)))
-    return {"type": "array", "items": item, "minItems": fewest, "maxItems": schema.get("maxItems", max(40, fewest))}
+    return {
+        "type": "array",
+        "items": item,
+        "minItems": fewest,
+        "maxItems": max(min(schema.get("maxItems", most), most), fewest),
+    }
 
 
 def _options(schema: Any) -> list[Any]:

@@ -29,6 +29,10 @@ _BRACKETED = re.compile(r"\[[^\[\]]*\]")
 _WORD = re.compile(r"\w+(?:[.\-/:@&+]\w+)*[+#]*|[()\[\]]")
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^\n]+?)'|"([^"\n]+)"|“([^”\n]+)”|‘([^\n]+?)’)(?!\w)""")  # noqa: RUF001
 _NAME = re.compile(r"(?<=[\w,;:] )(?!I\b)[A-Z][\w&-]*(?: (?:of |the )?[A-Z][\w&-]*)*")
+_CLAUSE_END = re.compile(
+    r"(?:[.?!;,][\"']? | (?=and |then |as well as ))(?:and |then |as well as )*(?![^\[\]()]*[\])])"
+)
+_ANOTHER = re.compile(r"\b(also|then|both|each|another|second|finally|lastly|respectively|as well|same)\b", re.I)
 _NEGATION = re.compile(r"\b(no|not|non|never|without|exclud\w+|ignor\w+|skip\w*|\w+n['’]t)\b", re.IGNORECASE)
 _FUNCTION_WORDS = frozenset(
     "a an the of in on at to for with and or is are was be by from as that this i me my what which who how it its "  # noqa: SIM905
@@ -149,3 +153,19 @@ def spare_numbers(text: str, used: Any) -> list[Number]:
 def spare_names(text: str, used: Any) -> list[str]:
     taken = stems(" ".join(str(leaf) for leaf in leaves(used)))
     return list(dict.fromkeys(name for name in names(text) if stems(name) - taken == stems(name) != frozenset()))
+
+
+def remainder(text: str, used: Any) -> str:
+    """The text from the first clause that holds a value which these arguments have not taken, or else all of it."""
+    starts = [0, *(match.end() for match in _CLAUSE_END.finditer(text))][:200]
+    earliest = min((at for leaf in leaves(used) if (at := text.find(str(leaf))) >= 0), default=0)
+    names_left = spare_names(text, used)
+    for start, end in zip(starts[1:], [*starts[2:], len(text)], strict=False):
+        more_numbers = len(spare_numbers(text[:end], used)) > len(spare_numbers(text[:start], used))
+        if start > earliest and (more_numbers or any(name in text[start:end] for name in names_left)):
+            return text[start:]
+    return text
+
+
+def has_several_parts(text: str) -> bool:
+    return bool(_ANOTHER.search(text))

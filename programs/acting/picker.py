@@ -1,9 +1,7 @@
 """Choosing the next tool, or none, from the tools' descriptions and from the labelled requests that are most alike."""
 
-import json
 from collections import Counter
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import dspy
@@ -14,19 +12,22 @@ from honed.core.knob import Knob
 from honed.core.protocols import Weights
 from honed.core.run import current_run
 from honed.models.embedded.encoders import Encoder, Reranker
+from honed.programs.acting.precedents import Precedent, learn, precedent
 from honed.programs.acting.signals import Reading
 from honed.programs.base import Stage
+from honed.retrieval.index import Index
+from honed.signatures.acting import KNOWLEDGE
 from honed.signatures.actions import Call, ToolSpec, Turn
 
 WEIGHED = 6
 """With more tools than this, only those nearest to the request and those that its neighbours used are weighed."""
-NEIGHBOURS = 12
 
 PRIORS = {
     # signal: its weight for the first call and for a later one, before any row is seen
     "bias": (0.5, -5.0),
     "alike": (1.5, 0.5),
     "relevance": (0.5, 0.3),
+    "in_corpus": (2.0, 0.0),
     "name_asked": (1.5, 1.5),
     "request_covered": (1.0, 0.0),
     "numbers_lacking": (-1.0, -1.0),
@@ -40,14 +41,16 @@ PRIORS = {
     "again_another": (0.0, 1.0),
     "again_times": (0.0, 0.0),
     "again_numbers": (0.0, 2.5),
+    "again_enough": (0.0, 2.0),
     "again_names": (0.0, 1.5),
     "again_listed": (0.0, 3.0),
     "again_last": (0.0, 0.0),
-    "votes": (4.0, 4.0),
+    "votes": (2.0, 4.0),
     "votes_for_none": (-4.0, -3.0),
     "nearest": (1.0, 1.0),
+    "classified": (6.0, 2.0),
 }
-_PULL = 0.3
+_PULL = 2.0
 """How firmly the weights are held to their priors."""
 
 
@@ -63,22 +66,25 @@ def in_context(request: str, history: Sequence[Turn]) -> str:
 class Picker(Stage):
     """A softmax over the tools and "none", on the signals of each tool. Untrained, it goes by descriptions alone."""
 
-    def __init__(self, encoder: Encoder, tools: Sequence[ToolSpec] = ()) -> None:
-        self.encoder, self.reranker = encoder, Reranker()
+    def __init__(self, encoder: Encoder, tools: Sequence[ToolSpec] = (), index: Index | None = None) -> None:
+        self.encoder, self.reranker, self.index = encoder, Reranker(), index
         self._tools = tuple(tools)
         """For labelled rows that bring no tools of their own."""
         self.trained = Knob(True, choices=(False,))
         self.weights = Weights()
 
     def read(self, request: str, tools: Sequence[ToolSpec]) -> Reading:
-        return Reading(request, tools, self.encoder, self.reranker)
+        return Reading(request, tools, self.encoder, self.reranker, self.index)
 
-    def forward(self, reading: Reading, done: Sequence[Call] = ()) -> dspy.Prediction:
-        """The likeliest tool to call after those that are `done`, and its log-odds against calling none."""
-        names, signals = self._table(reading, done, self.weights)
+    def forward(self, reading: Reading, done: Sequence[Call] = (), spent: Collection[str] = ()) -> dspy.Prediction:
+        """The likeliest tool to call after those that are `done`, and its log-odds against calling none.
+
+        A tool that is `spent` has no further call to make.
+        """
+        names, signals = _table(reading, done, precedent(reading, self.weights))
         if not names:
             return dspy.Prediction(tool=None, odds=-np.inf)
-        odds = signals @ _coefficients(self.weights)
+        odds = np.where([name in spent for name in names], -np.inf, signals @ _coefficients(self.weights))
         return dspy.Prediction(tool=names[int(odds.argmax())], odds=float(odds.max()))
 
     def shortlist(self, request: str, tools: Sequence[ToolSpec], size: int) -> list[ToolSpec]:
@@ -87,7 +93,7 @@ class Picker(Stage):
             return list(tools)
         reading = self.read(request, tools)
         merit = Counter({name: alike + 0.2 * reading.named(name) for name, alike in reading.alike.items()})
-        for share, _, sequence, _ in _neighbours(reading, self.weights):
+        for share, _, sequence, _ in precedent(reading, self.weights).neighbours:
             merit.update({name: share for name in set(sequence) if name in merit})
         best = {name for name, _ in merit.most_common(size)}
         return [each for each in tools if each.name in best]
@@ -102,14 +108,14 @@ class Picker(Stage):
         readings = [self._reading_of(each) for each in rows]
         paths = [[_exemplar(call) for call in each.expected] for each in rows]
         courses = [
-            json.dumps([[call.name for call in path], [*reading.tools] if "tools" in row else None])
+            ([call.name for call in path], [*reading.tools] if "tools" in row else None)
             for row, reading, path in zip(rows, readings, paths, strict=True)
         ]
-        known = Weights(vectors=np.stack([each.vector for each in readings]), courses=courses)
+        known, precedents = learn(readings, courses)
         tables, chosen = [], []
-        for reading, path in zip(readings, paths, strict=True):
+        for reading, path, earlier in zip(readings, paths, precedents, strict=True):
             for at in range(len(path) + 1):
-                names, signals = self._table(reading, path[:at], known, held_out=True)
+                names, signals = _table(reading, path[:at], earlier)
                 if at == len(path) or path[at].name in names:
                     tables.append(np.vstack([np.zeros(2 * len(PRIORS)), signals]))
                     chosen.append(0 if at == len(path) else 1 + names.index(path[at].name))
@@ -125,7 +131,7 @@ class Picker(Stage):
             return totals.sum() - scores[right].sum() + _PULL * off @ off / 2, slope
 
         fitted = minimize(loss, prior, jac=True, method="L-BFGS-B").x
-        self.weights = Weights(**known, signals=[*PRIORS], coefficients=fitted.reshape(2, -1))
+        self.weights = Weights(**known, signals=[*PRIORS], worth=fitted.reshape(2, -1))
 
     def _reading_of(self, example: dspy.Example) -> Reading:
         tools = [ToolSpec.model_validate(each) for each in example.tools] if "tools" in example else self._tools
@@ -135,55 +141,29 @@ class Picker(Stage):
             return self.read(request, tools)
         return memo.get(key) or memo.setdefault(key, self.read(request, tools))
 
-    def _table(
-        self, reading: Reading, done: Sequence[Call], known: Weights, held_out: bool = False
-    ) -> tuple[list[str], np.ndarray]:
-        """The tools worth weighing, and a row of signals for each."""
-        votes, against, nearest = (dict.fromkeys(reading.tools, 0.0) for _ in range(3))
-        made = Counter(call.name for call in done)
-        for share, alike, sequence, offered in _neighbours(reading, known, held_out):
-            left = Counter(sequence) - made
-            following = next((name for name in sequence if name in left), None)
-            if following in votes and made <= Counter(sequence):
-                votes[following] += share
-                nearest[following] = max(nearest[following], alike)
-            elif not following:
-                # A row says nothing against a tool that it was not offered.
-                for name in against.keys() & (offered or against):
-                    against[name] += share
-        names = sorted(reading.tools, key=lambda name: -reading.alike[name] - votes[name] - (name in made))[:WEIGHED]
-        table = np.zeros((len(names), 2, len(PRIORS)))
-        for row, name in zip(table, names, strict=True):
-            found = {"votes": votes[name], "votes_for_none": against[name], "nearest": nearest[name]}
-            found |= reading.signals(name, done)
-            row[int(bool(done))] = [found.get(signal, 0.0) for signal in PRIORS]
-        return names, table.reshape(len(names), 2 * len(PRIORS))
+
+def _table(reading: Reading, done: Sequence[Call], earlier: Precedent) -> tuple[list[str], np.ndarray]:
+    """The tools worth weighing, and a row of signals for each."""
+    learnt, made = earlier.signals([*reading.tools], done), {call.name for call in done}
+
+    def promise(name: str) -> float:
+        always = name in made or name == KNOWLEDGE.name
+        return reading.alike[name] + learnt[name]["votes"] + max(learnt[name]["classified"], 0) + always
+
+    names = sorted(reading.tools, key=promise, reverse=True)[:WEIGHED]
+    table = np.zeros((len(names), 2, len(PRIORS)))
+    for row, name in zip(table, names, strict=True):
+        found = learnt[name] | reading.signals(name, done)
+        row[int(bool(done))] = [found.get(signal, 0.0) for signal in PRIORS]
+    return names, table.reshape(len(names), 2 * len(PRIORS))
 
 
 def _coefficients(weights: Weights) -> np.ndarray:
     """Read by name, so that a bundle outlives the adding of a signal."""
-    if "coefficients" not in weights:
+    if "worth" not in weights:
         return np.array([*PRIORS.values()]).T.ravel()
-    stored = dict(zip(weights["signals"].tolist(), weights["coefficients"].T, strict=True))
+    stored = dict(zip(weights["signals"].tolist(), weights["worth"].T, strict=True))
     return np.array([stored.get(signal, (0.0, 0.0)) for signal in PRIORS]).T.ravel()
-
-
-def _neighbours(reading: Reading, known: Weights, held_out: bool = False) -> list[tuple[Any, ...]]:
-    """The nearest labelled rows: each one's share of the vote, its likeness, its calls, and the tools that it had."""
-    if "vectors" not in known:
-        return []
-    alike = known["vectors"] @ reading.vector
-    nearest = [at for at in np.argsort(-alike)[: NEIGHBOURS + 4] if not (held_out and alike[at] > 0.99)][:NEIGHBOURS]
-    pull = np.exp(12 * alike[nearest])
-    # The constant stands for a neighbour that is barely alike, so that far ones get little say.
-    shares = pull / (pull.sum() + np.exp(12 * 0.35))
-    return [
-        (float(share), float(alike[at]), *_course(str(known["courses"][at])))
-        for share, at in zip(shares, nearest, strict=True)
-    ]
-
-
-_course = lru_cache(maxsize=4096)(json.loads)
 
 
 def _exemplar(expected: dict[str, Any]) -> Call:

@@ -1,6 +1,6 @@
 """What to call next. A capable model decides for itself; a small one is guided."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import dspy
 
@@ -9,17 +9,18 @@ from honed.models.embedded.encoders import Encoder
 from honed.programs.acting.filler import Filler
 from honed.programs.acting.picker import Picker
 from honed.programs.acting.signals import Reading
+from honed.retrieval.index import Index
 from honed.retrieval.sentences import sentences
 from honed.signatures.actions import Call, ToolSpec
 
 
 class Planner(dspy.Module):
-    def __init__(self, encoder: Encoder, tools: Sequence[ToolSpec] = ()) -> None:
-        self.strategy = Knob("auto", choices=("free", "guided"))
+    def __init__(self, encoder: Encoder, tools: Sequence[ToolSpec] = (), index: Index | None = None) -> None:
+        self.strategy = Knob("auto", choices=("guided", "free"))
         self.reluctance = Knob(0.0, choices=(-1.0, 1.0, -2.0))
         self.shortlist = Knob(8, choices=(16, 4, 32))
         self.descriptions = Knob("full", choices=("brief",))
-        self.picker = Picker(encoder, tools)
+        self.picker = Picker(encoder, tools, index)
         self.filler = Filler()
 
     def guides(self, predictor: dspy.Predict) -> bool:
@@ -29,9 +30,11 @@ class Planner(dspy.Module):
         gateway = dspy.settings.get("honed_gateway")
         return bool(gateway and gateway.models[gateway.binding_of(predictor).model].entry.embedded)
 
-    def pick(self, reading: Reading, done: Sequence[Call]) -> tuple[ToolSpec, float] | None:
+    def pick(
+        self, reading: Reading, done: Sequence[Call], spent: Collection[str] = ()
+    ) -> tuple[ToolSpec, float] | None:
         """The next tool, with the log-odds that it is needed."""
-        choice = self.picker(reading=reading, done=done)
+        choice = self.picker(reading=reading, done=done, spent=spent)
         needed = choice.tool is not None and choice.odds > (0 if done else self.reluctance.value)
         return (reading.tools[choice.tool], choice.odds) if needed else None
 

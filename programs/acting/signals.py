@@ -8,7 +8,9 @@ import numpy as np
 
 from honed.models.embedded.encoders import Encoder, Reranker
 from honed.programs.acting import mentions as said
+from honed.retrieval.index import Index
 from honed.retrieval.sentences import sentences
+from honed.signatures.acting import KNOWLEDGE
 from honed.signatures.actions import Call, ToolSpec
 from honed.signatures.schemas import kinds, plain
 
@@ -17,7 +19,6 @@ LONGEST_REQUEST = 2000
 MOST_CLAUSES = 8
 
 _JOINT = re.compile(r"[;,]? (?:and then|and also|as well as|then|and) |; ")
-_ANOTHER = re.compile(r"\b(also|then|both|each|another|second|finally|lastly|respectively|as well|same)\b", re.I)
 
 
 def described(tool: ToolSpec) -> str:
@@ -33,11 +34,13 @@ def _vector(encoder: Encoder, text: str) -> np.ndarray:
 class Reading:
     """One request, held against a list of tools."""
 
-    def __init__(self, request: str, tools: Sequence[ToolSpec], encoder: Encoder, reranker: Reranker) -> None:
+    def __init__(
+        self, request: str, tools: Sequence[ToolSpec], encoder: Encoder, reranker: Reranker, index: Index | None
+    ) -> None:
         half = LONGEST_REQUEST // 2
         self.request = request if len(request) <= LONGEST_REQUEST else f"{request[:half]} {request[-half:]}"
         self.tools = {each.name: each for each in tools}
-        self._encoder, self._reranker = encoder, reranker
+        self._encoder, self._reranker, self._index = encoder, reranker, index
         self._vectors = {each.name: _vector(encoder, described(each)) for each in tools}
         self._relevance: dict[str, float] = {}
         self.vector = encoder.encode([self.request])[0]
@@ -70,8 +73,11 @@ class Reading:
             "names_lacking": min(max(needs_names - names, 0), 2) / 2,
             "values_given": float(bool(numbers + names)),
             "values_spare": min(numbers + names, 4) / 4,
-            "another": float(bool(_ANOTHER.search(request))),
+            "another": float(said.has_several_parts(request)),
         }
+        if name == KNOWLEDGE.name and self._index:
+            # Its description says nothing of what the documents cover, so the best passage speaks for it.
+            found |= {"alike": 0.0, "relevance": 0.0, "in_corpus": self._in_corpus}
         before = [call.arguments for call in done if call.name == name]
         if done and not before:
             called = np.max(
@@ -82,11 +88,17 @@ class Reading:
             took = said.leaves(before[-1])
             found = {"again": 1.0, "again_another": found["another"], "again_times": min(len(before) - 1, 3) / 2} | {
                 "again_numbers": min(numbers, 2) / 2 * any(type(each) in (int, float) for each in took),
+                "again_enough": float(0 < sum(type(each) in (int, float) for each in took) <= numbers),
                 "again_names": min(names, 2) / 2 * any(isinstance(each, str) for each in took),
                 "again_listed": float(any(_is_listed(request, each, used) for each in took)),
                 "again_last": float(done[-1].name == name),
             }
         return found
+
+    @cached_property
+    def _in_corpus(self) -> float:
+        hits = self._index.passages(self.request, 1, 0.5, "minmax") if self._index else []
+        return max(self._reranker.scores(self.request, [hit.text for hit in hits]), default=-10.0) / 5 + 1
 
     @cached_property
     def _clauses(self) -> np.ndarray:
