@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
+import dspy
 from rich.console import Console, RenderableType
 
 from honed.core import progress
@@ -50,9 +51,17 @@ class Display(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.console = _console(sys.stderr)
+        self._from_dspy: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.say(f"Note: {record.getMessage()}", "yellow")
+        message = record.getMessage()
+        if record.name.startswith("dspy"):
+            # DSPy repeats a warning for every row, some with a traceback, and its histories are switched off here.
+            message = message.split("\n")[0].split(" or inspect the response")[0].rstrip(": ")
+            if message in self._from_dspy:
+                return
+            self._from_dspy.add(message)
+        self.say(f"Note: {message}", "yellow")
 
     def say(self, text: str, style: str) -> None:
         self.console.print(printable(text), style=style, soft_wrap=True)
@@ -81,6 +90,8 @@ def session(as_json: bool) -> Iterator[Output]:
     """One command's run. What a library or the user's code prints goes to standard error."""
     display, output = Display(), Output(sys.stdout, as_json)
     progress.log.addHandler(display)
+    dspy_log = logging.getLogger(dspy.__name__)
+    dspy_handlers, dspy_log.handlers = dspy_log.handlers, [display]
     try:
         with progress.reporting(display), redirect_stdout(sys.stderr):
             yield output
@@ -91,6 +102,7 @@ def session(as_json: bool) -> Iterator[Output]:
         raise SystemExit(1) from None
     finally:
         progress.log.removeHandler(display)
+        dspy_log.handlers = dspy_handlers
 
 
 def _console(stream: TextIO) -> Console:

@@ -31,6 +31,13 @@ def task_success(example: dspy.Example, prediction: dspy.Prediction, trace: Any 
     steps, expected = _steps_made(example, prediction), _expected(example)
     paired = {made for made, _ in _right_pairs([step.action for step in steps], expected, strict=False)}
     extra = [step for at, step in enumerate(steps) if at not in paired and (step.effect == "write" or not expected)]
+    # A call that had no business being made is no better for having failed.
+    wanted = {call["name"] for call in expected}
+    extra += [
+        step
+        for step in _failed(prediction)
+        if step.action.name not in wanted and (step.effect == "write" or not expected)
+    ]
     said = f" {' '.join(words(prediction.answer))} "
     answered = not example.get("answers") or any(f" {' '.join(words(each))} " in said for each in example.answers)
     return float(len(paired) == len(expected) and not extra and answered and prediction.get("status") != "stopped")
@@ -68,12 +75,13 @@ def _steps_made(example: dspy.Example, prediction: dspy.Prediction) -> list[Step
     """The steps that took effect, and those that failed because the row says that they do."""
     if "steps" not in prediction:
         raise Refused('This metric needs an output "steps" or "calls", as agent and tool_call have.')
-    failing = example.get("failing") or ()
-    return [
-        step
-        for step in map(Step.model_validate, prediction.steps)
-        if step.succeeded or (step.observation and step.observation.status == "failed" and step.action.name in failing)
-    ]
+    foreseen = [step for step in _failed(prediction) if step.action.name in (example.get("failing") or ())]
+    return [step for step in map(Step.model_validate, prediction.steps) if step.succeeded or step in foreseen]
+
+
+def _failed(prediction: dspy.Prediction) -> list[Step]:
+    steps = map(Step.model_validate, prediction.steps)
+    return [step for step in steps if step.observation and step.observation.status == "failed"]
 
 
 def _expected(example: dspy.Example) -> Sequence[Expected]:

@@ -28,9 +28,10 @@ def empty_store(tmp_path_factory):
 def project(tmp_path, monkeypatch):
     """Each test works in a new folder, and has no provider's key or address in its environment."""
     monkeypatch.chdir(tmp_path)
-    for name in ("HONED_HOME", "MLFLOW_TRACKING_URI", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+    for name in ("HONED_HOME", "HONED_JOURNAL", "MLFLOW_TRACKING_URI", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("honed.models.metered.FIRST_WAIT", 0.01)
+    monkeypatch.setattr("honed.tools.calling.FIRST_WAIT", 0.001)
     return tmp_path
 
 

@@ -29,6 +29,14 @@ class Fault:
 
 
 @dataclass
+class Acts:
+    """A reply that calls tools, each given as a name and its arguments."""
+
+    calls: list
+    thought: str = ""
+
+
+@dataclass
 class Call:
     path: str
     headers: dict
@@ -39,16 +47,21 @@ class Call:
         return json.dumps(self.body)
 
     @property
+    def offered(self):
+        return [each.get("function", each)["name"] for each in self.body.get("tools", ())]
+
+    @property
     def last(self):
         content = (self.body.get("messages") or self.body["input"])[-1]["content"]
         return content if isinstance(content, str) else content[0]["text"]
 
 
 class Server:
-    """Speaks the OpenAI, Anthropic and Ollama formats. `answer` maps a call to a text or a `Fault`."""
+    """Speaks the OpenAI, Anthropic and Ollama formats. `answer` maps a call to a text, `Acts` or a `Fault`."""
 
     def __init__(self):
         self.calls, self.answer, self.cut_off, self.input_tokens = [], lambda call: "OK", False, 20
+        self.capabilities = []
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -90,23 +103,33 @@ class Server:
 
     def _reply(self, call):
         if call.path == "/api/show":
-            return Fault(200, {"modelfile": "FROM sha256-0"})
+            return Fault(200, {"modelfile": "FROM sha256-0", "capabilities": self.capabilities})
         self.calls.append(call)
         text, model, read = self.answer(call), call.body["model"], self.input_tokens
         if isinstance(text, Fault):
             return text
+        text, calls = (text.thought, list(enumerate(text.calls))) if isinstance(text, Acts) else (text, [])
         message, reason = {"role": "assistant", "content": text}, "length" if self.cut_off else "stop"
         if call.path == "/api/chat":
+            message["tool_calls"] = [{"function": {"name": name, "arguments": given}} for _, (name, given) in calls]
             body = {"message": message, "done": True, "done_reason": reason, "prompt_eval_count": read, "eval_count": 5}
         elif call.path.endswith("/messages"):
-            body = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text}]}
+            uses = [{"type": "tool_use", "id": f"id{at}", "name": name, "input": given} for at, (name, given) in calls]
+            body = {"type": "message", "role": "assistant", "content": [{"type": "text", "text": text}, *uses]}
             body["stop_reason"] = "max_tokens" if self.cut_off else "end_turn"
             caching = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
             body["usage"] = {"input_tokens": read, "output_tokens": 5, **caching}
         elif call.path.endswith("/responses"):
-            output = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-            body = {"status": "completed", "output": [output], "usage": {"input_tokens": read, "output_tokens": 5}}
+            output = [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}]
+            for at, (name, given) in calls:
+                output.append(
+                    {"type": "function_call", "call_id": f"id{at}", "name": name, "arguments": json.dumps(given)}
+                )
+            body = {"status": "completed", "output": output, "usage": {"input_tokens": read, "output_tokens": 5}}
         else:
+            for at, (name, given) in calls:
+                function = {"name": name, "arguments": json.dumps(given)}
+                message.setdefault("tool_calls", []).append({"id": f"id{at}", "type": "function", "function": function})
             body = {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
             body["usage"] = {"prompt_tokens": read, "completion_tokens": 5, "total_tokens": read + 5}
         return Fault(200, {"id": "1", "model": model, **body})
@@ -148,6 +171,38 @@ def doubler(server, **changes):
         Path("doubler.py").write_text(DOUBLER)
     data = {"train": write_numbers("train.csv", range(1, 37)), "test": write_numbers("test.csv", range(101, 141))}
     return {"name": "doubler", "program": "doubler:Doubler", "data": data, "models": [server.entry()], **changes}
+
+
+def call(name, thought="", **arguments):
+    return Acts([(name, arguments)], thought)
+
+
+def script(*replies):
+    """A model that gives these replies in turn, and then the last again. It finds every answer that it checks true."""
+    waiting = list(replies)
+
+    def answer(asked):
+        if "is_true" in asked.text:
+            return json.dumps({"problem": "", "is_true": True})
+        return waiting.pop(0) if len(waiting) > 1 else waiting[0]
+
+    return answer
+
+
+def agent_on(server, tools, *replies, entry=None, **settings):
+    """An uncompiled agent whose model is the scripted server."""
+    from honed.models.entry import ModelEntry
+    from honed.models.gateway import Gateway
+    from honed.programs.agent import Agent
+    from honed.programs.base import serve
+
+    if replies:
+        server.answer = script(*replies)
+    return serve(Agent(tools, **settings), Gateway([ModelEntry(**(entry or server.entry()))]))
+
+
+def statuses(result):
+    return [step.observation and step.observation.status for step in result.steps]
 
 
 def cli(*arguments):

@@ -164,6 +164,9 @@ class Executor:
                 self._observe(at, *work())
 
     def _observe(self, at: int, observation: Observation, event: Event) -> None:
+        if (action := self._transcript.steps[at].action) != self._transcript.proposed[at]:
+            text = f"A person changed the call to {action}. {observation.text}"
+            observation = observation.model_copy(update={"text": text})
         self._transcript.add("observed", step=at, observation=observation)
         current_run().emit(event)
 

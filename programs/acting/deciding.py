@@ -95,7 +95,7 @@ class Decider(dspy.Module):
         if question := next((each for each in said.calls if each.name == ASK.name), None):
             return Move(answer=str(question.arguments.get("question") or "Can you tell me more?"), asks=True)
         if first and any(each.name != first for each in said.calls):
-            return Move(calls=[each for each in said.calls if each.name == first], thought=said.thought)
+            return Move([each for each in said.calls if each.name == first], said.thought)
         objection = None if said.calls or said.answer.strip() else "It was empty."
         return Move(said.calls, said.thought, said.answer.strip(), False, objection, said.get("provider_state", {}))
 

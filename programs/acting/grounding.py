@@ -42,14 +42,18 @@ class Form:
 
     def arguments(self, filled: dict[str, Any]) -> dict[str, Any]:
         """The call's arguments. An optional one stays only if its value is not just another's over again."""
-        kept = self.settled | {name: value for name, value in filled.items() if name in self.tool.required}
+        # The whole request, as a ticket's summary, uses up none of the values in it.
+        verbatim = {name: value for name, value in self.settled.items() if value == self.request}
+        kept = {name: value for name, value in self.settled.items() if name not in verbatim}
+        kept |= {name: value for name, value in filled.items() if name in self.tool.required}
         optional = [name for name in filled if name not in kept]
         # Where two want the same value, it goes to the one that the request names.
         for name in sorted(optional, key=lambda name: not self._names(name)):
             numeric = all(type(each) in (int, float) for each in said.leaves(filled[name]))
             if (value := (self._new_number if numeric else self._new_text)(name, filled[name], kept)) is not None:
                 kept[name] = value
-        return {name: self._whole(name, kept) for name in self.tool.properties if name in kept}
+        chosen = verbatim | {name: self._whole(name, kept) for name in kept}
+        return {name: chosen[name] for name in self.tool.properties if name in chosen}
 
     def _names(self, argument: str) -> bool:
         return bool(_subject(argument) & said.stems(self.request))

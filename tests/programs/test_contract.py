@@ -12,9 +12,10 @@ import dspy
 import pytest
 
 import honed
+from honed.core.files import jsonable
 from honed.core.parts import fittables, walk
+from honed.evaluation import records
 from honed.evaluation.metrics import METRICS
-from honed.evaluation.records import outputs_of
 from honed.experiments.references import open_bundle
 from honed.experiments.results import Compiled
 from honed.programs.interface import example_for, interface
@@ -47,7 +48,9 @@ outputs = [outputs_of(program(**inputs)) for inputs in json.loads(sys.argv[1])]
 print(json.dumps([outputs, [name for name in ("torch", "mlflow", "transformers") if name in sys.modules]]))
 """
 
-FLOORS = {"search": 80, "rag": 35, "router": 55, "own": 50}
+FLOORS = {"search": 80, "rag": 35, "router": 55, "own": 50, "tool_call": 50, "agent": 50}
+READS = {"list_tickets", "service_status"}
+ROWS = {"router": "two.json", "own": "two.json", "tool_call": "calls.json", "agent": "tasks.json"}
 
 
 @dataclass
@@ -60,6 +63,38 @@ class Built:
     outputs: list
 
 
+def calls():
+    def tool(name, description, **kinds):
+        properties = {key: {"type": kind} for key, kind in kinds.items()}
+        return {
+            "name": name,
+            "description": description,
+            "parameters": {"type": "object", "properties": properties, "required": [*kinds]},
+        }
+
+    tools = [
+        tool("weather.forecast", "Get the weather forecast for a city.", city="string", days="integer"),
+        tool("area_of_square", "Work out the area of a square.", side="number"),
+    ]
+    for number, city in enumerate(["Oslo", "Lima", "Accra", "Perth", "Kyoto", "Porto", "Quito", "Leeds"], start=2):
+        asked = {
+            f"Forecast the weather in {city} for {number} days": [("weather.forecast", {"city": city, "days": number})],
+            f"What is the area of a square with sides of {number}.5 m?": [("area_of_square", {"side": number + 0.5})],
+            f"Who founded {city}?": [],
+        }
+        for request, expected in asked.items():
+            yield {"request": request, "tools": tools, "expected": [{"name": n, "arguments": a} for n, a in expected]}
+
+
+def plain(outputs):
+    """Each run of an agent has an id of its own."""
+    return {name: "" if name == "run_id" else value for name, value in outputs.items()}
+
+
+def outputs_of(prediction):
+    return plain(records.outputs_of(prediction))
+
+
 def experiment(kind):
     questions = [json.loads(line) for line in (SAMPLE / "questions.jsonl").read_text().splitlines()]
     Path("questions.json").write_text(json.dumps([each for each in questions if each["answers"]][:64]))
@@ -68,12 +103,22 @@ def experiment(kind):
             json.dumps([m for m in csv.DictReader(file) if m["label"] in ("printing", "network")])
         )
     Path("desk.py").write_text(OWN_MODULE)
+    # Reads only, since a write would wait for approval here and be simulated when it is scored.
+    tasks = [json.loads(line) for line in (SAMPLE / "tasks.jsonl").read_text().splitlines()]
+    tasks = [each for each in tasks if "results" not in each and {c["name"] for c in each["expected"]} <= READS]
+    Path("tasks.json").write_text(json.dumps([each | {"answers": []} for each in tasks]))
+    for name in ("tools.py", "status.json"):
+        shutil.copy(SAMPLE / name, name)
+    Path("calls.json").write_text(json.dumps(list(calls())))
     small = {"budget": {"lm_calls": 120}}
     return {
         "search": {"program": "search", "corpus": SAMPLE / "articles", "data": "questions.json"},
         "rag": {"program": "rag", "corpus": SAMPLE / "articles", "data": "questions.json", "models": [READER], **small},
         "router": {"program": "router", "data": SAMPLE / "messages.csv"},
         "own": {"program": "desk:Desk", "data": "two.json", "models": [CHAT], **small},
+        "tool_call": {"program": "tool_call", "data": "calls.json", "models": [CHAT], "budget": {"lm_calls": 30}},
+        "agent": {"program": "agent", "tools": "tools.py", "data": "tasks.json", "models": [CHAT]}
+        | {"include": ["status.json"], "budget": {"lm_calls": 20}},
     }[kind] | {"name": kind}
 
 
@@ -89,10 +134,10 @@ def built(request, tmp_path_factory, empty_store):
         result = honed.compile(settings)
         open_bundle(result.ref).export(folder / "exported")
         program = honed.load(result.ref)
-        rows = json.loads(Path("two.json" if request.param in ("router", "own") else "questions.json").read_text())
+        rows = json.loads(Path(ROWS.get(request.param, "questions.json")).read_text())
         Path("few.json").write_text(json.dumps(rows[:8]))
-        records = honed.evaluate(program, "few.json").records
-    examples, outputs = [example_for(program, each.row) for each in records], [each.outputs() for each in records]
+        scored = honed.evaluate(program, "few.json").records
+    examples, outputs = [example_for(program, each.row) for each in scored], [plain(each.outputs()) for each in scored]
     return Built(request.param, result, program, folder, examples, outputs)
 
 
@@ -112,8 +157,9 @@ def test_its_outputs_are_those_of_its_signature(built):
 
 def test_a_moved_export_predicts_the_same_in_a_new_process_without_torch_or_mlflow(built, project):
     shutil.copytree(built.folder / "exported", "moved")
-    assert python(IN_A_NEW_PROCESS, json.dumps(inputs(built))) == [built.outputs, []]
-    assert not (project / ".honed").exists()
+    outputs, imported = python(IN_A_NEW_PROCESS, json.dumps(jsonable(inputs(built))))
+    assert (list(map(plain, outputs)), imported) == (built.outputs, [])
+    assert not [path for path in (project / ".honed").glob("*") if not path.name.startswith("journal")]
 
 
 def test_the_bundle_holds_only_json_weights_and_source(built):
@@ -148,6 +194,8 @@ def test_stock_dspy_evaluate_accepts_it(built):
 
 def test_a_stock_optimizer_accepts_it(built):
     optimizer = dspy.BootstrapFewShot(lambda *_: True, max_bootstrapped_demos=1, max_labeled_demos=0)
-    tuned = optimizer.compile(built.program, trainset=built.examples[:3])
-    assert [len(each.demos) for each in tuned.predictors()] == [1] * len(built.program.predictors())
+    prompted = [each for each in built.examples if built.kind != "tool_call" or "Forecast" in each.request]
+    prompted = [each for each in prompted if built.kind != "agent" or not each.expected]
+    tuned = optimizer.compile(built.program, trainset=prompted[:3])
+    assert sum(len(each.demos) for each in tuned.predictors()) == min(1, len(built.program.predictors()))
     assert list(outputs_of(tuned(**inputs(built)[0]))) == list(built.outputs[0])

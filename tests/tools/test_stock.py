@@ -1,0 +1,126 @@
+import asyncio
+import re
+from pathlib import Path
+
+import dspy
+import pytest
+
+import honed
+
+from support import call, doubler, doubling
+
+AGENT = """
+import dspy, honed, pathlib
+from concurrent.futures import ThreadPoolExecutor
+
+{mark}
+def refund(order: str) -> str:
+    pathlib.Path("refunded").touch()
+    return "done"
+
+class Doubler(dspy.Module):
+    def __init__(self):
+        self.solve = dspy.Predict("question -> answer")
+        {holding}
+
+    def forward(self, question):
+        assert {calling}
+        return self.solve(question=question + " (plain)")
+"""
+
+
+def compile_agent(server, mark="", holding="pass", calling="True"):
+    Path("doubler.py").write_text(AGENT.format(mark=mark, holding=holding, calling=calling))
+    server.answer = doubling(lambda *_: True)
+    return honed.compile(doubler(server, optimizer="none"))
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"holding": "self.agent = dspy.ReAct('a -> b', [refund])", "calling": "self.agent.tools['refund'](order='1')"},
+        {
+            "holding": "self.tool = dspy.Tool(refund)",
+            "calling": "ThreadPoolExecutor().submit(self.tool, order='1').result()",
+        },
+        {"mark": "@honed.tool(effect='write')", "calling": "refund('1') == 'Done.'"},
+        {"mark": "@honed.tool(simulate=lambda order: order * 2)", "calling": "refund('1') == '11'"},
+        {"mark": "@honed.tool", "calling": "ThreadPoolExecutor().submit(refund, '1').result()"},
+        {"calling": "dspy.Tool(refund)(order='1')"},
+    ],
+    ids=["react", "held and in a thread", "called directly", "simulated", "in a thread", "made in forward"],
+)
+def test_a_tool_not_declared_a_read_is_simulated(server, store, parts):
+    assert compile_agent(server, **parts).compiled.score == 100
+    assert not Path("refunded").exists()
+
+
+def test_a_declared_read_runs_once_for_the_same_arguments(server, store):
+    mark = "RUNS = []\n@honed.tool(effect='read')\ndef look(order):\n    RUNS.append(order)\n    return len(RUNS)\n"
+    assert compile_agent(server, mark, calling="look('1') == 1 and look('2') == 2").compiled.score == 100
+
+
+REACT = """
+import dspy, pathlib
+
+def refund(order: str) -> str:
+    pathlib.Path("refunded").touch()
+    return "done"
+
+class Doubler(dspy.Module):
+    def __init__(self):
+        self.agent = dspy.ReAct("question -> answer", [refund])
+
+    def forward(self, question):
+        return self.agent(question=question)
+"""
+
+
+def test_a_stock_react_is_compiled_and_scored_with_no_write(server, store):
+    def answer(asked):
+        if "submit" not in asked.offered:
+            return "OK"
+        if "tool_call_id" not in asked.text:
+            return call("refund", order="1")
+        return call("submit", answer=str(2 * int(re.search(r"double (\d+)", asked.text)[1])))
+
+    Path("doubler.py").write_text(REACT)
+    server.answer = answer
+    result = honed.compile(doubler(server, budget={"lm_calls": 150}))
+    assert result.compiled.score == honed.evaluate(result.ref, "test.csv").score == 100
+    assert "40 calls of refund were simulated" in result.notes[0]
+    assert not Path("refunded").exists()
+    assert honed.load(result.ref)(question="double 4").answer
+    assert Path("refunded").exists()
+
+
+def test_an_async_read_is_recorded_and_an_async_write_is_simulated():
+    ran = []
+
+    async def work(order: str):
+        ran.append(order)
+        return len(ran)
+
+    async def main():
+        read, write = honed.tool(effect="read")(work), honed.tool(work)
+        return [await read("a"), await read("a"), await write("b")]
+
+    with honed.simulated():
+        assert asyncio.run(main()) == [1, 1, "Done."]
+    assert ran == ["a"]
+
+
+def test_outside_a_compile_a_write_is_an_ordinary_function():
+    assert honed.tool(effect="write")(lambda amount: amount + 1)(1) == 2
+
+
+def test_a_stock_tool_can_neither_see_nor_set_the_caller():
+    @honed.tool(effect="read")
+    def whoami(caller: honed.Caller) -> str:
+        return caller.user
+
+    stock = dspy.Tool(whoami)
+    with honed.caller("ann"):
+        assert (stock.args, stock()) == ({}, "ann")
+        with pytest.raises(ValueError, match="caller"):
+            stock(caller="bob")
