@@ -6,6 +6,7 @@ import dspy
 
 from honed.signatures.actions import Observation, Reason, Status, Step
 from honed.tools.policy import CALLER
+from honed.tools.rehearsal import RECEIPT
 from honed.tools.transcript import Transcript
 
 _LEADS: dict[Reason, str] = {
@@ -65,7 +66,11 @@ def outcome(transcript: Transcript) -> dspy.Prediction:
 
 
 def done(steps: Sequence[Step]) -> list[str]:
-    return [f"Done: {_brief(str(step.action))}" for step in steps if step.effect == "write" and step.succeeded]
+    written = ((step.action, step.observation) for step in steps if step.effect == "write" and step.succeeded)
+    return [
+        f"Done: {_brief(str(call))}" + (f" -> {_brief(seen.text)}" if seen and seen.text != RECEIPT else "")
+        for call, seen in written
+    ]
 
 
 def failures(steps: Sequence[Step]) -> list[str]:

@@ -24,7 +24,8 @@ from honed.tools.toolbox import Toolbox
 from honed.tools.transcript import Transcript
 
 _SHORTENED = 300
-_SENTENCE = re.compile(r"[^\W\d_][^\n]{0,300}[.!]|[^\n]{0,40}\d[^\n]{0,40}")
+_READABLE = re.compile(r"[^\[{<\n][^\n]{0,300}")
+"""A result that can be passed on as it is: one short line that is not markup."""
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,8 @@ class Decider(dspy.Module):
         for step in (each for each in run.steps if each.observation and each.succeeded):
             text = step.observation.text if step.observation else ""
             if step.effect == "write":
-                said += [text] if " " in text and _SENTENCE.fullmatch(text) else done([step])
-            elif _SENTENCE.fullmatch(text) and text[0] not in "[{":
+                said += [text] if " " in text and _READABLE.fullmatch(text) else done([step])
+            elif _READABLE.fullmatch(text):
                 said.append(text)
             else:
                 findings.append(text)
