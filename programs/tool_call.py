@@ -48,7 +48,9 @@ class ToolCall(Stage):
         context = "\n".join(turn.content for turn in history[-4:] if turn.content not in request)
         while len(calls) < MOST_GUIDED_CALLS and (picked := self.planner.pick(reading, calls, spent)):
             tool = self.planner.worded(picked[0], {})
-            filled = self.planner.filler(tool=tool, request=request, context=context, earlier=calls)
+            filled = self.planner.filler(
+                tool=tool, request=request, context=context, earlier=calls, part=reading.part_for(tool.name, calls)
+            )
             valid, _ = _sorted_out([filled.call], tools)
             if valid and valid[0] not in calls:
                 calls += valid

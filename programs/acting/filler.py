@@ -22,9 +22,13 @@ class Filler(Stage):
         self.fill.demos = [dspy.Example(demo) for demo in FILL_DEMOS]
         self.fill.wordings = FILL_WORDINGS
 
-    def forward(self, tool: ToolSpec, request: str, context: str = "", earlier: Sequence[Call] = ()) -> dspy.Prediction:
-        """`earlier` are the calls that have been made for this request already."""
+    def forward(
+        self, tool: ToolSpec, request: str, context: str = "", earlier: Sequence[Call] = (), part: str | None = None
+    ) -> dspy.Prediction:
+        """`earlier` are the calls already made for this request, and `part` is its stretch about this tool."""
         form, filled = form_for(tool, request, context), {}
+        if part and not (narrower := form_for(tool, part)).missing:
+            form = narrower
         last = next((call.arguments for call in reversed(earlier) if call.name == tool.name), None)
         if earlier and not form.missing:
             form = following(form, [call.arguments for call in earlier], last)

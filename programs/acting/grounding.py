@@ -16,10 +16,12 @@ MOST_WORDS = 250
 
 _OWN_WORDS = frozenset({"question", "summary", "description", "issue", "problem"})
 """Arguments that are the request itself."""
+_FORMULAS = frozenset({"function", "func", "expression", "equation", "formula"})
 _REWRITTEN = re.compile(r"\bformat\b|\bcode\b|symbol|ticker|abbreviat|\bISO\b|currency|expression", re.IGNORECASE)
 """A description that wants the value in another form than the user gave it."""
 _EMPTY_WORDS = said.stems("include with is has use show return should need flag option type name")
 _EXAMPLES = re.compile(r"\be\.?g\b\.?,? ?([^.()]+)", re.IGNORECASE)
+_BRACKETED_LIST = re.compile(r"\((\w+(?:, \w+){2,})\)")
 _DEFAULT = re.compile(r"default\w*\W+(?:(?:value|is|to|set|be|will)\W+)*(\w[\w.]*)", re.IGNORECASE)
 
 
@@ -154,6 +156,8 @@ def _narrowed(name: str, schema: dict[str, Any], text: str, verbatim: bool = Fal
         return _among(_numbers(text, kind, f"{name} {meaning}"), schema)
     if kind == "string" and (found_dates := _among(_dates(name, schema, text), schema)):
         return found_dates
+    if kind == "string" and name in _FORMULAS and (found_formulas := _among(said.formulas(text), schema)):
+        return found_formulas
     if kind == "string" and "pattern" in schema:
         fits = re.compile(schema["pattern"]).search
         found = [*said.words(text), *said.quoted(text), *(said.phrases(text) if _is_short(text) else ())]
@@ -185,7 +189,9 @@ def _numbers(text: str, kind: str, meaning: str) -> list[Any]:
         if each.percent:
             values.append(each.value if kind == "integer" or as_points else each.also)
         else:
-            values += [each.value] if each.also is None else [each.value, each.also]
+            # "300K" may be a temperature, and an argument may be in millions itself.
+            unsure = each.also is not None and (each.value == 1000 * each.also or "illion" in meaning)
+            values += [each.value, each.also] if unsure else [each.value]
     values += said.implied_numbers(text)
     return [each for each in values or map(int, re.findall(r"\d{1,18}", text)) if kind == "number" or type(each) is int]
 
@@ -211,7 +217,9 @@ def _options(schema: Any) -> list[Any]:
     schema = plain(schema)
     listed = schema.get("enum") or plain(schema.get("items")).get("enum")
     textual = "string" in kinds(schema) | kinds(schema.get("items"))
-    return listed or (said.quoted(schema.get("description", "")) if textual else [])
+    meaning = schema.get("description", "") if textual else ""
+    bracketed = (word for inside in _BRACKETED_LIST.findall(meaning) for word in inside.split(", "))
+    return listed or said.quoted(meaning) or list(bracketed)
 
 
 def _examples(meaning: str) -> list[str]:

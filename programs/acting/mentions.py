@@ -33,6 +33,10 @@ _CLAUSE_END = re.compile(
     r"(?:[.?!;,][\"']? | (?=and |then |as well as ))(?:and |then |as well as )*(?![^\[\]()]*[\])])"
 )
 _ANOTHER = re.compile(r"\b(also|then|both|each|another|second|finally|lastly|respectively|as well|same)\b", re.I)
+_FORMULA = re.compile(
+    r"(?<![\w(])(?:[\d.]+|(?:sqrt|sin|cos|tan|log|ln|exp|pi)\b|(?<![A-Za-z'’])[b-z](?![A-Za-z])|[-+*/^%()]"
+    r"| (?=[-+*/^%])|(?<=[-+*/^%]) ){3,200}"
+)
 _NEGATION = re.compile(r"\b(no|not|non|never|without|exclud\w+|ignor\w+|skip\w*|\w+n['’]t)\b", re.IGNORECASE)
 _FUNCTION_WORDS = frozenset(
     "a an the of in on at to for with and or is are was be by from as that this i me my what which who how it its "  # noqa: SIM905
@@ -84,6 +88,16 @@ def names(text: str) -> list[str]:
     return [*quoted(text), *_NAME.findall(_QUOTED.sub("_", text.strip().strip('"')[:10_000]))]
 
 
+def formulas(text: str) -> list[str]:
+    """Stretches of arithmetic or algebra, such as `3x^2 + 2x - 1`, without a leading `y =`."""
+    found = (each.strip(" .") for each in _FORMULA.findall(text[:2000]))
+    return [
+        each
+        for each in found
+        if re.search(r"[\w)] ?[-+*/^%]+ ?[\w(]|\w\w\(", each) and each.count("(") == each.count(")")
+    ]
+
+
 def words(text: str) -> list[str]:
     return _WORD.findall(text)
 
@@ -119,6 +133,8 @@ def mentions(text: str, value: Any) -> bool:
 def near(text: str, value: str, subject: frozenset[str]) -> bool:
     """Whether a word with one of these stems stands right beside the value, as in "the genre jazz"."""
     before, found, after = text.partition(value)
+    if found and "unit" in subject and words(before)[-1:] == ["in"]:
+        return True
     return bool(found and subject & stems(" ".join([*words(before)[-3:], *words(after)[:1]])))
 
 

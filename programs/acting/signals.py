@@ -18,6 +18,8 @@ LONGEST_REQUEST = 2000
 """Characters of a request that are read to choose a tool: its start and its end."""
 MOST_CLAUSES = 8
 
+_OWNED = 0.35
+"""The cosine from which a clause counts as being about a tool."""
 _JOINT = re.compile(r"[;,]? (?:and then|and also|as well as|then|and) |; ")
 
 
@@ -100,11 +102,30 @@ class Reading:
         hits = self._index.passages(self.request, 1, 0.5, "minmax") if self._index else []
         return max(self._reranker.scores(self.request, [hit.text for hit in hits]), default=-10.0) / 5 + 1
 
+    def part_for(self, name: str, done: Sequence[Call]) -> str | None:
+        """In a request that asks things of several tools, the stretch that is about this one."""
+        if len(self._parts) < 2 or len(self.tools) < 2 or not (done or said.has_several_parts(self.request)):
+            return None
+        names = [*self.tools]
+        alike = self._clauses @ np.stack([self._vectors[each] for each in names]).T
+        owners = [names[row.argmax()] if row.max() > _OWNED else None for row in alike]
+        if name not in owners or set(owners) <= {name, None}:
+            return None
+        first = owners.index(name)
+        last = max(at for at, owner in enumerate(owners) if owner == name)
+        after = next((at for at in range(last, len(owners)) if owners[at] not in (name, None)), None)
+        start = self.request.find(self._parts[first]) if any(owners[:first]) else 0
+        return self.request[start : None if after is None else self.request.find(self._parts[after], start + 1)]
+
     @cached_property
-    def _clauses(self) -> np.ndarray:
+    def _parts(self) -> list[str]:
         parts = [part for a, b in sentences(self.request) for part in _JOINT.split(self.request[a:b])]
         longest = sorted((part for part in parts if len(part.split()) > 2), key=len)[-MOST_CLAUSES:]
-        return self._encoder.encode(longest or [self.request])
+        return [part for part in dict.fromkeys(parts) if part in longest] or [self.request]
+
+    @cached_property
+    def _clauses(self) -> np.ndarray:
+        return self._encoder.encode(self._parts)
 
 
 def _holds(schema: dict[str, object], *wanted: str) -> bool:
