@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from honed.core.errors import HonedError
-    from honed.core.knob import Knob
+    from honed.core.knob import Knob, Threshold
     from honed.core.run import Caller, caller
     from honed.experiments.as_tool import as_tool
     from honed.experiments.compiling import compile
     from honed.experiments.experiment import Experiment
+    from honed.experiments.quoting import quote
     from honed.experiments.references import load
     from honed.experiments.resuming import approve, reject, resolve
     from honed.experiments.scoring import evaluate
+    from honed.optimizers.auto import Auto
     from honed.tools.approvals import approvals, replay
     from honed.tools.declare import tool
     from honed.tools.errors import ToolError
@@ -20,10 +22,12 @@ if TYPE_CHECKING:
     from honed.tools.stock import simulated
 
 __all__ = [
+    "Auto",
     "Caller",
     "Experiment",
     "HonedError",
     "Knob",
+    "Threshold",
     "ToolError",
     "after_call",
     "approvals",
@@ -34,6 +38,7 @@ __all__ = [
     "compile",
     "evaluate",
     "load",
+    "quote",
     "reject",
     "replay",
     "resolve",
@@ -42,10 +47,12 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Auto": "optimizers.auto",
     "Caller": "core.run",
     "Experiment": "experiments.experiment",
     "HonedError": "core.errors",
     "Knob": "core.knob",
+    "Threshold": "core.knob",
     "ToolError": "tools.errors",
     "after_call": "tools.hooks",
     "approvals": "tools.approvals",
@@ -56,6 +63,7 @@ _HOMES = {
     "compile": "experiments.compiling",
     "evaluate": "experiments.scoring",
     "load": "experiments.references",
+    "quote": "experiments.quoting",
     "reject": "experiments.resuming",
     "replay": "tools.approvals",
     "resolve": "experiments.resuming",

@@ -41,15 +41,44 @@ def init(folder: Path, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def compile(file: Annotated[Path, typer.Argument(help="An experiment file.")], as_json: AsJson = False) -> None:
+def compile(
+    file: Annotated[Path, typer.Argument(help="An experiment file.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only quote calls, money and time.")] = False,
+    point: Annotated[int | None, typer.Option(help="Register this point of the last front, with no search.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Tune a program on train and dev, score it on test, and register it as NAME@candidate."""
     from honed.app import views
     from honed.app.terminal import session
+    from honed.core.errors import InputError
     from honed.experiments.compiling import compile as compile_file
+    from honed.experiments.quoting import quote
 
     with session(as_json) as out:
-        result = compile_file(file)
+        if dry_run and point is not None:
+            raise InputError("Give either --dry-run or --point.")
+        if dry_run:
+            out.result(quoted := quote(file), views.quoted(quoted))
+            return
+        try:
+            result = compile_file(file, point=point)
+        except KeyboardInterrupt:
+            raise InputError("Interrupted. Run the same command again to resume.") from None
         out.result(result, views.compiled(result), f"Next: honed promote {result.name}")
+
+
+@app.command()
+def front(
+    name: Annotated[str, typer.Argument(help="NAME (its candidate), NAME@alias or NAME/3.")], as_json: AsJson = False
+) -> None:
+    """Show the candidates of a compile that no other beats on both score and cost."""
+    from honed.app import views
+    from honed.app.terminal import session
+    from honed.experiments.warm import front_of
+
+    with session(as_json) as out:
+        _, found = front_of(name)
+        out.result({"points": [each.model_dump(exclude={"spec"}) for each in found.points]}, views.front(found))
 
 
 @app.command("eval")

@@ -49,7 +49,7 @@ class Display(logging.Handler):
     """Bars on a terminal. In a log, one line for each piece of work that took a noticeable time."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(logging.WARNING)
         self.console = _console(sys.stderr)
         self._from_dspy: set[str] = set()
 

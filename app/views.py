@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from honed.bundles.spec import Change
     from honed.experiments.comparing import Difference
     from honed.experiments.gate import Decision
+    from honed.experiments.quoting import Quote
     from honed.experiments.results import Compiled
     from honed.experiments.scoring import Evaluation
+    from honed.optimizers.front import Front
 
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "cannot tell": "bold yellow"}
 
@@ -40,6 +42,8 @@ def compiled(result: "Compiled") -> RenderableType:
         *changed,
         spent + (f" and ${result.usd:.2g}." if result.usd else "."),
         *([f"The search stopped at the budget's {result.limit_reached} limit."] if result.limit_reached else []),
+        *([f"{result.front} programs trade score for cost: honed front {result.name}"] if result.front > 1 else []),
+        *(f"Audit: {each.message}" for each in result.audit),
         *(f"Note: {note}" for note in result.notes),
         f"Registered {result.ref} as {result.name}@candidate.",
     ]
@@ -48,6 +52,44 @@ def compiled(result: "Compiled") -> RenderableType:
         f"{result.ref}: tuned on {rows['train']} train and {rows['dev']} dev rows, scored on {rows['test']} test rows"
     )
     return Group(Text(f"\n{title}", "bold"), table, *used, verdict, *map(_text, lines))
+
+
+def quoted(quote: "Quote") -> RenderableType:
+    table = Table(box=None, show_header=False)
+    minutes = (
+        "within the budget's minutes, with the final fit and the test on top"
+        if quote.seconds is None
+        else f"{quote.seconds / 60:.1f} minutes"
+    )
+    lines = {
+        "LM calls": f"{quote.lm_calls:,} to search, {quote.test_calls:,} to test",
+        "tokens": f"{quote.input_tokens:,} in, {quote.output_tokens:,} out",
+        "money": f"${quote.usd:,.2f}" if quote.usd >= 0.01 or not quote.usd else "under $0.01",
+        "time": minutes,
+        "smallest gain that the test can show": f"{quote.detectable_gain:.1f} points of {printable(quote.metric)}",
+    }
+    for line in lines.items():
+        table.add_row(*line)
+    rows = ", ".join(f"{count} {name}" for name, count in quote.rows.items())
+    limit = [f"The budget's {quote.limit_reached} limit will cut the search short."] if quote.limit_reached else []
+    notes = [*limit, *(f"Audit: {each.message}" for each in quote.audit), *(f"Note: {note}" for note in quote.notes)]
+    return Group(Text(f"{quote.name}: a quote for {rows} rows", "bold"), table, *map(_text, notes))
+
+
+def front(found: "Front") -> RenderableType:
+    table = Table("point", "score", "rows", "latency", "tokens", "cost of 1,000", "changes", box=box.SIMPLE_HEAD)
+    for number, each in enumerate(found.points, start=1):
+        measured = (
+            f"{each.score:.1f}",
+            str(each.rows),
+            _duration(each.latency_ms),
+            f"{each.tokens:.0f}",
+            f"${1000 * each.usd:.2f}",
+        )
+        changed = "\n".join(printable(" ".join(change.split())[:70]) for change in each.changes) or "(the baseline)"
+        table.add_row(f"{number}{' (registered)' * each.chosen}", *measured, changed)
+    advice = "These are estimates from the race. To score one on test and register it: honed compile FILE --point N"
+    return Group(table, _text(advice))
 
 
 def evaluated(ref: str, result: "Evaluation") -> RenderableType:

@@ -14,7 +14,7 @@ import numpy as np
 from honed.bundles.build import construct
 from honed.bundles.code import Code, is_own
 from honed.bundles.manifest import CODE, FILE, Manifest, seal, verify
-from honed.bundles.rebinding import Rebinding, stand_ins
+from honed.bundles.rebinding import Rebinding, rebound, stand_ins
 from honed.bundles.spec import Spec, changes
 from honed.bundles.toolfile import FOLDER as TOOLS
 from honed.bundles.toolfile import Tools, gather_tools, toolbox_from
@@ -208,8 +208,5 @@ class Bundle:
                 key = f" with the key in {entry.key_env}" if entry.key_env else ""
                 self._require_trust(trust, f"sends prompts to {entry.url or entry.name}{key}")
         for path, prompting in spec.predictors.items():
-            if prompting.binding.model in given:
-                options = Gateway([given[prompting.binding.model]]).bindings
-                binding = next((b for b in options if b.adapter == prompting.binding.adapter), options[0])
-                spec = spec.with_prompting([path], binding=binding)
+            spec = spec.with_prompting([path], binding=rebound(prompting.binding, given))
         return list({entry.name: entry for entry in (saved | given).values()}.values()), spec

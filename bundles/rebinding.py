@@ -8,7 +8,9 @@ from pydantic import ValidationError
 
 from honed.core.errors import InputError, suggest
 from honed.core.validation import explain
+from honed.models.binding import Binding
 from honed.models.entry import ModelEntry
+from honed.models.gateway import Gateway
 
 Model = str | Mapping[str, Any] | ModelEntry
 Rebinding = Model | Sequence[Model] | Mapping[str, Model]
@@ -30,3 +32,12 @@ def stand_ins(models: Rebinding | None, saved: list[str]) -> dict[str, ModelEntr
         return {name: ModelEntry.model_validate(model).found_from(Path.cwd()) for name, model in mapping.items()}
     except ValidationError as error:
         raise InputError(f"models=: {explain(error)}") from None
+
+
+def rebound(binding: Binding, given: Mapping[str, ModelEntry]) -> Binding:
+    """The binding with its stand-ins. A threshold holds for one model only, so replacing that ends a cascade."""
+    if binding.model not in given:
+        return binding.model_copy(update={"fallback": binding.fallback and rebound(binding.fallback, given)})
+    options = Gateway([given[binding.model]]).bindings
+    chosen = next((each for each in options if each.adapter == binding.adapter), options[0])
+    return chosen.model_copy(update={"strategy": binding.strategy})

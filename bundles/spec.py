@@ -1,6 +1,6 @@
 """A candidate: everything that the compiler can change about a program, as JSON."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,8 +9,9 @@ import dspy
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from honed.core.files import digest, jsonable
+from honed.core.knob import Threshold
 from honed.core.parts import knobs, predictors
-from honed.models.gateway import Binding
+from honed.models.binding import REASONING, Binding
 
 
 class Frozen(BaseModel):
@@ -25,13 +26,15 @@ class Demo(Frozen):
     @classmethod
     def of(cls, values: Any, signature: type[dspy.Signature]) -> Self:
         """Keep the signature's fields, and nothing else that came with the row."""
-        return cls(fields={name: jsonable(values[name]) for name in signature.fields if name in values})
+        return cls(fields={name: jsonable(values[name]) for name in (*signature.fields, REASONING) if name in values})
 
 
 class Prompting(Frozen):
     binding: Binding
     instructions: str
     demos: list[Demo] = []
+    nearest: int = 0
+    """If above 0, each call is shown only this many of the demos: those most like its inputs."""
 
 
 class Spec(Frozen):
@@ -40,15 +43,16 @@ class Spec(Frozen):
 
     @classmethod
     def of(cls, module: dspy.Module, binding: Binding | None) -> Self:
-        """The module as its author wrote it, with every predictor bound to one model."""
+        """The module as its author wrote it, with every predictor that has no binding bound to one model."""
         prompting = {
             path: Prompting(
-                binding=binding,
+                binding=bound,
+                nearest=getattr(each, "nearest", 0),
                 instructions=each.signature.instructions,
                 demos=[Demo.of(demo, each.signature) for demo in each.demos],
             )
             for path, each in predictors(module).items()
-            if binding
+            if (bound := getattr(each, "binding", binding))
         }
         return cls(knobs={path: knob.value for path, knob in knobs(module).items()}, predictors=prompting)
 
@@ -56,19 +60,31 @@ class Spec(Frozen):
         """Set the module's knobs and prompts. A knob that this spec does not know keeps its default."""
         for path, knob in knobs(module).items():
             knob.value = self.knobs.get(path, knob.value)
+            if isinstance(knob, Threshold):
+                knob.path = path
         for path, each in predictors(module).items():
             wanted = self.predictors[path]
-            each.binding = wanted.binding
+            each.binding, each.nearest, each.path = wanted.binding, wanted.nearest, path
             each.signature = each.signature.with_instructions(wanted.instructions)
             each.demos = [dspy.Example(demo.fields) for demo in wanted.demos]
         return module
 
-    def with_knob(self, path: str, value: Any) -> "Spec":
-        return Spec(knobs={**self.knobs, path: value}, predictors=self.predictors)
+    def with_knobs(self, values: Mapping[str, Any]) -> "Spec":
+        return Spec(knobs={**self.knobs, **values}, predictors=self.predictors)
 
     def with_prompting(self, paths: Collection[str], **changes: Any) -> "Spec":
         changed = {path: self.predictors[path].model_copy(update=changes) for path in paths}
         return Spec(knobs=self.knobs, predictors=self.predictors | changed)
+
+    def adopting(self, other: "Spec", under: str = "") -> "Spec":
+        """With the other's settings wherever this has a place for them. `under` is the path of the other's module."""
+
+        def place(path: str) -> str:
+            return path if not under else under if path == "self" else f"{under}.{path}"
+
+        knobs = {place(path): value for path, value in other.knobs.items() if place(path) in self.knobs}
+        prompts = {place(path): each for path, each in other.predictors.items() if place(path) in self.predictors}
+        return Spec(knobs=self.knobs | knobs, predictors=self.predictors | prompts)
 
     def quoting_only(self, documents: Collection[str]) -> "Spec":
         """Without the demos that quote any other document."""
@@ -89,7 +105,18 @@ class Spec(Frozen):
             flat[f"{path}.model"], flat[f"{path}.adapter"] = each.binding.model, each.binding.adapter
             flat[f"{path}.instructions"] = each.instructions
             flat[f"{path}.demos"] = [demo.fields for demo in each.demos]
+            behind = each.binding.fallback
+            unusual = {
+                "nearest": each.nearest,
+                "strategy": each.binding.strategy != "as written" and each.binding.strategy,
+                "fallback": behind and f"{behind.model} below {each.binding.threshold:.3g}",
+            }
+            flat |= {f"{path}.{name}": value for name, value in unusual.items() if value}
         return flat
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self.predictors.values() for name in each.binding.models))
 
 
 @dataclass(frozen=True)
@@ -110,4 +137,4 @@ def changes(before: dict[str, Any], after: dict[str, Any]) -> Iterator[Change]:
 
 def brief(value: Any) -> str:
     """A setting's value for one line. A list of demos is counted."""
-    return str(len(value) if isinstance(value, list) else value)
+    return str(len(value) if isinstance(value, list) else "none" if value is None else value)

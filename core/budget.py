@@ -3,11 +3,14 @@
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from pydantic import PositiveFloat, PositiveInt
+
 from honed.core.errors import BudgetReached
+from honed.core.validation import Settings
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,15 @@ class Limits:
     seconds: float = math.inf
     calls: float = math.inf
     usd: float = math.inf
+
+
+class BudgetSettings(Settings):
+    minutes: PositiveFloat = 10
+    lm_calls: PositiveInt | None = None
+    usd: PositiveFloat | None = None
+
+    def limits(self) -> Limits:
+        return Limits(60 * self.minutes, self.lm_calls or math.inf, self.usd or math.inf)
 
 
 @dataclass
@@ -27,18 +39,28 @@ class Attempt:
 class Budget:
     """Counts what has been spent, and refuses the call that could go over. Safe under many threads."""
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(
+        self, limits: Limits, calls: int = 0, usd: float = 0.0, keep: Callable[[int, float], None] | None = None
+    ) -> None:
+        """`calls` and `usd` were spent before an interruption. `keep` is told both before each call and after it."""
         self.limits = limits
-        self.calls = 0
-        self.usd = 0.0
+        self.calls = calls
+        self.usd = usd
+        self._keep = keep or (lambda calls, usd: None)
         self._held = 0.0
         self._in_flight = 0
+        self._closed = False
         self._started = time.monotonic()
         self._settled = threading.Condition()
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
+
+    def skip(self, seconds: float) -> None:
+        """Count time that passed before an interruption, or that a dry run's calls would take."""
+        with self._settled:
+            self._started -= seconds
 
     def check_time(self) -> None:
         if self.seconds >= self.limits.seconds:
@@ -51,13 +73,14 @@ class Budget:
             # Calls in flight usually cost less than they reserved, so it is worth waiting for them.
             self._settled.wait_for(lambda: self._affords(worst_usd) or not self._in_flight)
             self.check_time()
-            if self.calls + 1 > self.limits.calls:
+            if self._closed or self.calls + 1 > self.limits.calls:
                 raise BudgetReached("lm_calls")
             if not self._affords(worst_usd):
                 raise BudgetReached("usd")
             self.calls += 1
             self._in_flight += 1
             self._held += worst_usd
+            self._keep(self.calls, self.usd + self._held)
         attempt = Attempt(worst_usd)
         try:
             yield attempt
@@ -67,6 +90,8 @@ class Budget:
                 self._held = self._held - worst_usd if self._in_flight else 0.0
                 self.usd += attempt.usd
                 self._settled.notify_all()
+                if worst_usd:
+                    self._keep(self.calls, self.usd + self._held)
 
     def limit(self, **limits: float) -> None:
         self.limits = replace(self.limits, **limits)
@@ -80,6 +105,15 @@ class Budget:
             yield
         finally:
             self.limits = outer
+
+    @contextmanager
+    def closed(self, closed: bool = True) -> Iterator[None]:
+        """Refuse every call inside this block, whatever is left."""
+        self._closed = closed
+        try:
+            yield
+        finally:
+            self._closed = False
 
     def _affords(self, usd: float) -> bool:
         return self.usd + self._held + usd <= self.limits.usd

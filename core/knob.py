@@ -1,11 +1,13 @@
 """A tunable setting that is saved with its module."""
 
+import time
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 from dspy.predict.parameter import Parameter
 
 from honed.core.errors import InputError
+from honed.core.run import Event, current_run
 
 T = TypeVar("T", bound=bool | int | float | str | None)
 
@@ -44,3 +46,16 @@ class Knob(Parameter, Generic[T]):
 
     def __repr__(self) -> str:
         return f"Knob({self.value!r}, choices={self.choices!r})"
+
+
+class Threshold(Knob[float]):
+    """A cut-off that the compiler fits from the scores that it is given: `if self.sure.passes(confidence):`."""
+
+    def __init__(self, default: float) -> None:
+        super().__init__(default, choices=(default,))
+        self.path = ""
+        """Where it stands in its program, once a compile has set it."""
+
+    def passes(self, score: float) -> bool:
+        current_run().emit(Event("threshold", self.path, time.time(), 0.0, None, None, confidence=float(score)))
+        return bool(score >= self.value)

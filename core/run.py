@@ -47,8 +47,8 @@ class Usage:
 class Event:
     """A finished step of a program."""
 
-    kind: Literal["stage", "lm", "tool", "write", "replay"]
-    """`write` is a write that was simulated, and `replay` a recorded read, with the time that it first took."""
+    kind: Literal["stage", "lm", "tool", "write", "replay", "threshold"]
+    """`write` is a write that was simulated, and `replay` any reused work, with the time that it first took."""
     name: str
     started: float
     """Seconds since the epoch."""
@@ -58,6 +58,8 @@ class Event:
     usage: Usage = Usage()
     reused: bool = False
     """The result came from a cache, so its time says nothing about the program."""
+    confidence: float | None = None
+    """The geometric mean of the probabilities of a model's tokens, or the score that a threshold was given."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,9 @@ class Run:
     """On the monotonic clock."""
     sink: Callable[[Event], None] | None = None
     memo: dict[Any, Any] | None = None
-    """Results of pure work. With None, nothing is reused, not even a model's stored reply."""
+    """Results of pure work. With None, nothing is reused from other work, not even a model's stored reply."""
+    tab: Any = None
+    """The compile's `honed.models.tab.Tab`, where replies are stored."""
     results: Sequence[Mapping[str, Any]] = ()
     """What tools return for the row being scored: `name`, perhaps `arguments`, and `result` or `error`."""
 
@@ -87,6 +91,10 @@ class Run:
             raise OutOfTime("The run is out of time.")
         if self.budget:
             self.budget.check_time()
+
+    def replayed(self, name: str, seconds: float) -> None:
+        """Report work that was reused, so that the time of a row can still be told."""
+        self.emit(Event("replay", name, time.time(), seconds, None, None, reused=True))
 
     def emit(self, event: Event) -> None:
         if self.sink:
@@ -104,6 +112,19 @@ def running(**changes: Any) -> Iterator[Run]:
     run = replace(current_run(), **changes)
     with dspy.context(honed_run=run):
         yield run
+
+
+@contextmanager
+def listening() -> Iterator[list[Event]]:
+    """Collect the events inside this block, which still reach the run's own sink."""
+    outer, heard = current_run(), list[Event]()
+
+    def sink(event: Event) -> None:
+        heard.append(event)
+        outer.emit(event)
+
+    with running(sink=sink):
+        yield heard
 
 
 def caller(

@@ -34,7 +34,7 @@ class Row:
     @cached_property
     def key(self) -> str:
         """Identifies the inputs, whatever their case or spacing. Mending a label does not change it."""
-        return digest([_fold(value) for _, value in sorted(self.inputs.items())])
+        return digest([folded(value) for _, value in sorted(self.inputs.items())])
 
     @cached_property
     def content(self) -> str:
@@ -46,7 +46,7 @@ class Row:
         return self.group or self.key
 
 
-def _fold(value: Any) -> Any:
+def folded(value: Any) -> Any:
     return " ".join(unicodedata.normalize("NFKC", value).casefold().split()) if isinstance(value, str) else value
 
 

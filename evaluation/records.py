@@ -25,6 +25,8 @@ from honed.signatures.actions import Observation
 T = TypeVar("T")
 R = TypeVar("R")
 
+LONGEST_OUTAGE = 4
+
 Fault = Literal["program", "metric", "model", "outage"]
 """Whose failure an error was. An outage, such as a lasting rate limit, says nothing about the program."""
 
@@ -40,9 +42,12 @@ class Record:
     usage: Usage = field(default_factory=Usage)
     metric_usd: float = 0.0
     """What the metric's own model calls cost."""
+    metric_calls: int = 0
+    feedback: str = ""
+    """What the metric said about the prediction, if it gives more than a score."""
     started: float = 0.0
     seconds: float | None = None
-    """None when any of the work came from a cache."""
+    """With reused work counted at the time that it first took."""
     events: Sequence[Event] = ()
     """Each stage and model call, with its inputs and outputs."""
     trace: Sequence[tuple[dspy.Predict, dict[str, Any], dspy.Prediction]] = ()
@@ -51,16 +56,23 @@ class Record:
         return outputs_of(self.prediction) if self.prediction is not None else {}
 
 
-class _Snapshots(list[Any]):
+class Snapshots(list[Any]):
     """Each predictor's call as it was at the time, and none that may hold a result meant for this caller alone."""
 
     def __init__(self, events: Sequence[Event]) -> None:
         self._events = events
+        self.reached: set[str] = set()
+        """The paths of all the predictors that ran."""
 
     def append(self, step: Any) -> None:
-        if not any(isinstance(event.outputs, Observation) and event.outputs.private for event in self._events):
+        self.reached.add(getattr(step[0], "path", ""))
+        if not saw_private(self._events):
             inputs = {name: copy.copy(v) if isinstance(v, list | dict) else v for name, v in step[1].items()}
             super().append((step[0], inputs, step[2]))
+
+
+def saw_private(events: Sequence[Event]) -> bool:
+    return any(isinstance(event.outputs, Observation) and event.outputs.private for event in events)
 
 
 def outputs_of(prediction: Any) -> dict[str, Any]:
@@ -71,11 +83,11 @@ def outputs_of(prediction: Any) -> dict[str, Any]:
 def predict(program: dspy.Module, row: Row) -> Record:
     """Run one row. Its failure goes in the record, unless every other row would fail too."""
     events: list[Event] = []
-    trace = _Snapshots(events)
+    trace = Snapshots(events)
     prediction, error, fault = None, None, None
     inputs = example_for(program, row).inputs()
     started, clock = time.time(), time.perf_counter()
-    with running(sink=events.append, **_circumstances(row)) as run, dspy.context(trace=trace):
+    with running(sink=events.append, **circumstances(row)) as run, dspy.context(trace=trace):
         run.check()
         try:
             result = program(**inputs)
@@ -85,7 +97,7 @@ def predict(program: dspy.Module, row: Row) -> Record:
         except Exception as failure:
             error, fault = describe(failure)[:500], _whose(failure, "program")
     replayed = sum(event.seconds for event in events if event.kind == "replay")
-    seconds = time.perf_counter() - clock + replayed if run.memo is None else None
+    seconds = time.perf_counter() - clock + replayed
     usage = sum((event.usage for event in events), Usage())
     return Record(
         row,
@@ -102,27 +114,47 @@ def predict(program: dspy.Module, row: Row) -> Record:
 
 def score(program: dspy.Module, row: Row, metric: Metric) -> Record:
     record = predict(program, row)
-    if record.error:
-        return record
+    return record if record.error else judged(program, record, metric)
+
+
+def judged(program: dspy.Module, record: Record, metric: Metric) -> Record:
+    row = record.row
     gateway, judging = gateway_of(program), list[Event]()
     try:
         # A metric that asks a model goes through the gateway too, under the same budget.
-        with gateway.serving() if gateway else dspy.context(), running(sink=judging.append):
-            value = metric(example_for(program, row), record.prediction, *_no_trace(metric))
+        # It is not a step of the program, and is never the teacher's.
+        with (
+            dspy.context(honed_gateway=None, trace=None),
+            gateway.serving() if gateway else dspy.context(),
+            running(sink=judging.append),
+        ):
+            value = metric(example_for(program, row), record.prediction, *no_trace(metric))
     except ModelUnavailable:
         raise
     except Exception as failure:
         return replace(record, error=f"The metric failed: {describe(failure)[:500]}", fault=_whose(failure, "metric"))
-    return replace(record, score=_in_range(value, row), metric_usd=sum(event.usage.usd for event in judging))
+    return replace(
+        record,
+        score=in_range(value, row),
+        feedback=str(getattr(value, "feedback", "") or ""),
+        metric_usd=sum(event.usage.usd for event in judging),
+        metric_calls=sum(event.usage.calls for event in judging),
+    )
 
 
 def score_all(program: dspy.Module, rows: Iterable[Row], metric: Metric) -> Iterator[Record]:
-    return in_order(lambda row: score(program, row, metric), rows, program)
+    """A lasting outage ends the work, so that it is not mistaken for a poor program."""
+    in_a_row = 0
+    for record in in_order(lambda row: score(program, row, metric), rows, program):
+        if (in_a_row := in_a_row + 1 if record.fault == "outage" else 0) >= LONGEST_OUTAGE:
+            raise ModelUnavailable(f"{LONGEST_OUTAGE} rows in a row met an outage. {record.error}")
+        yield record
 
 
 def in_order(work: Callable[[T], R], items: Iterable[T], program: dspy.Module) -> Iterator[R]:
     """`map`, on as many threads as the program's models can serve. When one item raises, no more are begun."""
-    threads = gateway.concurrency if (gateway := gateway_of(program)) else 1
+    gateway = gateway_of(program)
+    threads = gateway.concurrency(batched=bool(dspy.settings.get("honed_batched"))) if gateway else 1
     if threads == 1:
         yield from map(work, items)
         return
@@ -136,6 +168,7 @@ def in_order(work: Callable[[T], R], items: Iterable[T], program: dspy.Module) -
         while pending:
             yield pending.popleft().result()
     finally:
+        # Calls in flight are paid for, so their replies are waited for and stored. A second Ctrl-C gives up on them.
         pool.shutdown(cancel_futures=True)
 
 
@@ -144,7 +177,7 @@ def require_some_success(records: Sequence[Record]) -> None:
         raise HonedError(f"The program failed on every row. For {records[0].row.origin}: {records[0].error}")
 
 
-def _circumstances(row: Row) -> dict[str, Any]:
+def circumstances(row: Row) -> dict[str, Any]:
     given = row.setting
     caller = Caller(given.get("user"), frozenset(given.get("roles", ())), given.get("tenant"))
     return {"results": given.get("results", ()), **({"caller": caller} if caller != Caller() else {})}
@@ -156,13 +189,13 @@ def _whose(failure: Exception, otherwise: Fault) -> Fault:
     return "model" if isinstance(failure, ModelError | dspy.AdapterParseError) else otherwise
 
 
-def _no_trace(metric: Metric) -> list[None]:
+def no_trace(metric: Metric) -> list[None]:
     """None for each further argument that a metric insists on, as those written for DSPy's optimizers do."""
     extra = list(inspect.signature(metric).parameters.values())[2:]
     return [None for each in extra if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD]
 
 
-def _in_range(value: Any, row: Row) -> float:
+def in_range(value: Any, row: Row) -> float:
     given = getattr(value, "score", value)
     if hasattr(given, "__float__") and -1e-9 <= float(given) <= 1 + 1e-9:
         return min(max(float(given), 0.0), 1.0)

@@ -1,15 +1,19 @@
 """Intervals and paired verdicts. Scores here are points from 0 to 100, and groups are resampled whole."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from honed.data.rows import Row
 from honed.evaluation.records import Record
 
 DRAWS = 10_000
 ALPHA = 0.05
+_FEWEST_GROUPS = 6
+"""With fewer, even a win on every one of them could be chance."""
 
 Verdict = Literal["better", "worse", "cannot tell"]
 
@@ -70,6 +74,17 @@ def compare(before: Sequence[Record], after: Sequence[Record], alpha: float = AL
     if gain.verdict == "better" and outages.any() and paired(gains * ~outages, groups, alpha).verdict != "better":
         return replace(gain, verdict="cannot tell")
     return gain
+
+
+def detectable_gain(rows: Sequence[Row]) -> float:
+    """The gain in points that is called better four times in five, if two programs differ on a fifth of the rows."""
+    groups = len({row.cluster for row in rows})
+    if groups < _FEWEST_GROUPS:
+        return 100.0
+    # Rows of a group tend to move together, so each adds less than a row of its own would.
+    independent = len(rows) / (1 + 0.1 * (len(rows) / groups - 1))
+    # On few rows, the programs have to differ on more than a fifth for any gain to show.
+    return min(100 * max(2.8 * math.sqrt(0.2 / independent), 2.8**2 / independent), 100.0)
 
 
 def paired(gains: np.ndarray, groups: Sequence[str], alpha: float = ALPHA) -> Gain:

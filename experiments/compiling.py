@@ -1,6 +1,5 @@
 """A compile from end to end: prepare, search, score on test once, save and register."""
 
-import math
 import tempfile
 import time
 from collections.abc import Mapping
@@ -13,33 +12,44 @@ from typing import Any
 from honed.bundles.bundle import Bundle, save
 from honed.bundles.code import is_own
 from honed.bundles.manifest import IndexUsed, Manifest
-from honed.bundles.spec import Spec, changes
+from honed.bundles.spec import changes
 from honed.core import progress
-from honed.core.budget import Budget
 from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import walk
 from honed.core.run import running
 from honed.data import splits
 from honed.evaluation.conduct import conduct, tool_notes
 from honed.evaluation.records import Record, require_some_success
+from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import compare, summarise
-from honed.experiments.experiment import Experiment, read_experiment
+from honed.experiments.audit import audit_rows
+from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
 from honed.experiments.preparing import Job, ledger, prepare
 from honed.experiments.results import Compiled, Measured
-from honed.experiments.scoring import error_notes, measure, scoring
+from honed.experiments.scoring import error_notes
+from honed.experiments.searching import budgeted, optimize, tab_name
+from honed.experiments.warm import point_of
 from honed.models.embedded.encoders import TextModel
-from honed.models.gateway import BudgetGuard
-from honed.optimizers.search import Search
+from honed.models.errors import ModelUnavailable
+from honed.models.tab import Tab, open_tab
+from honed.optimizers.front import front
+from honed.optimizers.objective import Standing
 from honed.programs.interface import fingerprint
 from honed.retrieval import store
 
 
-def compile(experiment: str | Path | Mapping[str, Any] | Experiment) -> Compiled:
-    """Compile an experiment, and register the result as `NAME@candidate`."""
+def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: int | None = None) -> Compiled:
+    """Compile an experiment, and register the result as `NAME@candidate`. After an interruption, it resumes.
+
+    With `point`, that point of the last compile's front is scored and registered, with no search.
+    """
     started = time.time()
     written, folder = read_experiment(experiment)
+    earlier = None if point is None else point_of(written.name, point)
+    written = written.model_copy(update={"optimizer": OptimizerSettings(name="none")}) if earlier else written
     with tempfile.TemporaryDirectory(prefix="honed-") as scratch:
-        job = prepare(written, folder, Path(scratch))
+        job = prepare(written, folder, Path(scratch), earlier)
+        audit = audit_rows(job)
         for note in job.notes:
             progress.log.warning(note)
 
@@ -47,10 +57,14 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment) -> Compiled
         from honed.experiments import runlog, tracking
 
         tracking.check_server()
-        measured = _measure(job)
-        bundle = _save(job, measured, Path(scratch) / "bundle")
-        with progress.task("Logging to MLflow"):
-            registered = runlog.register(job, measured, bundle, started)
+        if job.index:
+            store.set_aside(job.index)
+        with open_tab(tab_name(job)) as tab:
+            measured = _measure(job, tab)
+            bundle = _save(job, measured, Path(scratch) / "bundle")
+            with progress.task("Logging to MLflow"):
+                registered, uses = runlog.register(job, measured, bundle, audit, started)
+            tab.settle()
         splits.remember(ledger(written.name), job.splits)
         if job.index:
             store.make_current(job.index)
@@ -64,41 +78,35 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment) -> Compiled
         gain=measured.gain,
         verdict=measured.gain.verdict,
         conduct=measured.conduct,
-        baseline_models=_models_in(measured.candidates[0].spec),
-        compiled_models=_models_in(measured.chosen.spec),
+        baseline_models=measured.candidates[0].spec.models,
+        compiled_models=measured.chosen.spec.models,
         changes=[
             str(each) for each in changes(measured.candidates[0].spec.settings(), measured.chosen.spec.settings())
         ],
         candidates=len(measured.candidates),
         rows={name: len(rows) for name, rows in job.splits.named().items()},
         lm_calls=measured.lm_calls,
+        requests=measured.requests,
         usd=measured.usd,
         limit_reached=measured.limit_reached,
-        notes=job.notes + error_notes(measured.after) + tool_notes(measured.after) + _baseline_notes(measured),
+        front=len(measured.front.points),
+        test_uses=uses,
+        audit=audit,
+        notes=job.notes
+        + error_notes(measured.after)
+        + tool_notes(measured.after)
+        + _baseline_notes(measured)
+        + _unmet(job, measured),
         seconds=time.time() - started,
     )
 
 
-def _measure(job: Job) -> Measured:
-    experiment = job.experiment
-    for model in job.gateway.models.values():
-        # A first download or conversion is no part of the search's minutes.
-        _ = model.engine
-    budget = Budget(experiment.budget.limits())
+def _measure(job: Job, tab: Tab) -> Measured:
     try:
-        with scoring(BudgetGuard(), budget=budget, memo={}):
-            with budget.under(seconds=math.inf):
-                for model in job.gateway.models.values():
-                    model.identity()
-            search = Search(
-                job.program, job.gateway, job.metric, budget,
-                splits=job.splits, must_pass=job.must_pass, seed=experiment.seed,
-            )  # fmt: skip
-            chosen = search.run() if experiment.optimizer == "auto" else search.baseline
-            lm_calls = budget.calls
-
-            budget.limit(seconds=math.inf, calls=math.inf)
-            _require_passing(search.failures(chosen), experiment)
+        with budgeted(job, tab) as budget:
+            search, chosen, lm_calls = optimize(job, tab, budget)
+            requests = tab.requests
+            _require_passing(search.failures(chosen), job.experiment)
             with progress.task("Fitting on train and dev"):
                 program, uncompiled = search.final(chosen), search.final(search.baseline)
             with running(memo=None):
@@ -110,6 +118,14 @@ def _measure(job: Job) -> Measured:
         raise InputError(
             f"{reached} That was too soon to score the program, so nothing is registered. Raise it."
         ) from None
+    except ModelUnavailable as error:
+        raise ModelUnavailable(
+            f"{error} Run the same command again to resume." if tab.requests else str(error)
+        ) from None
+    except InputError:
+        # It would only fail in the same way again.
+        tab.settle()
+        raise
     require_some_success(after)
     return Measured(
         candidates=search.candidates,
@@ -121,7 +137,10 @@ def _measure(job: Job) -> Measured:
         compiled=summarise(after),
         gain=compare(before, after),
         conduct=conduct(after),
+        front=(job.ancestor and job.ancestor.front) or front(search.candidates, chosen),
+        reached=search.trials.reached().union(*(getattr(each.trace, "reached", ()) for each in after)),
         lm_calls=lm_calls,
+        requests=requests,
         usd=budget.usd,
         limit_reached=search.limit_reached,
     )
@@ -141,7 +160,7 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
     entries = job.gateway.pinned()
     # A user's own code may call the default model directly.
     own = is_own(experiment.program) or is_own(job.labelling.metric)
-    used = {*_models_in(spec), *(entry.name for entry in entries[:own])}
+    used = {*spec.models, *(entry.name for entry in entries[:own])}
     manifest = Manifest(
         name=experiment.name,
         program=experiment.program,
@@ -157,7 +176,8 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         created=datetime.now(UTC).isoformat(),
         honed=version("honed"),
     )
-    tuned = (row.key for row in (*job.splits.train, *job.splits.dev, *job.must_pass))
+    rows = (*job.splits.train, *job.splits.dev, *job.must_pass, *(row for part in job.parts for row in part.rows))
+    tuned = {row.key for row in rows} | (job.ancestor.bundle.tuned if job.ancestor else set())
     return save(folder, manifest, spec, measured.program, tuned)
 
 
@@ -165,5 +185,6 @@ def _baseline_notes(measured: Measured) -> list[str]:
     return [] if measured.before is measured.after else [f"Baseline: {note}" for note in error_notes(measured.before)]
 
 
-def _models_in(spec: Spec) -> list[str]:
-    return list(dict.fromkeys(each.binding.model for each in spec.predictors.values()))
+def _unmet(job: Job, measured: Measured) -> list[str]:
+    unmet = job.experiment.objective.unmet(Standing.of(measured.after))
+    return [f"On the test rows it does not meet the objective's {' or '.join(unmet)}."] if unmet else []

@@ -1,26 +1,27 @@
 """The experiment file: what to compile, on which data, within what budget."""
 
-import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import yaml
 from pydantic import (
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
-from honed.core.budget import Limits
+from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
 from honed.data.text import read_text
 from honed.models.entry import ModelEntry, locate
+from honed.optimizers.objective import Objective
+from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
@@ -38,13 +39,34 @@ class DataFiles(Settings):
         return {"train": given} if isinstance(given, str | Path) else given
 
 
-class BudgetSettings(Settings):
-    minutes: PositiveFloat = 10
-    lm_calls: PositiveInt | None = None
-    usd: PositiveFloat | None = None
+class OptimizerSettings(Settings):
+    name: Literal["auto", "none", "bootstrap", "bootstrap_rs", "mipro", "gepa", "simba"] = "auto"
+    options: dict[str, JsonValue] = {}
+    """For one of DSPy's optimizers: keywords of its constructor or its `compile`."""
 
-    def limits(self) -> Limits:
-        return Limits(60 * self.minutes, self.lm_calls or math.inf, self.usd or math.inf)
+    @classmethod
+    def from_shorthand(cls, given: Any) -> Any:
+        return {"name": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _usable_options(self) -> Self:
+        if self.options and self.name in ("auto", "none"):
+            raise ValueError(f"{self.name} takes no options.")
+        for key in self.options.keys() & {"log_dir", "use_wandb", "wandb_api_key", "gepa_kwargs", "use_mlflow"}:
+            raise ValueError(f'"{key}" cannot be set: it would store pickles or send your data elsewhere.')
+        return self
+
+
+class PartSettings(Settings):
+    """Labels for one module inside the program."""
+
+    data: Path
+    metric: str | None = None
+    columns: dict[str, str] = {}
+
+    @classmethod
+    def from_shorthand(cls, given: Any) -> Any:
+        return {"data": given} if isinstance(given, str | Path) else given
 
 
 class Experiment(Settings):
@@ -72,7 +94,16 @@ class Experiment(Settings):
     must_pass: Path | None = None
     include: list[str] = []
     """Files other than Python's that your module reads."""
-    optimizer: Literal["auto", "none"] = "auto"
+    optimizer: OptimizerSettings = OptimizerSettings()
+    teacher: ModelEntry | None = None
+    """A strong model that only proposes instructions and works examples."""
+    objective: Objective = Objective()
+    tune: list[Tunable] = list(get_args(Tunable))
+    """What `auto` may change."""
+    parts: dict[str, PartSettings] = {}
+    """Modules of the program, by attribute path, to compile first on labels of their own."""
+    start_from: str | None = None
+    """A version or a bundle whose settings the search begins with."""
     budget: BudgetSettings = BudgetSettings()
     margin: NonNegativeFloat = 2.0
     """The loss, in points, that still counts as no worse."""
@@ -84,7 +115,9 @@ class Experiment(Settings):
             return given
         # A key with nothing after it is as good as left out.
         given = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
-        return given | {key: [given[key]] for key in ("models", "include") if isinstance(given.get(key), str | dict)}
+        return given | {
+            key: [given[key]] for key in ("models", "include", "tune") if isinstance(given.get(key), str | dict)
+        }
 
     @field_validator("name")
     @classmethod
@@ -118,6 +151,8 @@ class Experiment(Settings):
                 "tools": at(self.tools),
                 "must_pass": at(self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],
+                "teacher": self.teacher and self.teacher.found_from(folder),
+                "parts": {path: each.model_copy(update={"data": at(each.data)}) for path, each in self.parts.items()},
                 "encoder": self.encoder and locate(self.encoder.removeprefix("local/"), folder),
             }
         )

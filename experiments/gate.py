@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from honed.core.errors import HonedError, InputError
+from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain
 from honed.experiments import tracking
 from honed.experiments.judging import Contender, judge, load_for_scoring
 from honed.experiments.labels import find_metric
 from honed.experiments.references import registered
 from honed.experiments.registry import CANDIDATE, CHAMPION, Registry
-from honed.experiments.scoring import measure, scoring
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from honed.core.protocols import Metric
 from honed.core.run import Usage
 from honed.data.rows import Row
 from honed.evaluation.records import Record, predict
+from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import ALPHA, Gain, compare, interval
 from honed.experiments import evidence
 from honed.experiments.evidence import Evidence
 from honed.experiments.registry import Registry, Version
-from honed.experiments.scoring import measure
 from honed.programs.base import gateway_of
 from honed.programs.interface import INPUTS
 from honed.tools.stock import mark_tools
@@ -48,8 +48,8 @@ class Contender:
 
     @property
     def priced(self) -> bool:
-        gateway, used = gateway_of(self.program), self.bundle.spec.predictors.values()
-        return not gateway or all(gateway.models[each.binding.model].price for each in used)
+        gateway = gateway_of(self.program)
+        return not gateway or all(gateway.models[name].price for name in self.bundle.spec.models)
 
 
 def load_for_scoring(bundle: Bundle, trust: bool) -> dspy.Module:
@@ -135,9 +135,7 @@ def _code(bundle: Bundle) -> dict[str, str]:
 
 def _tries(registry: Registry, candidate: Version) -> int:
     """How many challengers these test rows have met. Each one is another chance of a fluke."""
-    rows = set(candidate.tags[evidence.SKETCH_TAG].split())
-    alike = sum(not rows.isdisjoint(each.tags.get(evidence.SKETCH_TAG, "").split()) for each in registry.versions())
-    return max(1, alike - 1)
+    return max(1, registry.scored_on(candidate.tags[evidence.SKETCH_TAG]) - 1)
 
 
 def _cheaper(before: list[Record], after: list[Record]) -> str | None:

@@ -8,8 +8,10 @@ import dspy
 
 from honed.bundles.build import asks_for, construct, insists_on, program_class
 from honed.bundles.bundle import write_code
-from honed.bundles.code import gather, is_own
+from honed.bundles.code import Code, gather, is_own
+from honed.bundles.manifest import FILE as MANIFEST
 from honed.bundles.manifest import Acting, Labelling
+from honed.bundles.spec import Spec
 from honed.bundles.toolfile import FOLDER as TOOLS
 from honed.bundles.toolfile import gather_tools, toolbox_from
 from honed.core import settings
@@ -22,10 +24,12 @@ from honed.data.rows import Row
 from honed.data.shapes import Messages, Questions, Shape, one_spelling
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import default_metric, find_metric, shape_of
+from honed.experiments.parts import Part, read_parts
+from honed.experiments.warm import Ancestor, ancestor, carried_over
 from honed.models.embedded.encoders import Encoder
-from honed.models.entry import DEFAULT_CHAT, DEFAULT_READER, ModelEntry
 from honed.models.gateway import Gateway
-from honed.programs.acting.planner import Planner
+from honed.optimizers.equipping import equip
+from honed.programs.agent import Agent
 from honed.programs.base import serve
 from honed.retrieval import store
 from honed.retrieval.index import Index, Recipe
@@ -46,6 +50,10 @@ class Job:
     must_pass: list[Row]
     index: Index | None
     acting: Acting
+    code: Code
+    parts: list[Part]
+    ancestor: Ancestor | None
+    start: Spec | None
     notes: list[str]
 
 
@@ -53,10 +61,14 @@ def ledger(name: str) -> Path:
     return settings.home() / "splits" / f"{name}.json"
 
 
-def prepare(written: Experiment, folder: Path, scratch: Path) -> Job:
+def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor | None = None) -> Job:
     """The user's code is copied to `scratch / "bundle"` and run from there, so what is scored is what is saved."""
     experiment, name = written.found_from(folder), written.program
-    files = gather(folder, [name, experiment.metric or ""], experiment.include)
+    if written.start_from and not earlier:
+        beside = folder / written.start_from
+        earlier = ancestor(str(beside) if (beside / MANIFEST).exists() else written.start_from)
+    metrics = [experiment.metric or "", *(each.metric or "" for each in experiment.parts.values())]
+    files = gather(folder, [name, *metrics], experiment.include)
     tool_files = gather_tools(experiment.tools, (folder / each for each in written.include)) if experiment.tools else {}
     code = write_code(files | {f"{TOOLS}/{file}": text for file, text in tool_files.items()}, scratch / "bundle")
     _check_keys(experiment, program_class(name, code))
@@ -92,7 +104,36 @@ def prepare(written: Experiment, folder: Path, scratch: Path) -> Job:
     labelling = labelling.model_copy(update={"metric": written.metric or default_metric(name, program, rows.train[0])})
     metric = given_metric or find_metric(labelling.metric, name, code)
     gateway = _gateway(experiment, program, notes)
-    return Job(experiment, serve(program, gateway), gateway, labelling, metric, rows, must_pass, index, acting, notes)
+    start, ids = None, {each.id for each in documents}
+    if earlier:
+        rows = _unseen_by(earlier, rows, notes)
+        start, lost = carried_over(earlier, program, gateway, ids)
+        if lost and earlier.front:
+            raise InputError(f"The experiment has changed since that front was found ({lost[0]}). Compile it again.")
+        notes += [f"These settings of the earlier version no longer fit: {', '.join(lost)}."] * bool(lost)
+    parts = read_parts(experiment.parts, program, code, ids or None, rows.test, notes)
+    if experiment.optimizer.name == "gepa" and _keeps_secrets(program):
+        raise InputError("gepa would write one caller's results into everyone's prompt. Use optimizer: auto.")
+    return Job(
+        experiment,
+        serve(program, gateway),
+        gateway,
+        labelling,
+        metric,
+        rows,
+        must_pass,
+        index,
+        acting,
+        code,
+        parts,
+        earlier,
+        start,
+        notes,
+    )
+
+
+def _keeps_secrets(program: dspy.Module) -> bool:
+    return any(part.toolbox.keeps_secrets for _, part in walk(program) if isinstance(part, Agent))
 
 
 def _check_keys(experiment: Experiment, maker: Any) -> None:
@@ -142,28 +183,25 @@ def _read_rows(experiment: Experiment, shape: Shape) -> tuple[splits.Splits, lis
 
 
 def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> Gateway:
-    for path, predictor in predictors(program).items():
-        if predictor.lm is not None:
-            raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
-    if predictors(program) or is_own(experiment.program) or is_own(experiment.metric or ""):
-        acts = any(isinstance(part, Planner) for _, part in walk(program))
-        default = [ModelEntry(name=DEFAULT_CHAT if acts else DEFAULT_READER)] if predictors(program) else []
-        gateway = Gateway(experiment.models or default, experiment.rules)
-    else:
-        gateway = Gateway([])
-        if experiment.models or experiment.rules:
+    if not (predictors(program) or is_own(experiment.program) or is_own(experiment.metric or "")):
+        if experiment.models or experiment.rules or experiment.teacher:
             notes.append(f"{experiment.program} prompts no language model, so models and rules have no effect.")
-    budget = experiment.budget
-    for name, model in gateway.models.items():
-        if model.entry.paid and not (budget.usd or budget.lm_calls):
-            raise InputError(f"{name} may cost money. Set a limit, such as budget: {{usd: 5}} or {{lm_calls: 2000}}.")
-        if (budget.usd or (experiment.limits and experiment.limits.usd)) and model.price is None:
-            raise InputError(
-                f"The price of {name} is not known, so a usd limit cannot be kept. Add price: {{input: X, output: Y}} "
-                "to its entry, in dollars for a million tokens."
-            )
-        if model.price is None:
-            notes.append(f"The price of {name} is not known, so its calls are missing from every cost shown.")
-        if budget.usd and model.entry.provider == "server" and not model.entry.price:
-            notes.append(f"{name} is on this machine and counts as free. If it relays to a paid model, give its price.")
+        return Gateway([])
+    priced = bool((experiment.limits and experiment.limits.usd) or experiment.objective.max_usd_per_1000)
+    gateway, costs = equip(
+        program, experiment.models, experiment.teacher, experiment.budget, rules=experiment.rules, needs_prices=priced
+    )
+    notes += costs
     return gateway
+
+
+def _unseen_by(earlier: Ancestor, rows: splits.Splits, notes: list[str]) -> splits.Splits:
+    """Without the test rows that the version to start from was compiled on."""
+    test = [row for row in rows.test if row.key not in earlier.bundle.tuned]
+    if not test:
+        raise InputError("start_from: that version was compiled on every test row. Use other rows, or start afresh.")
+    if len(test) < len(rows.test):
+        notes.append(
+            f"The version to start from was compiled on {len(rows.test) - len(test)} test rows, so they are not scored."
+        )
+    return replace(rows, test=test)

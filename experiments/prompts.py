@@ -42,7 +42,7 @@ def _template(predictor: dspy.Predict, rules: str) -> list[dict[str, str]]:
         for name, field in signature.input_fields.items()
         if field.annotation is not dspy.History
     }
-    prompt = CompactAdapter().format(signature, predictor.demos, slots)
+    prompt = CompactAdapter().format(signature, predictor.demos[: predictor.nearest or None], slots)
     system = {"role": "system", "content": "\n".join(filter(None, [rules, prompt.system]))}
     turns = [{"role": message.role, "content": text_of(message.parts)} for message in prompt.messages]
     # Demos that do not fit are still in the bundle.

@@ -14,6 +14,7 @@ from honed.core import settings
 from honed.core.errors import BundleError, InputError
 from honed.core.files import draft_folder, publish
 from honed.experiments import tracking
+from honed.experiments.evidence import SKETCH_TAG
 from honed.retrieval import store
 from honed.retrieval.index import Index
 
@@ -65,6 +66,11 @@ class Registry:
     def versions(self) -> list[Version]:
         with tracking.explained():
             return list(self.client.search_model_versions(f"name = '{self.name}'"))
+
+    def scored_on(self, sketch: str) -> int:
+        """How many versions were scored on largely these test rows."""
+        rows = set(sketch.split())
+        return sum(not rows.isdisjoint(each.tags.get(SKETCH_TAG, "").split()) for each in self.versions())
 
     def bundle(self, version: Version) -> Bundle:
         """The version's checked bundle, with its index brought into the project if it is not there."""

@@ -7,7 +7,9 @@ import dspy
 from honed.evaluation.conduct import Conduct
 from honed.evaluation.records import Record
 from honed.evaluation.statistics import Gain, Summary, Verdict
-from honed.optimizers.search import Candidate
+from honed.experiments.audit import Finding
+from honed.optimizers.front import Front
+from honed.optimizers.optimizer import Candidate
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,11 @@ class Measured:
     compiled: Summary
     gain: Gain
     conduct: Conduct | None
+    front: Front
+    reached: set[str]
+    """The predictors that any row ran."""
     lm_calls: int
+    requests: int
     usd: float
     limit_reached: str | None
 
@@ -50,10 +56,17 @@ class Compiled:
     rows: dict[str, int]
     lm_calls: int
     """Made by the search and its confirmation. Stored replies and test scoring are not counted."""
+    requests: int
+    """The search's distinct requests, whether or not a reply was stored."""
     usd: float
     """Spent on everything, test scoring included."""
     limit_reached: str | None
     """The limit of the budget that ended the search, if one did."""
+    front: int
+    """How many points its front of score against cost has."""
+    test_uses: int
+    """How many versions have been scored on these test rows, this one included."""
+    audit: list[Finding]
     notes: list[str]
     seconds: float
 

@@ -18,21 +18,26 @@ from honed.core.errors import HonedError, describe
 from honed.core.files import digest
 from honed.evaluation.records import Record
 from honed.experiments import evidence, tracking
+from honed.experiments.audit import Finding, audit_result
 from honed.experiments.evidence import Case, Evidence
 from honed.experiments.preparing import Job
 from honed.experiments.prompts import log_prompts
 from honed.experiments.registry import BUNDLE_TAG, CANDIDATE, INDEX_RUN_TAG, Registry, Version
 from honed.experiments.results import Measured
 from honed.experiments.traces import log_traces
-from honed.optimizers.search import Candidate
+from honed.optimizers import front
+from honed.optimizers.optimizer import Candidate
 
 
-def register(job: Job, measured: Measured, bundle: Bundle, started: float) -> Version:
-    """Log everything, and only then make the version. If MLflow fails, the bundle is kept all the same."""
+def register(job: Job, measured: Measured, bundle: Bundle, audit: list[Finding], started: float) -> tuple[Version, int]:
+    """Log everything, and only then make the version. If MLflow fails, the bundle is kept all the same.
+
+    The audit is completed here, and the number of uses of the test rows is returned.
+    """
     bundle.adopt(job.experiment.tools)
     try:
         with tracking.explained():
-            return _register(job, measured, bundle, started)
+            return _register(job, measured, bundle, audit, started)
     except (HonedError, OSError) as error:
         rescued = settings.home() / "unregistered" / bundle.manifest.id
         shutil.copytree(bundle.folder, rescued)
@@ -43,10 +48,13 @@ def register(job: Job, measured: Measured, bundle: Bundle, started: float) -> Ve
         ) from error
 
 
-def _register(job: Job, measured: Measured, bundle: Bundle, started: float) -> Version:
+def _register(
+    job: Job, measured: Measured, bundle: Bundle, audit: list[Finding], started: float
+) -> tuple[Version, int]:
     name = job.experiment.name
     registry = Registry(name, create=True)
-    client = registry.client
+    client, uses = registry.client, 1 + registry.scored_on(evidence.sketch(job.splits.test))
+    audit += audit_result(job, measured.chosen.spec, measured.reached, uses)
     experiment = tracking.experiment_id(client, name)
     about = {"honed.verdict": measured.gain.verdict, "honed.metric": job.labelling.metric}
     run = client.create_run(experiment, start_time=int(started * 1000), tags=about, run_name=f"compile {name}").info
@@ -65,6 +73,8 @@ def _register(job: Job, measured: Measured, bundle: Bundle, started: float) -> V
         outputs = sorted({name for record in measured.after for name in record.outputs()})
         kept = Evidence(test=test, outputs=outputs, must_pass=[Case.of(row) for row in job.must_pass])
         client.log_text(run.run_id, kept.model_dump_json(), evidence.FILE)
+        client.log_text(run.run_id, measured.front.model_dump_json(), front.FILE)
+        client.log_dict(run.run_id, {"findings": [asdict(each) for each in audit]}, "audit.json")
         client.log_artifacts(run.run_id, str(bundle.folder), "bundle")
         tags = {BUNDLE_TAG: bundle.manifest.id, evidence.SKETCH_TAG: evidence.sketch(job.splits.test), **about}
         tags["honed.score"] = f"{measured.compiled.score:.2f}"
@@ -78,7 +88,7 @@ def _register(job: Job, measured: Measured, bundle: Bundle, started: float) -> V
         raise
     client.set_tag(run.run_id, "mlflow.runName", f"{name}/{version.version}")
     client.set_terminated(run.run_id)
-    return version
+    return version, uses
 
 
 def _parameters(job: Job, measured: Measured) -> dict[str, Any]:
@@ -86,7 +96,10 @@ def _parameters(job: Job, measured: Measured) -> dict[str, Any]:
     given = {
         "program": experiment.program,
         "metric": job.labelling.metric,
-        "optimizer": experiment.optimizer,
+        "optimizer": experiment.optimizer.name,
+        "teacher": experiment.teacher and experiment.teacher.name,
+        "start_from": job.ancestor and (job.ancestor.bundle.ref or job.ancestor.bundle.manifest.id),
+        **{f"objective.{limit}": value for limit, value in experiment.objective},
         "models": ", ".join(job.gateway.models),
         "seed": experiment.seed,
         "index": job.index and job.index.snapshot,

@@ -1,31 +1,29 @@
 """Scoring a compiled program on labelled rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import dspy
 
 from honed.bundles.rebinding import Rebinding
 from honed.bundles.toolfile import Tools
-from honed.core import progress
-from honed.core.errors import InputError, Refused
+from honed.core.errors import InputError
 from honed.core.parts import fittables, walk
 from honed.core.protocols import Metric
 from honed.core.run import running
-from honed.data.rows import Row
 from honed.data.shapes import Messages, one_spelling
 from honed.evaluation.conduct import Conduct, conduct, tool_notes
-from honed.evaluation.records import Record, require_some_success, score_all
+from honed.evaluation.records import Record, require_some_success
+from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain, Summary, compare, summarise
 from honed.experiments.labels import find_metric, shape_of
 from honed.experiments.references import bundle_behind, open_bundle, served
+from honed.models.tab import open_tab
 from honed.programs.agent import Agent
 from honed.retrieval.index import Index
-from honed.tools.stock import mark_tools, simulated
+from honed.tools.stock import mark_tools
 
 
 @dataclass(frozen=True)
@@ -110,31 +108,12 @@ def _ablation(program: dspy.Module, records: Sequence[Record], metric: Metric) -
         raise InputError("Only an agent has tools of its own to take away. Leave out ablate.")
     changes = {}
     # Most rows never needed the tool, so most replies can be reused.
-    with running(memo={}):
+    with open_tab(None) as tab, running(memo={}, tab=tab):
         for name in dict.fromkeys(name for agent in agents(program) for name in agent.tools().tools):
             for agent in agents(lesser := program.deepcopy()):
                 agent.drop(name)
             changes[name] = compare(records, measure(lesser, [each.row for each in records], metric, f"Without {name}"))
     return changes
-
-
-@contextmanager
-def scoring(*guards: Any, **run: Any) -> Iterator[None]:
-    """Run programs against labels. No tool may write, and a refusal surfaces as an ordinary error."""
-    try:
-        with running(**run), dspy.context(callbacks=[*dspy.settings.callbacks, *guards]), simulated():
-            yield
-    except Refused as refusal:
-        raise InputError(str(refusal)) from None
-
-
-def measure(program: dspy.Module, rows: Sequence[Row], metric: Metric, label: str) -> list[Record]:
-    records = []
-    with progress.task(label, len(rows)) as advance:
-        for record in score_all(program, rows, metric):
-            records.append(record)
-            advance(1)
-    return records
 
 
 def error_notes(records: Sequence[Record]) -> list[str]:

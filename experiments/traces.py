@@ -45,7 +45,10 @@ def _spans(trace: int, name: str, record: Record) -> list[Span]:
     whole = Event("stage", name, record.started, record.seconds or 0, record.row.inputs, record.prediction)
     spans: list[Span] = []
     enclosing: list[tuple[SpanContext, float]] = []
-    for event in [whole, *sorted((each for each in record.events if each.kind != "replay"), key=lambda e: e.started)]:
+    for event in [
+        whole,
+        *sorted((each for each in record.events if each.kind not in ("replay", "threshold")), key=lambda e: e.started),
+    ]:
         while len(enclosing) > 1 and enclosing[-1][1] <= event.started:
             enclosing.pop()
         outputs = event.outputs if event.kind == "lm" else outputs_of(event.outputs)

@@ -57,14 +57,23 @@ def schema_of(request: lm15.Request) -> dict[str, Any] | None:
 
 
 def reply(
-    request: lm15.Request, text: str, *, input_tokens: int, output_tokens: int, finished: bool = True, cached: int = 0
+    request: lm15.Request,
+    text: str,
+    *,
+    input_tokens: int,
+    output_tokens: int,
+    finished: bool = True,
+    cached: int = 0,
+    logprob: float | None = None,
 ) -> lm15.Response:
+    """`logprob` is the mean over the reply's tokens."""
     return lm15.Response(
         id=None,
         model=request.model,
         message=lm15.Message.assistant(text),
         finish_reason="stop" if finished else "length",
         usage=lm15.Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached),
+        logprobs=None if logprob is None else (lm15.TokenLogprob(text, min(float(logprob), 0.0)),),
     )
 
 

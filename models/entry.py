@@ -55,6 +55,12 @@ class ModelEntry(Settings):
     max_tokens: PositiveInt | None = None
     """The most tokens in a reply."""
     concurrency: PositiveInt = Field(default=4, le=256)
+    rpm: PositiveFloat | None = None
+    """The most requests in a minute."""
+    tpm: PositiveFloat | None = None
+    """The most tokens in a minute."""
+    logprobs: bool = True
+    """Whether it may be asked for its tokens' probabilities, which a cascade needs."""
     timeout: PositiveFloat = 120
     retries: int = Field(default=3, ge=0, le=10)
     options: dict[str, JsonValue] = Field(default_factory=dict)

@@ -1,57 +1,47 @@
 """The gateway: the one way from a program to its language models."""
 
-import asyncio
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import dspy
 from dspy.utils.callback import BaseCallback
-from pydantic import BaseModel, ConfigDict
 
 from honed.core.errors import InputError, Refused
-from honed.models.acting import ActingAdapter, is_acting
-from honed.models.compact import CompactAdapter
+from honed.models.binding import Binding
+from honed.models.dispatch import OWN_LM, Dispatcher
 from honed.models.embedded.store import converted
 from honed.models.entry import ModelEntry
 from honed.models.metered import AsyncMetered, Metered
 
-AdapterName = Literal["compact", "json"]
-
-
-class Binding(BaseModel):
-    """Which model a predictor uses, and how it is prompted. It names the model and holds nothing of it."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    model: str
-    adapter: AdapterName
-
 
 class Gateway:
-    def __init__(self, entries: Sequence[ModelEntry], rules: str = "") -> None:
-        self.models = {entry.name: Metered(entry, rules) for entry in entries}
+    def __init__(self, entries: Sequence[ModelEntry], rules: str = "", teacher: ModelEntry | None = None) -> None:
+        """The `teacher` proposes instructions and works examples during a compile. No predictor is ever bound to it."""
+        # With a second model there may be a cascade, which goes by the first one's confidence.
+        self.models = {entry.name: Metered(entry, rules, gauged=len(entries) > 1) for entry in entries}
         if len(self.models) < len(entries):
             raise InputError("Two models have the same name. List each one once.")
-        self._lms = {
-            name: dspy.LM(name, engine=model, async_engine=AsyncMetered(model), cache=False, num_retries=0)
-            for name, model in self.models.items()
-        }
+        self.rules = rules
+        self._lms = {name: _lm(model) for name, model in self.models.items()}
+        self.teacher = Metered(teacher, rules) if teacher else None
+        self.teacher_lm = _lm(self.teacher) if self.teacher else None
+        self.teaching_binding = _bindings(teacher)[0] if teacher else None
+
+    @property
+    def everyone(self) -> list[Metered]:
+        return [*self.models.values(), *filter(None, [self.teacher])]
 
     @property
     def bindings(self) -> list[Binding]:
-        """Every way to bind a predictor, the default first."""
-        adapters: dict[bool, list[AdapterName]] = {True: ["compact"], False: ["json", "compact"]}
-        return [
-            Binding(model=name, adapter=adapter)
-            for name, model in self.models.items()
-            for adapter in adapters[model.entry.embedded]
-        ]
+        """Every model and adapter that a predictor can have, the default first."""
+        return [binding for model in self.models.values() for binding in _bindings(model.entry)]
 
-    @property
-    def concurrency(self) -> int:
-        """How many rows are worth running at once."""
-        return max((model.entry.concurrency for model in self.models.values() if not model.entry.embedded), default=1)
+    def concurrency(self, *, batched: bool) -> int:
+        """How many rows are worth running at once. Batching an embedded model adds to the time of each."""
+        return max(
+            (model.concurrency for model in self.models.values() if batched or not model.entry.embedded), default=1
+        )
 
     def pinned(self) -> list[ModelEntry]:
         """The entries, with each embedded model held to the revision now in use."""
@@ -70,35 +60,14 @@ class Gateway:
 
     def serving(self) -> AbstractContextManager[None]:
         """Send the predictors called inside this block through the gateway. No global setting changes."""
+        # An optimizer that is already inside has set the LM, to ask for the teacher or for variety.
+        inside = dspy.settings.get("honed_gateway") is self
+        lm = dspy.settings.lm if inside else next(iter(self._lms.values()), None)
         # DSPy's histories would keep every caller's prompts in memory.
-        first = next(iter(self._lms.values()), None)
-        return dspy.context(lm=first, adapter=_DISPATCHER, honed_gateway=self, disable_history=True)
+        return dspy.context(lm=lm, adapter=_DISPATCHER, honed_gateway=self, disable_history=True)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
-
-
-class Dispatcher(dspy.Adapter):
-    """Reads the calling predictor's binding, and hands the call to that model and adapter."""
-
-    def __call__(
-        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
-    ) -> list[dict[str, Any]]:
-        if not isinstance(lm.engine, Metered):
-            raise InputError(_OWN_LM.format(lm.model))
-        gateway = dspy.settings.honed_gateway
-        binding = gateway.binding_of(dspy.settings.caller_modules[-1])
-        if is_acting(signature):
-            adapter = ActingAdapter(native=binding.adapter == "json")
-        else:
-            # JSONAdapter would put its own schema in the place of one that the predictor brings.
-            adapter = _ADAPTERS["compact" if "response_format" in lm_kwargs else binding.adapter]
-        # dspy.BestOfN and the optimizers ask for variety through a copy of the LM.
-        sampling = {name: value for name, value in lm.kwargs.items() if value is not None}
-        return adapter(gateway.lm(binding.model), sampling | lm_kwargs, signature, demos, inputs)
-
-    async def acall(self, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
-        return await asyncio.to_thread(self, *args, **kwargs)
 
 
 class BudgetGuard(BaseCallback):
@@ -106,9 +75,16 @@ class BudgetGuard(BaseCallback):
 
     def on_lm_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         if not isinstance(instance.engine, Metered):
-            raise Refused(_OWN_LM.format(instance.model))
+            raise Refused(OWN_LM.format(instance.model))
 
 
-_OWN_LM = "The program sets its own LM ({}), which no budget or rule would reach. Remove it, and name it under models."
-_ADAPTERS = {"compact": CompactAdapter(), "json": dspy.JSONAdapter()}
+def _lm(model: Metered) -> dspy.LM:
+    return dspy.LM(model.entry.name, engine=model, async_engine=AsyncMetered(model), cache=False, num_retries=0)
+
+
+def _bindings(entry: ModelEntry) -> list[Binding]:
+    compact = Binding(model=entry.name, adapter="compact")
+    return [compact] if entry.embedded else [Binding(model=entry.name, adapter="json"), compact]
+
+
 _DISPATCHER = Dispatcher()

@@ -49,6 +49,7 @@ class HostedEngine:
     max_tokens = 4096
     supports_function_calling = True
     supports_response_schema = True
+    has_logprobs = True
 
     def __init__(self, entry: ModelEntry) -> None:
         self._entry = entry
@@ -83,6 +84,7 @@ class HostedEngine:
             )
             self._defaults = build_request(lm, "-").config
             self.supports_response_schema = lm.supports_response_schema or entry.provider == "openai"
+            self.has_logprobs = entry.provider == "openai" and not lm.supports_reasoning
             if entry.provider == "openai" and lm.supports_reasoning:
                 # Hidden reasoning counts towards the reply.
                 self.max_tokens = 16_000
@@ -105,6 +107,10 @@ class HostedEngine:
         unset = lm15.Config()
         asked = {name: getattr(request.config, name) for name in unset.__dataclass_fields__}
         config = replace(self._defaults, **{name: v for name, v in asked.items() if v != getattr(unset, name)})
+        if self._entry.provider == "anthropic" and config.cache is None:
+            # Others cache a shared prefix unasked. Here it has to be marked, at the last message that calls share.
+            last = len(request.messages) - 2
+            config = replace(config, cache=lm15.CacheConfig(prefix_until_index=last if last >= 0 else None))
         try:
             # The gateway's own LM has already reported this call to DSPy's listeners.
             with dspy.context(callbacks=[], disable_history=True, usage_tracker=None, send_stream=None):

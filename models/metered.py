@@ -2,25 +2,30 @@
 
 import asyncio
 import json
+import math
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from statistics import fmean
 from typing import Any, Self
 
 from dspy import lm15
 from dspy._vendor.lm15.serde import request_to_dict
 
 from honed.core.budget import Attempt
+from honed.core.errors import BudgetReached
 from honed.core.files import digest
 from honed.core.run import Event, Usage, current_run, running
-from honed.models import replies
+from honed.models.embedded.batching import SIZE as BATCH
 from honed.models.embedded.store import Converted, converted
 from honed.models.engine import Engine, text_of
 from honed.models.entry import ModelEntry, Price
 from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
+from honed.models.mimic import CHARACTERS_A_TOKEN, Mimic
+from honed.models.pacing import Pace
 
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 30.0
@@ -32,11 +37,26 @@ _opening = threading.RLock()
 class Metered:
     """A DSPy engine around the real one."""
 
-    def __init__(self, entry: ModelEntry, rules: str = "") -> None:
+    def __init__(self, entry: ModelEntry, rules: str = "", *, gauged: bool = False) -> None:
+        """With `gauged`, each call reports the model's confidence, if the model can give it."""
         self.entry = entry
-        self._rules = rules
-        self._slots = threading.BoundedSemaphore(1 if entry.embedded else entry.concurrency)
+        self._rules, self._gauged = rules, gauged and entry.logprobs
+        self._slots = threading.BoundedSemaphore(BATCH if entry.embedded else entry.concurrency)
+        self._pace = Pace(entry.rpm, entry.tpm)
         self._identity: str | None = None
+
+    @property
+    def concurrency(self) -> int:
+        if self.entry.embedded:
+            return BATCH if getattr(self.engine, "batches", False) else 1
+        return self.entry.concurrency
+
+    def mimic(self, words: int) -> None:
+        """From now on, stand in for the model, for a dry run."""
+        self.engine, self._pace = Mimic(self.entry, self.engine, words), Pace(None, None)
+
+    def assume_identity(self, identity: str) -> None:
+        self._identity = identity
 
     @cached_property
     def engine(self) -> Engine:
@@ -94,23 +114,32 @@ class Metered:
     def complete(self, request: lm15.Request) -> lm15.Response:
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
-        request = self._prepare(request)
-        asked = request_to_dict(request)
-        # A sampled reply is meant to differ each time.
-        key = digest([self.identity(), asked]) if run.memo is not None and not request.config.temperature else None
-        stored = replies.recall(key) if key else None
-        response = stored or self._call(request)
-        said = [part for part in response.message.parts if part.type in ("text", "tool_call")]
+        wants_logprobs, request = request.config.logprobs is not None, self._prepare(request)
+        asked, key, stored = request_to_dict(request), None, None
+        if run.tab:
+            # A sampled reply is meant to differ each time, and a timed one has to be real.
+            shared = run.memo is not None and not request.config.temperature
+            key = run.tab.key(digest([self.identity(), asked]), shared=shared)
+            if not run.tab.admit(key, run.budget.limits.calls if run.budget else math.inf):
+                raise BudgetReached("lm_calls")
+            stored = run.tab.recall(key)
+        response = stored[0] if stored else self._call(request)
         seconds, usage = time.perf_counter() - clock, self._usage(request, response)
-        run.emit(Event("lm", self.entry.name, started, seconds, asked, text_of(said), usage, reused=bool(stored)))
+        if stored:
+            run.replayed(self.entry.name, stored[1])
+        elif key:
+            run.tab.remember(key, response, seconds)
+        said = text_of([part for part in response.message.parts if part.type in ("text", "tool_call")])
+        sure = (
+            math.exp(fmean(each.logprob for each in response.logprobs)) if response.logprobs and self._gauged else None
+        )
+        run.emit(Event("lm", self.entry.name, started, seconds, asked, said, usage, bool(stored), sure))
         if not self.entry.embedded and response.finish_reason == "length":
             # DSPy would repair the half-written reply and pass it off as the answer.
             raise ModelError(
                 f"{self.entry.name} was cut off after {usage.output_tokens} tokens. Raise max_tokens in its entry."
             )
-        if key and not stored:
-            replies.remember(key, response)
-        return response
+        return response if wants_logprobs else replace(response, logprobs=None)
 
     def stream(self, request: lm15.Request) -> Iterator[Any]:
         yield from lm15.response_to_events(self.complete(request))
@@ -118,10 +147,18 @@ class Metered:
     def _prepare(self, request: lm15.Request) -> lm15.Request:
         system = "\n".join(filter(None, [self._rules, text_of(request.system or "")])) or None
         limit = request.config.max_tokens or self.entry.max_tokens or self.engine.max_tokens
-        return replace(request, system=system, config=replace(request.config, max_tokens=limit))
+        config = replace(request.config, max_tokens=limit)
+        if (
+            self._gauged
+            and config.logprobs is None
+            and not request.tools
+            and getattr(self.engine, "has_logprobs", True)
+        ):
+            config = replace(config, logprobs=0)
+        return replace(request, system=system, config=config)
 
     def _call(self, request: lm15.Request) -> lm15.Response:
-        run, failures = current_run(), 0
+        failures = 0
         while True:
             try:
                 return self._attempt(request)
@@ -131,13 +168,12 @@ class Metered:
                     kind = ModelUnavailable if isinstance(error, ModelUnreachable) else ModelBusy
                     raise kind(f"{error} (tried {failures} times)" if failures > 1 else str(error)) from None
                 wait = FIRST_WAIT * 2 ** (failures - 1) if error.retry_after is None else error.retry_after
-                left = run.budget.limits.seconds - run.budget.seconds if run.budget else LONGEST_WAIT
-                run.cancelled.wait(min(wait, LONGEST_WAIT, left))
-                run.check()
+                self._pace.hold(min(wait, LONGEST_WAIT))
 
     def _attempt(self, request: lm15.Request) -> lm15.Response:
         budget, context = current_run().budget, self.entry.context
         worst = self.price.of(_most_tokens(request), request.config.max_tokens) if self.price else 0.0
+        self._pace.wait(_most_tokens(request) / CHARACTERS_A_TOKEN if self.entry.tpm else 0)
         with self._slots, budget.attempt(worst) if budget else nullcontext(Attempt(worst)) as attempt:
             try:
                 response = self.engine.complete(request)

@@ -6,6 +6,7 @@ Its OpenAI-compatible API drops the start of a prompt that is too long, and cann
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import httpx
@@ -59,6 +60,8 @@ class OllamaEngine:
         if config.stop:
             options["stop"] = list(config.stop)
         body = {"model": self._entry.model, "messages": turns(request), "options": options, "think": think}
+        if config.logprobs is not None:
+            body["logprobs"] = True
         if request.tools:
             body |= _with_tools(request)
         if schema := schema_of(request):
@@ -70,7 +73,15 @@ class OllamaEngine:
             raise PromptTooLong(self._entry.name, f"it fills the context of {options['num_ctx']} tokens")
         text, written = answer.get("message", {}).get("content", ""), answer.get("eval_count", 0)
         finished = answer.get("done_reason") != "length"
-        response = reply(request, text, input_tokens=read, output_tokens=written, finished=finished)
+        logprobs = [each["logprob"] for each in answer.get("logprobs") or ()]
+        response = reply(
+            request,
+            text,
+            input_tokens=read,
+            output_tokens=written,
+            finished=finished,
+            logprob=fmean(logprobs) if logprobs else None,
+        )
         calls = [
             lm15.ToolCallPart(
                 each.get("id") or f"call_{at}", each["function"]["name"], each["function"]["arguments"] or {}

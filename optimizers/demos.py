@@ -1,71 +1,105 @@
-"""Worked examples for each predictor, taken from the program's own runs on labelled rows."""
+"""Worked examples for each predictor, from the rows that are set aside for that."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 import dspy
 
 from honed.bundles.spec import Demo, Spec
-from honed.core.parts import predictors
+from honed.core import progress
+from honed.core.files import digest
+from honed.core.run import Event
 from honed.evaluation.records import Record, score_all
+from honed.models.binding import REASONING
+from honed.models.gateway import Gateway
 from honed.optimizers.plan import Exam
+from honed.optimizers.probing import Probe, probes, quoted
 from honed.optimizers.trials import Trials
-from honed.retrieval.sentences import sentences
-from honed.signatures.values import Hit
+
+RETRIEVED_ROWS = 48
+"""The most labelled demos of a program that has to search for each."""
+
+T = TypeVar("T", Record, Probe)
+Demos = dict[str, list[Demo]]
+"""By predictor path, in an order whose every prefix covers as many labels as it can."""
 
 
-def harvest(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> dict[str, list[Demo]]:
-    """Demos by predictor path, in an order whose every prefix covers as many strata as it can."""
-    program = trials.build(spec.with_prompting(spec.predictors, demos=[]), exams[0].lessons)
-    paths = {id(each): path for path, each in predictors(program).items()}
-    found: dict[str, list[Demo]] = defaultdict(list)
-    records = list(score_all(program, [exam.row for exam in exams], trials.metric))
-    for record in _in_turns(sorted(records, key=lambda record: record.score == 0)):
-        steps = defaultdict(list)
-        for step in record.trace:
-            if id(step[0]) in paths and not step[1].get("correction"):
-                steps[paths[id(step[0])]].append(step)
-        for path, taken in steps.items():
-            # A predictor that ran several times gives each of its steps in turn, as the step stood at the time.
-            labelled = all(name in record.row.labels for name in taken[0][0].signature.output_fields)
-            predictor, inputs, outputs = taken[0 if labelled else len(found[path]) % len(taken)]
-            if demo := _demo(record, predictor.signature, inputs, outputs):
-                found[path].append(demo)
-    return dict(found)
+class Pool:
+    def __init__(self, trials: Trials, gateway: Gateway, exams: Sequence[Exam], worked_rows: int) -> None:
+        """`worked_rows` is how many rows a model may be asked to work."""
+        self._trials, self._gateway, self._exams, self._worked_rows = trials, gateway, exams, worked_rows
+        self._labelled: dict[str, Demos] = {}
+
+    def labelled(self, spec: Spec) -> Demos:
+        """For a first predictor whose outputs all have labels. It costs no call."""
+        if (key := digest(spec.knobs)) not in self._labelled:
+            seen: list[Probe] = []
+            for probe in probes(self._trials, spec, self._exams):
+                seen.append(probe)
+                if len(seen) >= RETRIEVED_ROWS and (probe.events or not any(map(_labels_for, seen))):
+                    break
+            found: Demos = defaultdict(list)
+            for probe in _in_turns(seen):
+                labels = _labels_for(probe)
+                demo = labels and demo_of(probe.predictor.signature, probe.inputs, labels, probe.events)
+                # Passages that do not hold the answer would teach guessing.
+                if labels and demo and (not demo.documents or all(str(v) in probe.text for v in labels.values())):
+                    found[probe.predictor.path].append(demo)
+            self._labelled[key] = dict(found)
+        return self._labelled[key]
+
+    def bootstrapped(self, spec: Spec) -> Demos:
+        """The steps of runs that got a full score, made by the teacher if there is one."""
+        found: Demos = defaultdict(list)
+        for record in _in_turns([each for each in self.worked(spec, taught=True) if each.score == 1]):
+            steps = defaultdict(list)
+            for step in record.trace:
+                if hasattr(step[0], "path") and not step[1].get("correction"):
+                    steps[step[0].path].append(step)
+            for path, taken in steps.items():
+                # A predictor that ran several times gives each of its steps in turn, as the step stood at the time.
+                predictor, inputs, outputs = taken[len(found[path]) % len(taken)]
+                if demo := demo_of(predictor.signature, inputs, dict(outputs.items()), record.events):
+                    found[path].append(demo)
+        return dict(found)
+
+    def worked(self, spec: Spec, *, taught: bool = False) -> list[Record]:
+        """The program's runs on the rows, with their traces."""
+        exams = self._exams[: self._worked_rows]
+        if not exams:
+            return []
+        program, teacher = self._trials.build(spec, exams[0].lessons), self._gateway.teacher_lm
+        with (
+            progress.task("Working examples"),
+            self._gateway.serving(),
+            dspy.context(**({"lm": teacher} if taught and teacher else {})),
+        ):
+            return self._trials.charged(score_all(program, [exam.row for exam in exams], self._trials.metric))
 
 
-def _demo(record: Record, signature: type[dspy.Signature], inputs: dict[str, Any], outputs: Any) -> Demo | None:
-    """The outputs are the labels, if there is one for each. Otherwise only a run with a full score is shown."""
+def demo_of(
+    signature: Any, inputs: Mapping[str, Any], outputs: Mapping[str, Any], events: Sequence[Event]
+) -> Demo | None:
     if any(field.annotation is dspy.History for field in signature.input_fields.values()):
         # DSPy changes a history in place, so by now it holds the finished conversation.
         return None
-    labels = {name: record.row.labels.get(name) for name in signature.output_fields}
-    labelled = all(value not in (None, "") for value in labels.values())
-    if not labelled and record.score < 1:
+    demo = Demo.of({**inputs, **outputs}, signature)
+    return demo.model_copy(update={"documents": quoted(events, str(demo.fields))})
+
+
+def _labels_for(probe: Probe) -> dict[str, Any] | None:
+    if probe.predictor is None or probe.predictor.binding.strategy == "reasoned":
         return None
-    demo = Demo.of(inputs | (labels if labelled else dict(outputs.items())), signature)
-    documents = _quoted(record, demo)
-    # Passages that led to a wholly wrong answer may not hold the right one, and would teach guessing.
-    if documents and record.score == 0 and not all(str(value) in str(inputs) for value in labels.values()):
-        return None
-    return demo.model_copy(update={"documents": documents})
+    names = [*probe.predictor.signature.output_fields]
+    names = [name for name in names if name != REASONING or probe.predictor.binding.strategy != "direct"]
+    labels = {name: probe.row.labels.get(name) for name in names}
+    return labels if all(value not in (None, "") for value in labels.values()) else None
 
 
-def _quoted(record: Record, demo: Demo) -> list[str]:
-    def letters(text: str) -> str:
-        return "".join(filter(str.isalnum, text.replace("\\n", "")))
-
-    shown = letters(str(demo.fields))
-    stages = (event.outputs for event in record.events if isinstance(event.outputs, dspy.Prediction))
-    hits = (hit for stage in stages for hit in stage.get("hits", ()) if isinstance(hit, Hit))
-    pieces = ((hit.doc_id, letters(hit.text[start:end])) for hit in hits for start, end in sentences(hit.text))
-    return sorted({doc_id for doc_id, piece in pieces if piece and piece in shown})
-
-
-def _in_turns(records: list[Record]) -> Iterator[Record]:
+def _in_turns(items: Sequence[T]) -> Iterator[T]:
     strata = defaultdict(list)
-    for record in records:
-        strata[record.row.stratum].append(record)
-    for turn in range(len(records)):
+    for each in items:
+        strata[each.row.stratum].append(each)
+    for turn in range(max(map(len, strata.values()), default=0)):
         yield from (queue[turn] for queue in strata.values() if turn < len(queue))

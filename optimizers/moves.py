@@ -1,42 +1,140 @@
 """The changes that the search can make to a spec, read from the module's knobs and predictors."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-import dspy
-
-from honed.bundles.spec import Demo, Spec
+from honed.bundles.spec import Spec
 from honed.core.parts import knobs, predictors
-from honed.models.gateway import Binding
+from honed.models.acting import is_acting
+from honed.models.binding import REASONING, Binding
+from honed.optimizers.demos import Pool
+from honed.optimizers.instructions import hints, proposer, reflected
+from honed.optimizers.optimizer import Task
 
-Move = Callable[[Spec], Spec]
-DemoSource = Callable[[Spec], dict[str, list[Demo]]]
+NEAREST = 4
+REFLECTIONS = 2
 
-DEMO_SETS = (slice(0, 3), slice(3, 9), slice(9, 11))
-"""Which of the harvested demos each try shows."""
-
-
-def moves(program: dspy.Module, bindings: Sequence[Binding], demos: DemoSource) -> Iterator[Move]:
-    """Models first, since they matter most. Then every setting's first alternative, before any setting's second."""
-    prompted = predictors(program)
-    together = [list(prompted)] if prompted else []
-    for paths in together + ([[path] for path in prompted] if len(prompted) > 1 else []):
-        yield from (partial(Spec.with_prompting, paths=paths, binding=binding) for binding in bindings)
-
-    settings: list[list[Move]] = [[partial(_with_demos, demos, part) for part in DEMO_SETS]] if prompted else []
-    for path, each in prompted.items():
-        wordings = [*getattr(each, "wordings", ()), each.signature.instructions]
-        settings.append([partial(Spec.with_prompting, paths=[path], instructions=text) for text in wordings])
-    for path, knob in knobs(program).items():
-        values = [*knob.choices[1:], knob.choices[0]]
-        settings.append([partial(Spec.with_knob, path=path, value=value) for value in values])
-    for turn in itertools.zip_longest(*settings):
-        yield from filter(None, turn)
+Change = Callable[[Spec], Spec]
 
 
-def _with_demos(source: DemoSource, part: slice, spec: Spec) -> Spec:
-    for path, demos in source(spec).items():
-        if demos[part]:
-            spec = spec.with_prompting([path], demos=demos[part])
+@dataclass(frozen=True)
+class Move:
+    name: str
+    apply: Change
+    """It may cost calls, so it is only applied when there is room to race the result."""
+
+
+class Moves:
+    def __init__(self, task: Task, pool: Pool) -> None:
+        self._task, self._pool = task, pool
+        self._predictors = predictors(task.program)
+        self.jumps: Sequence[dict[str, Any]] = ()
+        """Settings of several knobs that did well with no model."""
+        self.surveyed: Collection[str] = ()
+
+    def __call__(self, reached: Collection[str]) -> Iterator[Move]:
+        """Models first, since they matter most. Then every setting's first alternative, before any setting's second."""
+        tune, paths = self._task.tune, [path for path in self._predictors if path in reached]
+        if "models" in tune and self._predictors:
+            yield from self._bindings(
+                list(self._predictors), lambda binding: binding == self._default_of(binding.model)
+            )
+        settings: list[list[Move]] = [
+            [Move(f"jump {each}", partial(Spec.with_knobs, values=each)) for each in self.jumps]
+        ]
+        if "instructions" in tune:
+            settings += [self._instructions(path) for path in paths]
+        if "demos" in tune and paths:
+            settings.append(self._demos(paths))
+        turns = {
+            path: self._turns(path, knob.choices) for path, knob in knobs(self._task.program).items() if "knobs" in tune
+        }
+        settings += [moves for path, moves in turns.items() if path not in self.surveyed]
+        if "strategies" in tune:
+            settings += [self._strategies(path) for path in paths]
+        if "models" in tune and paths:
+            alone = (move for path in paths if len(paths) > 1 for move in self._bindings([path], lambda _: True))
+            settings.append([*self._bindings(list(self._predictors), lambda _: True), *alone])
+        for turn in itertools.zip_longest(*settings):
+            yield from filter(None, turn)
+        yield from (move for path in self.surveyed for move in turns.get(path, ()))
+
+    def _default_of(self, model: str) -> Binding:
+        return next(each for each in self._task.gateway.bindings if each.model == model)
+
+    def _bindings(self, paths: list[str], wanted: Callable[[Binding], bool]) -> Iterator[Move]:
+        for binding in filter(wanted, self._task.gateway.bindings):
+            yield Move(f"{paths} {binding}", partial(rebind, paths=paths, binding=binding))
+
+    def _turns(self, path: str, choices: Sequence[Any]) -> list[Move]:
+        values = [*choices[1:], *choices[:1]] if len(choices) > 1 else []
+        return [Move(f"{path} {value!r}", partial(Spec.with_knobs, values={path: value})) for value in values]
+
+    def _strategies(self, path: str) -> list[Move]:
+        signature = self._predictors[path].signature
+        if is_acting(signature) or getattr(self._predictors[path], "own_format", False):
+            return []
+
+        def switch(spec: Spec) -> Spec:
+            binding = spec.predictors[path].binding
+            other = "direct" if REASONING in signature.output_fields else "reasoned"
+            strategy = other if binding.strategy == "as written" else "as written"
+            return spec.with_prompting([path], binding=binding.model_copy(update={"strategy": strategy}))
+
+        return [Move(f"{path} strategy", switch)]
+
+    def _instructions(self, path: str) -> list[Move]:
+        predictor, writer = self._predictors[path], proposer(self._task.gateway)
+
+        def reflect(attempt: int, spec: Spec) -> Spec:
+            now = spec.predictors[path].instructions
+            return spec.with_prompting(
+                [path], instructions=reflected(writer, path, now, self._pool.worked(spec), attempt) or now
+            )
+
+        def hint(at: int, spec: Spec) -> Spec:
+            now = spec.predictors[path].instructions
+            added = hints(predictor.signature, self._pool.labelled(spec).get(path, []))[at : at + 1]
+            return spec.with_prompting(
+                [path], instructions=" ".join([now, *(each for each in added if each not in now)])
+            )
+
+        written = [*getattr(predictor, "wordings", ())]
+        kinds = [
+            [Move(f"{path} reflection {at}", partial(reflect, at)) for at in range(REFLECTIONS if writer else 0)],
+            [Move(f"{path} {text}", partial(Spec.with_prompting, paths=[path], instructions=text)) for text in written],
+            [Move(f"{path} hint {at}", partial(hint, at)) for at in range(2)],
+        ]
+        return [move for turn in itertools.zip_longest(*kinds) for move in turn if move]
+
+    def _demos(self, paths: list[str]) -> list[Move]:
+        def show(part: slice, spec: Spec, *, nearest: int = 0, worked: bool = False) -> Spec:
+            found = self._pool.labelled(spec)
+            if worked or (not nearest and not found.keys() >= set(paths)):
+                found = found | self._pool.bootstrapped(spec) if worked else self._pool.bootstrapped(spec) | found
+            for path, demos in found.items():
+                if len(demos[part]) > 2 * nearest:
+                    spec = spec.with_prompting([path], demos=demos[part], nearest=nearest)
+            return spec
+
+        taught = [Move("taught demos", partial(show, slice(0, 3), worked=True))] if self._task.gateway.teacher else []
+        return [
+            Move("3 demos", partial(show, slice(0, 3))),
+            *taught,
+            Move("nearest demos", partial(show, slice(None), nearest=NEAREST)),
+            Move("6 demos", partial(show, slice(3, 9))),
+            Move("2 demos", partial(show, slice(9, 11))),
+            Move("no demos", partial(Spec.with_prompting, paths=paths, demos=[], nearest=0)),
+        ]
+
+
+def rebind(spec: Spec, paths: Sequence[str], binding: Binding) -> Spec:
+    """With these predictors on another model or adapter. Each keeps its reasoning strategy."""
+    for path in paths:
+        kept = {"strategy": spec.predictors[path].binding.strategy}
+        behind = binding.fallback and binding.fallback.model_copy(update=kept)
+        spec = spec.with_prompting([path], binding=binding.model_copy(update=kept | {"fallback": behind}))
     return spec

@@ -8,7 +8,7 @@ from honed.data.splits import deal, shuffled
 
 FOLDS = 5
 ENOUGH_DEV = 100
-DEMO_POOL = 24
+DEMO_POOL = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,23 +37,28 @@ class Plan:
 
 
 def plan(train: Sequence[Row], dev: Sequence[Row], seed: int, *, demos: bool, fitted: bool) -> Plan:
-    """Race on train and confirm on dev. With few dev rows, both are done by cross-validation over the two."""
-    aside = {row.key for row in train[: min(DEMO_POOL, len(train) // 6)]} if demos else set()
-    crossed = list(train) if len(dev) >= ENOUGH_DEV else [*train, *dev]
+    """Race on half of dev and then on train, and confirm on the other half. With few dev rows, cross-validate instead.
+
+    Dev rows come first in the race, since they are the more like the rows that the program will meet.
+    """
+    aside = {row.key for row in train[: min(DEMO_POOL, len(train) // 3)]} if demos else set()
+    enough = len(dev) >= ENOUGH_DEV
+    crossed = list(train) if enough else [*train, *dev]
     folds = deal([row for row in crossed if row.key not in aside], {str(n): 1 for n in range(FOLDS)}, {}, seed)
-    race: list[Exam] = []
+    on_train, race = Lessons(train if fitted else []), list[Exam]()
     for fold in folds.values():
         held = {row.key for row in fold}
-        lessons = Lessons([row for row in crossed if row.key not in held])
+        lessons = Lessons([row for row in crossed if row.key not in held]) if fitted else on_train
         race += [Exam(row, lessons) for row in shuffled(fold, seed) if lessons.rows or not fitted]
+    halves = deal(dev if enough else [], {"confirm": 1, "race": 1}, {}, seed)
+    first, confirm = ([Exam(row, on_train) for row in shuffled(halves[name], seed)] for name in ("race", "confirm"))
     if not fitted:
         # With nothing to fit there is no need to finish one fold before the next.
-        nothing = Lessons([])
-        race = [Exam(row, nothing) for row in shuffled([exam.row for exam in race], seed)]
-    on_train, on_rest = Lessons(train), Lessons([row for row in train if row.key not in aside])
+        race = [Exam(row, on_train) for row in shuffled([exam.row for exam in race], seed)]
+    on_rest = Lessons([row for row in train if row.key not in aside]) if fitted else on_train
     return Plan(
-        race=race,
-        confirm=[Exam(row, on_train) for row in dev] if len(dev) >= ENOUGH_DEV else race,
+        race=first + race,
+        confirm=confirm if enough else race,
         demos=[Exam(row, on_rest) for row in train if row.key in aside],
         everything=Lessons([*train, *dev]),
     )

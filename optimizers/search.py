@@ -1,207 +1,220 @@
-"""The search: change one thing at a time, keep what wins a race, and confirm the last winners on other rows."""
+"""The search: settle what needs no model, race rounds of changes against the leader, and confirm on other rows."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterator
+from functools import partial
 
-import dspy
-import numpy as np
-
-from honed.bundles.spec import Demo, Spec, brief, changes
+from honed.bundles.spec import Spec
 from honed.core import progress
 from honed.core.budget import Budget
-from honed.core.errors import BudgetReached, InputError
-from honed.core.parts import fittables
-from honed.core.protocols import Metric
-from honed.data.rows import Row
-from honed.data.splits import Splits
-from honed.evaluation.records import Record, require_some_success
-from honed.models.gateway import Gateway
-from honed.optimizers.demos import harvest
-from honed.optimizers.moves import moves
-from honed.optimizers.plan import Exam, plan
-from honed.optimizers.trials import Trials
+from honed.core.knob import Threshold
+from honed.core.parts import knobs
+from honed.core.run import current_run
+from honed.optimizers.cutoffs import ALWAYS, NEVER, fit_cascade, fit_threshold
+from honed.optimizers.demos import Pool
+from honed.optimizers.moves import Move, Moves, rebind
+from honed.optimizers.objective import Standing
+from honed.optimizers.optimizer import Candidate, Optimizer, Task
+from honed.optimizers.racing import FEWEST_ROWS, RACE_SHARE, Race, gains
+from honed.optimizers.survey import survey
 
-RACE_SHARE = 0.7
-"""Of each limit. The rest is kept for confirmation."""
 FINALISTS = 3
-SWEEPS = 2
-LM_ROUNDS = (24, 48, 96, 192, 320)
-"""Rows after which a race is judged. Rows that need no language model are cheap, so more of them are used."""
-FREE_ROUNDS = (400, 1200, 2500)
+ROUNDS = 5
+MOST_CHALLENGERS = 16
+WORKED_ROWS = 24
+SURVEY_SHARE = 0.3
+"""Of the minutes."""
 
-Outcome = Literal["baseline", "won", "lost", "failed must_pass", "too dear to test", "unfinished"]
-
-
-@dataclass
-class Candidate:
-    spec: Spec
-    label: str
-    outcome: Outcome = "unfinished"
-    raced: list[Record] = field(default_factory=list)
-    confirmed: list[Record] = field(default_factory=list)
+_ROWS_A_CHALLENGER = 26
+"""What a round needs for each challenger, over all its rungs."""
+_ONE_ROUND = 200
+"""With fewer rows than this to spend, a second round would only starve the first."""
 
 
-class Search:
-    """Works on any module, through its knobs, predictors and trained parts. It reads no test row."""
+class Search(Optimizer):
+    """Works on any module, through its knobs, predictors and trained parts."""
 
-    def __init__(
-        self,
-        program: dspy.Module,
-        gateway: Gateway,
-        metric: Metric,
-        budget: Budget,
-        *,
-        splits: Splits,
-        must_pass: Sequence[Row],
-        seed: int,
-    ) -> None:
-        self._program, self._gateway, self._budget = program, gateway, budget
-        self._test_rows = len(splits.test)
-        self._trials = Trials(program, metric)
-        self.baseline = Candidate(Spec.of(program, next(iter(gateway.bindings), None)), "baseline", "baseline")
-        prompted = bool(self.baseline.spec.predictors)
-        self._plan = plan(splits.train, splits.dev, seed, demos=prompted, fitted=bool(fittables(program)))
-        self._cases = [Exam(row, self._plan.everything) for row in must_pass]
-        self._rounds = sorted({min(rows, len(self._plan.race)) for rows in (LM_ROUNDS if prompted else FREE_ROUNDS)})
-        self._demos: dict[str, list[Demo]] | None = None
-        self._usd = budget.limits.usd
-        self.candidates = [self.baseline]
-        self.limit_reached: str | None = None
+    def __init__(self, task: Task, budget: Budget, share: float = 1.0) -> None:
+        super().__init__(task, budget, share)
+        self._race = Race(self.trials, self.plan.race, self.purse, task.objective)
+        self._leaders = [self.start]
+        self._round: list[Candidate] = []
+        self._tried: set[str] = set()
 
     def run(self) -> Candidate:
         """The best candidate that passes every case. The baseline, unless another beats it."""
-        limits, leaders = self._budget.limits, [self.baseline]
-        if not self._plan.race:
-            return self.baseline
-        with self._budget.under(seconds=limits.seconds * RACE_SHARE, calls=limits.calls * RACE_SHARE):
-            self._within_budget(self._climb, leaders)
-        finalists = [self.baseline, *leaders[1:][-FINALISTS:]]
-        with self._budget.under(usd=self._usd - self._test_cost(finalists)):
-            self._within_budget(self._confirm, finalists)
-        rows = min(len(self._trials.so_far(each.spec, self._plan.confirm)) for each in finalists)
+        if not self.plan.race:
+            return self.start
+        with self.budget.under():
+            limits = self.budget.limits
+            self.budget.limit(seconds=self.purse.deadline(RACE_SHARE + 0.1))
+            self._within_budget(self._climb)
+            self.budget.limit(seconds=min(self.purse.deadline(1), limits.seconds))
+            finalists = self._finalists()
+            self._within_budget(partial(self._confirm, finalists))
+        rows = min(len(self.trials.so_far(each.spec, self.plan.confirm)) for each in finalists)
         for each in finalists:
-            each.confirmed = self._trials.so_far(each.spec, self._plan.confirm)[:rows]
-        # Every leader's cases were run when it won. The first of equals is the baseline.
-        return max(finalists, key=lambda each: (-len(self._failed_so_far(each)), sum(r.score for r in each.confirmed)))
+            each.confirmed = self.trials.so_far(each.spec, self.plan.confirm)[:rows]
+        return self._choose(finalists)
 
-    def final(self, candidate: Candidate) -> dspy.Module:
-        """The candidate with its trained parts fitted on train and dev together."""
-        return self._trials.build(candidate.spec, self._plan.everything)
-
-    def failures(self, candidate: Candidate) -> list[Record]:
-        """The `must_pass` cases that the candidate does not get fully right."""
-        return [record for record in self._trials.records(candidate.spec, self._cases) if record.score < 1]
-
-    def _within_budget(self, phase: Callable[[list[Candidate]], None], candidates: list[Candidate]) -> None:
-        try:
-            phase(candidates)
-        except BudgetReached as reached:
-            self.limit_reached = self.limit_reached or reached.limit
-
-    def _climb(self, leaders: list[Candidate]) -> None:
-        with progress.task("Scoring the uncompiled program", self._rounds[0]) as advance:
-            self._reserve_test(leaders, advance)
-            self.baseline.raced = self._trials.records(self.baseline.spec, self._plan.race[: self._rounds[0]], advance)
-            if all(record.fault in ("program", "metric") for record in self.baseline.raced):
-                require_some_success(self.baseline.raced)
-            self.failures(self.baseline)
-        tried = {self.baseline.spec.id}
-        for _ in range(SWEEPS):
-            start = leaders[-1]
-            for move in moves(self._program, self._gateway.bindings, self._harvest):
-                leader = leaders[-1]
-                spec = move(leader.spec)
-                if spec.id in tried or (self._perfect(leader) and not self.failures(leader)):
-                    continue
-                tried.add(spec.id)
-                changed = changes(leader.spec.settings(), spec.settings())
-                challenger = Candidate(spec, ", ".join(f"{each.setting} = {brief(each.after)}" for each in changed))
-                self.candidates.append(challenger)
-                challenger.outcome = self._challenge(challenger, leaders)
-                if challenger.outcome == "won":
-                    leaders.append(challenger)
-            if leaders[-1] is start:
+    def _climb(self) -> None:
+        jumps = self._survey()
+        self.purse.start_timing()
+        self._size_up(self._race.exams[:FEWEST_ROWS])
+        self._race.score(self.start, min(FEWEST_ROWS, len(self._race.exams)))
+        self.failures(self.baseline)
+        rows = self.purse.left(RACE_SHARE) / self.trials.work_a_row
+        moves = Moves(self.task, Pool(self.trials, self.task.gateway, self.plan.demos, min(WORKED_ROWS, int(rows / 8))))
+        moves.jumps, moves.surveyed = jumps
+        again = [Move("baseline", lambda _: self.baseline.spec)]
+        for number in range(ROUNDS):
+            leader = self._leaders[-1]
+            # Even then, other models and their cascade are worth two rounds, for the front.
+            if (number >= 2 or len(self.task.gateway.models) < 2) and self._perfect(leader):
+                return
+            rows = self.purse.left(RACE_SHARE) / self.trials.work_a_row
+            rows *= 1 if rows < _ONE_ROUND or number == ROUNDS - 1 else 0.6
+            room = min(int(rows // _ROWS_A_CHALLENGER), MOST_CHALLENGERS)
+            end = self.purse.spent + rows * self.trials.work_a_row
+            untried = sorted(moves(self.trials.reached(leader.spec)), key=lambda move: move.name in self._tried)
+            fitted = self._cutoffs(leader, rows / 4) if number else iter(())
+            entered = self._enter(leader, itertools.chain(fitted, again, untried), room)
+            self._race.cramped |= room < MOST_CHALLENGERS and len(entered) == room
+            if entered:
+                again = self._contest(leader, entered, end - self.purse.spent)
+            if self._race.cramped:
+                self.limit_reached = self.limit_reached or self.purse.nearest_limit
+            if not entered and (number or not room):
                 return
 
-    def _challenge(self, challenger: Candidate, leaders: list[Candidate]) -> Outcome:
-        leader = leaders[-1]
-        with progress.task(f"Trying {challenger.label}", self._rounds[-1]) as advance:
-            if not self._reserve_test([*leaders, challenger], advance):
-                self._reserve_test(leaders, advance)
-                return "too dear to test"
-            to_mend = len(self.failures(leader))
-            mends = bool(to_mend) and len(self.failures(challenger)) < to_mend
-            if not self._race(challenger, leader, advance) and not mends:
-                return "lost"
-            return "won" if len(self.failures(challenger)) <= to_mend else "failed must_pass"
+    def _survey(self) -> tuple[list[dict[str, object]], list[str]]:
+        if not self.trials.prompted or "knobs" not in self.task.tune:
+            return [], []
+        with self.budget.under(seconds=self.purse.deadline(SURVEY_SHARE)):
+            return current_run().tab.decided(
+                "survey", lambda: survey(self.trials, self.start.spec, self.plan.race, self.task.seed)
+            )
 
-    def _race(self, challenger: Candidate, leader: Candidate, advance: progress.Advance) -> bool:
-        """Score both on the same growing set of rows, until it is plain enough which is ahead."""
-        for rows in self._rounds:
-            exams = self._plan.race[:rows]
-            challenger.raced = self._trials.records(challenger.spec, exams, advance)
-            held = self._trials.records(leader.spec, exams)
-            leader.raced = max(leader.raced, held, key=len)
-            gains = np.array([new.score - old.score for new, old in zip(challenger.raced, held, strict=True)])
-            gain, error = gains.mean(), gains.std() / math.sqrt(rows)
-            if gain > 3 * error:
-                return True
-            # A longer prompt is paid for on every call, so it gets less patience and needs firmer evidence.
-            dearer = _tokens(challenger.raced) > 1.25 * _tokens(held)
-            if gain < -1.5 * error or (gain <= 0 and rows >= (1 if dearer else 3) * self._rounds[0]):
-                return False
-        return bool(gain > (1.5 if dearer else 0.5) * error)
+    def _enter(self, leader: Candidate, moves: Iterator[Move], room: int) -> dict[Candidate, Move]:
+        entered: dict[Candidate, Move] = {}
+        while len(entered) < room and (move := next(moves, None)):
+            self._tried.add(move.name)
+            known, challenger = len(self.candidates), self.enter(move.apply(leader.spec), leader)
+            if len(self.candidates) > known or (move.name == "baseline" and challenger is not leader):
+                entered[challenger] = move
+        return entered
+
+    def _contest(self, leader: Candidate, entered: dict[Candidate, Move], allowance: float) -> list[Move]:
+        """Race a round. Returns the other changes that looked good, to be tried on top of the winner."""
+        self._round, to_mend = list(entered), len(self.failures(leader))
+        mending = [each for each in entered if to_mend and len(self.failures(each)) < to_mend]
+        self._race.halve(leader, mending or self._round, allowance)
+        ranked = self._race.ranked(leader, self._round)
+        for each in (each for each in ranked if each is not self.baseline):
+            each.outcome = "lost"
+        good = (mending and sorted(ranked, key=self._known_failures)) or [
+            each for each in ranked if self._race.beats(each, leader)
+        ]
+        winner = next((each for each in good if self._may_lead(each, to_mend)), None)
+        if winner is None:
+            return []
+        self._leaders.append(winner)
+        winner.outcome = "baseline" if winner is self.baseline else "won"
+        return [entered[each] for each in good if each.outcome == "lost"][:3]
+
+    def _may_lead(self, candidate: Candidate, to_mend: int) -> bool:
+        if len(self.failures(candidate)) > to_mend:
+            candidate.outcome = "failed must_pass"
+        elif not self._affordable(candidate):
+            candidate.outcome = "too dear to test"
+        return candidate.outcome not in ("failed must_pass", "too dear to test")
+
+    def _cutoffs(self, leader: Candidate, affordable: float) -> Iterator[Move]:
+        """Thresholds and cascades, each worked out exactly from two runs whose replies are mostly stored."""
+        spec, objective, gateway = leader.spec, self.task.objective, self.task.gateway
+        thresholds = [path for path, knob in knobs(self.task.program).items() if isinstance(knob, Threshold)]
+        rows = max(len(leader.raced), int(min(affordable, len(self._race.exams))))
+        for path in thresholds if "knobs" in self.task.tune else ():
+            with progress.task(f"Fitting {path}"):
+                ends = [
+                    self.trials.records(spec.with_knobs({path: end}), self._race.exams[:rows])
+                    for end in (ALWAYS, NEVER)
+                ]
+            if (value := fit_threshold(path, ends[0], ends[1], objective, float(str(spec.knobs[path])))) is not None:
+                yield Move(path, partial(Spec.with_knobs, values={path: value}))
+        exams = self._race.exams[: int(min(affordable, len(leader.raced)))]
+        if len(gateway.models) < 2 or "models" not in self.task.tune or len(exams) < FEWEST_ROWS:
+            return
+        bound = {each.model: each for each in reversed(gateway.bindings)} | {
+            each.binding.model: each.binding.model_copy(update={"fallback": None, "threshold": 0.0})
+            for each in spec.predictors.values()
+        }
+        paths = list(spec.predictors)
+        glance = {
+            name: Standing.of(self.trials.records(rebind(spec, paths, each), exams[:FEWEST_ROWS]))
+            for name, each in bound.items()
+        }
+        cheap = min(glance, key=lambda name: glance[name].costs[:2])
+        strong = max(glance.keys() - {cheap}, key=lambda name: (name in spec.models, glance[name].score, name))
+        with progress.task("Fitting a cascade"):
+            runs = [self.trials.records(rebind(spec, paths, bound[name]), exams) for name in (cheap, strong)]
+        if (threshold := fit_cascade(runs[0], runs[1], objective)) is not None:
+            cascade = bound[cheap].model_copy(update={"fallback": bound[strong], "threshold": threshold})
+            yield Move("cascade", partial(rebind, paths=paths, binding=cascade))
+
+    def _perfect(self, leader: Candidate) -> bool:
+        if self.task.objective.minds_cost or self.failures(leader) or any(record.score < 1 for record in leader.raced):
+            return False
+        affordable = self.purse.left(RACE_SHARE) / self.trials.work_a_row / 3
+        while len(leader.raced) < min(len(self._race.exams), affordable) and all(
+            each.score == 1 for each in leader.raced
+        ):
+            self._race.score(leader, min(2 * len(leader.raced), len(self._race.exams)))
+        return len(leader.raced) == len(self._race.exams) and all(each.score == 1 for each in leader.raced)
+
+    def _finalists(self) -> list[Candidate]:
+        """The baseline, the last leaders, and, if there is room, the best of the last round that was not behind."""
+        leader = self._leaders[-1]
+        finalists = [each for each in dict.fromkeys(self._leaders[::-1]) if each is not self.baseline][: FINALISTS - 1]
+        for each in self._race.ranked(leader, self._round)[:1] if not finalists or leader not in self._round else ():
+            ahead = gains(each, leader).sum() > 0 or self._race.beats(each, leader)
+            if ahead and each.outcome in ("lost", "unfinished") and self._affordable(each):
+                finalists.append(each)
+        return [self.baseline, *dict.fromkeys(finalists)]
 
     def _confirm(self, finalists: list[Candidate]) -> None:
         """Score the finalists side by side, so that they have met the same rows wherever the budget ends."""
         if len(finalists) == 1:
             return
-        exams = self._plan.confirm[: 2 * self._rounds[-1]]
-        step = max(1, self._rounds[0] // 6)
+        for each in finalists:
+            self.failures(each)
+        exams = self.plan.confirm[: 2 * len(self._race.exams) + 100]
+        step, left = FEWEST_ROWS * (1 if self.trials.prompted else 8), self.purse.left(1)
+        end, last = self.purse.spent + left, 0
         with progress.task("Confirming the finalists", len(exams)) as advance:
             for start in range(0, len(exams), step):
+                if self.trials.prompted and self.purse.spent + last > end:
+                    self.limit_reached = self.limit_reached or self.purse.nearest_limit
+                    return
+                before = self.purse.spent
                 for each in finalists:
-                    self._trials.records(each.spec, exams[start : start + step])
+                    self.trials.records(each.spec, exams[start : start + step])
+                last = self.purse.spent - before
                 advance(len(exams[start : start + step]))
 
-    def _perfect(self, candidate: Candidate) -> bool:
-        exams = self._plan.race[: self._rounds[-1]]
-        known = self._trials.so_far(candidate.spec, exams)
-        return len(known) == len(exams) and all(record.score == 1 for record in known)
+    def _choose(self, finalists: list[Candidate]) -> Candidate:
+        """The first of equals is the baseline. So is the choice when nothing could be confirmed."""
+        objective = self.task.objective
 
-    def _failed_so_far(self, candidate: Candidate) -> list[Record]:
-        return [record for record in self._trials.so_far(candidate.spec, self._cases) if record.score < 1]
-
-    def _harvest(self, spec: Spec) -> dict[str, list[Demo]]:
-        if self._demos is None:
-            with progress.task("Collecting demos"):
-                self._demos = harvest(self._trials, spec, self._plan.demos) if self._plan.demos else {}
-        return self._demos
-
-    def _reserve_test(self, candidates: list[Candidate], advance: progress.Advance) -> bool:
-        """Keep back the money for scoring any of these on test. False if too little is left for that."""
-        if math.isinf(self._usd):
-            return True
-        self._trials.records(candidates[-1].spec, self._plan.race[:2], advance)
-        needed = self._test_cost(candidates)
-        if self._budget.usd + needed > self._usd and len(candidates) == 1 and len(self.candidates) == 1:
-            raise InputError(
-                f"Scoring the {self._test_rows} test rows alone takes up to ${needed:.2g}, and the budget is "
-                f"${self._usd:g}. Raise usd, or use fewer test rows."
+        def rank(candidate: Candidate) -> tuple[float, ...]:
+            standing = Standing.of(candidate.confirmed)
+            saves = objective.min_score and standing.cheaper_than(Standing.of(self.baseline.confirmed))
+            merit = (
+                objective.rank(standing)
+                if saves
+                else (-objective.shortfall(standing), -math.inf if objective.min_score else standing.score)
             )
-        self._budget.limit(usd=(self._usd - needed) * RACE_SHARE)
-        return self._budget.usd + needed <= self._usd
+            return -self._known_failures(candidate), *merit
 
-    def _test_cost(self, candidates: list[Candidate]) -> float:
-        """For the baseline and the dearest other candidate, with half as much again for rows that cost more."""
-        seen = [self._trials.so_far(each.spec, self._plan.race) for each in candidates]
-        costs = [
-            sum(record.usage.usd + record.metric_usd for record in records) / max(len(records), 1) for records in seen
-        ]
-        return 1.5 * self._test_rows * (costs[0] + max(costs[1:], default=0.0))
-
-
-def _tokens(records: list[Record]) -> int:
-    return sum(record.usage.tokens for record in records)
+        return max(finalists, key=rank)

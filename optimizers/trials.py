@@ -2,15 +2,16 @@
 
 import itertools
 from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 import dspy
 
 from honed.bundles.spec import Spec
 from honed.core.errors import HonedError, InputError, describe
 from honed.core.files import digest
-from honed.core.parts import fittables, knobs
+from honed.core.parts import fittables, knobs, predictors
 from honed.core.progress import Advance
 from honed.core.protocols import Fittable, Metric, Weights
 from honed.core.run import current_run
@@ -18,20 +19,44 @@ from honed.evaluation.records import Record, score_all
 from honed.optimizers.plan import Exam, Lessons
 from honed.programs.interface import example_for
 
-_KEPT_WEIGHTS = 12
+_KEPT_WEIGHTS = 16
+_SIZING_ROWS = 8
 
 
 class Trials:
-    def __init__(self, program: dspy.Module, metric: Metric) -> None:
-        self.program, self.metric = program, metric
+    def __init__(self, program: dspy.Module, metric: Metric, part_lessons: Mapping[str, Lessons]) -> None:
+        self.program, self.metric, self._part_lessons = program, metric, part_lessons
+        self.prompted = bool(predictors(program))
+        self.rows, self.usd = 0, 0.0
+        """The rows that have been run, and what they cost in replies that this compile had not had before."""
         self._records: dict[str, dict[Exam, Record]] = defaultdict(dict)
+        self._reached: dict[str, set[str]] = defaultdict(set)
+        self._calls: list[int] = []
         self._weights: OrderedDict[tuple[str, str, Lessons], Weights] = OrderedDict()
 
-    def build(self, spec: Spec, lessons: Lessons) -> dspy.Module:
+    @property
+    def work_a_row(self) -> float:
+        """The requests that a row takes when nothing can be reused, as far as is known."""
+        return max(fmean(self._calls), 0.2) if self.prompted and self._calls else 1.0
+
+    def reached(self, spec: Spec | None = None) -> set[str]:
+        """The predictors that have run under this spec, or under any."""
+        return self._reached[spec.id] if spec else set().union(*self._reached.values())
+
+    def lessons_of(self, path: str) -> Lessons | None:
+        """The rows that a trained part has of its own, if it does."""
+        return next((each for part, each in self._part_lessons.items() if f"{path}.".startswith(f"{part}.")), None)
+
+    def build(self, spec: Spec, shared: Lessons) -> dspy.Module:
         """A copy of the program with the spec applied and its trained parts fitted."""
         candidate = spec.apply(self.program.deepcopy())
         for path, part in fittables(candidate).items():
-            key = path, digest({name: knob.value for name, knob in knobs(part).items()}), lessons
+            lessons = self.lessons_of(path) or shared
+            key = (
+                path,
+                digest({name: knob.value for name, knob in knobs(part).items()}),
+                lessons,
+            )
             if key not in self._weights:
                 current_run().check()
                 _fit(path, part, [example_for(candidate, row) for row in lessons.rows])
@@ -42,17 +67,40 @@ class Trials:
                 self._weights.popitem(last=False)
         return candidate
 
+    def built_for(self, spec: Spec, exams: Iterable[Exam]) -> Iterator[tuple[dspy.Module, list[Exam]]]:
+        """The exams in runs that share their lessons, each with the program that was fitted on those."""
+        for lessons, group in itertools.groupby(exams, key=lambda exam: exam.lessons):
+            yield self.build(spec, lessons), list(group)
+
     def records(self, spec: Spec, exams: Sequence[Exam], advance: Advance | None = None) -> list[Record]:
         known = self._records[spec.id]
-        missing = (exam for exam in exams if exam not in known)
-        for lessons, group in itertools.groupby(missing, key=lambda exam: exam.lessons):
-            batch = list(group)
-            scored = score_all(self.build(spec, lessons), [exam.row for exam in batch], self.metric)
-            for exam, record in zip(batch, scored, strict=True):
-                known[exam] = replace(record, events=(), trace=())
+        for program, batch in self.built_for(spec, (exam for exam in exams if exam not in known)):
+            for exam, record in zip(
+                batch, self._counted(score_all(program, [each.row for each in batch], self.metric)), strict=True
+            ):
+                self._reached[spec.id] |= getattr(record.trace, "reached", set())
+                # Only what a cut-off is fitted from is kept.
+                signs = [
+                    replace(each, inputs=None, outputs=None)
+                    for each in record.events
+                    if each.kind in ("lm", "threshold")
+                ]
+                known[exam] = replace(record, events=signs, trace=())
                 if advance:
                     advance(1)
         return [known[exam] for exam in exams]
+
+    def charged(self, records: Iterable[Record]) -> list[Record]:
+        """Records of other runs of the program, with their cost counted here."""
+        return list(self._counted(records))
+
+    def _counted(self, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            self.rows += 1
+            self.usd += record.metric_usd + sum(each.usage.usd for each in record.events if not each.reused)
+            if len(self._calls) < _SIZING_ROWS:
+                self._calls.append(record.usage.calls + record.metric_calls)
+            yield record
 
     def so_far(self, spec: Spec, exams: Sequence[Exam]) -> list[Record]:
         """The records that exist already, up to the first exam that has none."""

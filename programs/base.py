@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from honed.core.errors import InputError
 from honed.core.files import digest
 from honed.core.parts import fittables, knobs, predictors, walk
-from honed.core.run import Event, current_run
+from honed.core.run import Event, current_run, listening
 from honed.core.validation import explain, type_adapter
 from honed.data.rows import MAX_INPUT_CHARACTERS
 from honed.models.gateway import Gateway
@@ -40,8 +40,17 @@ class Stage(dspy.Module):
             key = (type(self), run.caller, digest([self._state(), args, kwargs]))
             reused = key in run.memo
             if not reused:
-                run.memo[key] = super().__call__(*args, **kwargs)
-            result = copy.deepcopy(run.memo[key])
+                with listening() as inner:
+                    fresh = super().__call__(*args, **kwargs)
+                gates = [event for event in inner if event.kind == "threshold"]
+                replayed = sum(event.seconds for event in inner if event.kind == "replay")
+                run.memo[key] = fresh, time.perf_counter() - clock + replayed, gates
+            kept, took, gates = run.memo[key]
+            result = copy.deepcopy(kept)
+            if reused:
+                run.replayed(type(self).__name__, took)
+                for event in gates:
+                    run.emit(event)
         else:
             reused, result = False, super().__call__(*args, **kwargs)
         seconds = time.perf_counter() - clock

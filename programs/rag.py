@@ -2,7 +2,7 @@
 
 import dspy
 
-from honed.core.knob import Knob
+from honed.core.knob import Knob, Threshold
 from honed.models.embedded.encoders import Reranker
 from honed.programs.base import Stage, checked
 from honed.programs.evidence import Evidence, best_sentences
@@ -22,7 +22,7 @@ class Rag(Stage):
     def __init__(self, index: Index) -> None:
         self.passages = Knob(3, choices=(5, 8, 2))
         self.sentences = Knob(5, choices=(8, 3, 12, 2))
-        self.min_relevance = Knob(-10.0, choices=(-6.0, -3.0, 0.0, 3.0, -20.0))
+        self.min_relevance = Threshold(-10.0)
         self.search = Search(index, passages=True)
         self.reranker = Reranker()
         self.answer = dspy.Predict(AnswerFromEvidence)
@@ -32,7 +32,7 @@ class Rag(Stage):
         question = checked("question", question)
         hits = self.search(query=question, k=self.passages.value).hits
         evidence = best_sentences(question, hits, self.reranker, self.sentences.value)
-        if any(item.relevance >= self.min_relevance.value for item in evidence):
+        if evidence and self.min_relevance.passes(max(item.relevance for item in evidence)):
             context = " ".join(" ".join(item.source.quote.split()) for item in evidence)
             answer = self.answer(context=context, question=question).answer.strip()
             if answer.casefold().strip('."') not in ("", UNANSWERABLE):

@@ -6,7 +6,7 @@ import dspy
 import numpy as np
 
 from honed.core.errors import InputError
-from honed.core.knob import Knob
+from honed.core.knob import Knob, Threshold
 from honed.core.protocols import Weights
 from honed.data.shapes import OUT_OF_SCOPE
 from honed.models.embedded.encoders import Encoder
@@ -57,12 +57,12 @@ class Router(Stage):
 
     def __init__(self, encoder: Encoder) -> None:
         self.head = Head(encoder)
-        self.min_confidence = Knob(0.0, choices=(0.1, 0.2, 0.35, 0.5, 0.7))
+        self.min_confidence = Threshold(0.0)
 
     def forward(self, text: str) -> dspy.Prediction:
         text = checked("text", text)
         if not text.strip():
             return dspy.Prediction(intent=OUT_OF_SCOPE, confidence=0.0)
         guess = self.head(text=text)
-        intent = guess.label if guess.confidence >= self.min_confidence.value else OUT_OF_SCOPE
+        intent = guess.label if self.min_confidence.passes(guess.confidence) else OUT_OF_SCOPE
         return dspy.Prediction(intent=intent, confidence=guess.confidence)

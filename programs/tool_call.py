@@ -27,6 +27,7 @@ class ToolCall(Stage):
     def __init__(self, encoder: Encoder | None = None) -> None:
         self.planner = Planner(encoder or Encoder())
         self.choose = dspy.Predict(ChooseCalls)
+        self.choose.spare = True
         self.choose.wordings = CALL_WORDINGS
 
     def forward(self, request: str, tools: list[ToolSpec], history: list[Turn] | None = None) -> dspy.Prediction:

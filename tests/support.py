@@ -61,7 +61,7 @@ class Server:
 
     def __init__(self):
         self.calls, self.answer, self.cut_off, self.input_tokens = [], lambda call: "OK", False, 20
-        self.capabilities = []
+        self.capabilities, self.logprob = [], lambda call: 0.0
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -131,6 +131,9 @@ class Server:
                 function = {"name": name, "arguments": json.dumps(given)}
                 message.setdefault("tool_calls", []).append({"id": f"id{at}", "type": "function", "function": function})
             body = {"choices": [{"index": 0, "message": message, "finish_reason": reason}]}
+            if call.body.get("logprobs"):
+                token = {"token": text, "logprob": self.logprob(call), "bytes": None, "top_logprobs": []}
+                body["choices"][0]["logprobs"] = {"content": [token]}
             body["usage"] = {"prompt_tokens": read, "completion_tokens": 5, "total_tokens": read + 5}
         return Fault(200, {"id": "1", "model": model, **body})
 
@@ -158,6 +161,26 @@ def doubling(skill):
         return json.dumps({"answer": text}) if "response_format" in call.body else text
 
     return answer
+
+
+ADVICE = "Multiply by two."
+
+
+def helped(call):
+    """A model that doubles only odd numbers unless it has demos or the advice, and gives that advice when asked."""
+    asked = re.search(r"^(?:Question: |\[\[ ## question ## \]\]\n)double (\d+)", call.last)
+    schema = call.body.get("response_format", {}).get("json_schema", {}).get("schema", {})
+    if asked:
+        assisted = len(call.body["messages"]) > 2 or ADVICE in call.text
+        text = str(2 * int(asked[1])) if int(asked[1]) % 2 or assisted else "no idea"
+        return json.dumps(dict.fromkeys(schema["properties"], text)) if schema else text
+    if "module_advice" in call.text:
+        return json.dumps({"discussion": "-", "module_advice": {"solve": ADVICE}})
+    return json.dumps(dict.fromkeys(schema["properties"], ADVICE)) if schema else f"```\n{ADVICE}\n```"
+
+
+def on_test(call):
+    return bool(re.search(r"double 1\d\d ", call.last))
 
 
 def write_numbers(path, numbers):

@@ -1,5 +1,6 @@
 """Functions that run around every real call."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,6 +10,11 @@ from typing import Any, Literal
 class Hook:
     when: Literal["before", "after"]
     function: Callable[..., Any]
+
+    @property
+    def minds_caller(self) -> bool:
+        parameters = inspect.signature(self.function).parameters.values()
+        return any(each.name == "caller" or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 def before_call(function: Callable[..., Any]) -> Hook:

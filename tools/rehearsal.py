@@ -43,6 +43,8 @@ class Rehearsal:
             return _result(given)
         if not policy.record:
             return work()
+        if dspy.settings.get("honed_dry_run"):
+            return RECEIPT
         run, mine = current_run(), Future[tuple[Any, float]]()
         key = source, run.caller, digest(call.arguments)
         with self._lock:
@@ -57,7 +59,7 @@ class Rehearsal:
                     del self._recorded[key]
         result, seconds = recorded.result()
         if recorded is not mine:
-            run.emit(Event("replay", call.name, time.time(), seconds, call.arguments, None, reused=True))
+            run.replayed(call.name, seconds)
         return copy.deepcopy(result) if isinstance(result, list | dict | set) else result
 
     async def aread(self, call: Call, policy: Policy, work: Callable[[], Any], source: Hashable) -> Any:

@@ -70,6 +70,11 @@ class Toolbox:
         smaller.tools = {key: each for key, each in self.tools.items() if key != name}
         return smaller
 
+    @property
+    def keeps_secrets(self) -> bool:
+        """Whether one caller may learn from it what another may not."""
+        return any(each.restricted for each in self.tools.values()) or any(each.minds_caller for each in self.hooks)
+
     def open_to(self, caller: Caller) -> list[Tool]:
         return [each for each in self.tools.values() if each.policy.admits(caller)]
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 from dspy import lm15
@@ -57,10 +58,19 @@ class ChatEngine:
         with self._lock:
             opening = grammar.forced() if grammar else []
             state, cached = self._decoder.start(prefix, rest + opening, room - len(opening))
-            tokens, finished = self._generate(state, opening, grammar, request, limit, room)
+            logprobs: list[float] = []
+            tokens, finished = self._generate(state, opening, grammar, request, limit, room, logprobs)
         text = self._tokenizer.decode(tokens)
         text = text if schema else before_stop(text, request)
-        return reply(request, text, input_tokens=length, output_tokens=len(tokens), finished=finished, cached=cached)
+        return reply(
+            request,
+            text,
+            input_tokens=length,
+            output_tokens=len(tokens),
+            finished=finished,
+            cached=cached,
+            logprob=fmean(logprobs or [0.0]),
+        )
 
     def _prompt(self, messages: list[dict[str, str]]) -> tuple[list[int], list[int]]:
         """The prompt's tokens, split before the last message: what comes earlier is the same from call to call."""
@@ -80,7 +90,14 @@ class ChatEngine:
         return whole[:shared], whole[shared:]
 
     def _generate(
-        self, state: State, opening: list[int], grammar: Grammar | None, request: lm15.Request, limit: int, room: int
+        self,
+        state: State,
+        opening: list[int],
+        grammar: Grammar | None,
+        request: lm15.Request,
+        limit: int,
+        room: int,
+        logprobs: list[float],
     ) -> tuple[list[int], bool]:
         tokens, run = list(opening), current_run()
         temperature, random = request.config.temperature, np.random.default_rng(request.config.seed)
@@ -88,6 +105,8 @@ class ChatEngine:
             run.check()
             logits = grammar.restrict(state.logits(), len(tokens) >= limit) if grammar else state.logits()
             token = int(np.argmax(logits / temperature + random.gumbel(size=len(logits)) if temperature else logits))
+            if request.config.logprobs is not None:
+                logprobs.append(float(logits[token] - logits.max() - np.log(np.exp(logits - logits.max()).sum())))
             if token in self._decoder.end_tokens:
                 break
             step = [token]

@@ -4,6 +4,7 @@ Texts run one at a time, each on one core. That wastes nothing on padding, and a
 it is sent with: 8-bit activations are scaled over a whole batch, so batching would change it.
 """
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, lru_cache
@@ -75,17 +76,21 @@ class TextModel:
 
     def _each(self, work: Callable[[str], T], texts: Sequence[str], *key: str) -> Iterator[T]:
         """`work` for every text on all cores, reusing what this run has worked out already."""
-        memo = current_run().memo
-        known = {} if memo is None else memo.setdefault((self.role, self.revision, *key), {})
+        run = current_run()
+        known = {} if run.memo is None else run.memo.setdefault((self.role, self.revision, *key), {})
         for start in range(0, len(texts), _BLOCK):
-            block = texts[start : start + _BLOCK]
+            block, clock = texts[start : start + _BLOCK], time.perf_counter()
+            if saved := sum(known[text][1] for text in block if text in known):
+                run.replayed(self.name, saved)
             fresh = [text for text in dict.fromkeys(block) if text not in known]
             if len(fresh) > 1:
                 with ThreadPoolExecutor(settings.cores()) as pool:
-                    known.update(zip(fresh, pool.map(work, fresh), strict=True))
+                    results = list(pool.map(work, fresh))
             else:
-                known.update((text, work(text)) for text in fresh)
-            yield from (known[text] for text in block)
+                results = list(map(work, fresh))
+            each = (time.perf_counter() - clock) / max(len(fresh), 1)
+            known.update((text, (result, each)) for text, result in zip(fresh, results, strict=True))
+            yield from (known[text][0] for text in block)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

@@ -4,13 +4,16 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
 import numpy as np
 from dspy import lm15
 
 from honed.core import settings
+from honed.models.embedded.batching import Batcher
 from honed.models.embedded.encoders import open_tokenizer
 from honed.models.embedded.fields import FieldFiller
 from honed.models.embedded.store import Converted
@@ -29,10 +32,13 @@ class _Tally:
     read: int = 0
     written: int = 0
     finished: bool = True
+    logprob: float = 0.0
+    """The lowest of its pieces' means."""
 
 
 class Seq2SeqEngine:
     max_tokens = 128
+    batches = True
     supports_function_calling = False
     supports_response_schema = True
 
@@ -41,6 +47,7 @@ class Seq2SeqEngine:
         self._context: int = model.facts()["context"]
         self._translator = open_translator(model.folder)
         self._tokenizer = open_tokenizer(model.folder)
+        self._batcher = lru_cache(maxsize=16)(lambda *settings: Batcher(partial(self._translate, *settings)))
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return f"{self._model.revision}/{self._model.facts()['precision']}"
@@ -60,18 +67,29 @@ class Seq2SeqEngine:
             text = json.dumps(filler.fill(schema), ensure_ascii=False)
         else:
             text = before_stop(self._write(prompt, request, tally), request)
-        return reply(request, text, input_tokens=tally.read, output_tokens=tally.written, finished=tally.finished)
+        return reply(
+            request,
+            text,
+            input_tokens=tally.read,
+            output_tokens=tally.written,
+            finished=tally.finished,
+            logprob=tally.logprob,
+        )
 
     def _write(self, prompt: str, request: lm15.Request, tally: _Tally) -> str:
         limit, temperature = request.config.max_tokens or self.max_tokens, request.config.temperature
-        sampling = {"sampling_topk": 0, "sampling_temperature": temperature} if temperature else {}
-        result = self._translator.translate_batch(
-            [self._read(prompt, request, tally)], beam_size=1, max_input_length=0, max_decoding_length=limit, **sampling
-        )
-        tokens = result[0].hypotheses[0]
+        result = self._batcher(limit, temperature)(self._read(prompt, request, tally))
+        tokens = result.hypotheses[0]
+        tally.logprob = min(tally.logprob, result.scores[0])
         tally.written += len(tokens)
         tally.finished &= len(tokens) < limit
         return _restore_unknown(self._tokenizer.decoder.decode(tokens).strip(), prompt)
+
+    def _translate(self, limit: int, temperature: float | None, prompts: list[list[str]]) -> list[Any]:
+        sampling = {"sampling_topk": 0, "sampling_temperature": temperature} if temperature else {}
+        return self._translator.translate_batch(
+            prompts, beam_size=1, max_input_length=0, max_decoding_length=limit, return_scores=True, **sampling
+        )
 
     def _likeliest(self, prompt: str, options: Sequence[str], request: lm15.Request, tally: _Tally) -> int:
         targets = [self._tokens(option, add_special_tokens=False) for option in options]

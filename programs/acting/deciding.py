@@ -54,6 +54,7 @@ class Decider(dspy.Module):
         self.act.wordings = ACTION_WORDINGS
         self.check = dspy.Predict(CheckAnswer)
         self.reply = dspy.Predict(Reply)
+        self.act.spare = self.check.spare = self.reply.spare = True
         self.reply.demos = [dspy.Example(demo) for demo in REPLY_DEMOS]
 
     def move(self, run: Transcript, toolbox: Toolbox) -> Move:

@@ -20,6 +20,7 @@ class Filler(Stage):
     def __init__(self) -> None:
         self.fill = dspy.Predict(FillArguments)
         self.fill.demos = [dspy.Example(demo) for demo in FILL_DEMOS]
+        self.fill.own_format = self.fill.spare = True
         self.fill.wordings = FILL_WORDINGS
 
     def forward(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import dspy
 
-from honed.core.knob import Knob
+from honed.core.knob import Knob, Threshold
 from honed.models.embedded.encoders import Encoder
 from honed.programs.acting.filler import Filler
 from honed.programs.acting.picker import Picker
@@ -17,7 +17,7 @@ from honed.signatures.actions import Call, ToolSpec
 class Planner(dspy.Module):
     def __init__(self, encoder: Encoder, tools: Sequence[ToolSpec] = (), index: Index | None = None) -> None:
         self.strategy = Knob("auto", choices=("guided", "free"))
-        self.reluctance = Knob(0.0, choices=(-1.0, 1.0, -2.0))
+        self.reluctance = Threshold(0.0)
         self.shortlist = Knob(8, choices=(16, 4, 32))
         self.descriptions = Knob("full", choices=("brief",))
         self.picker = Picker(encoder, tools, index)
@@ -35,7 +35,7 @@ class Planner(dspy.Module):
     ) -> tuple[ToolSpec, float] | None:
         """The next tool, with the log-odds that it is needed."""
         choice = self.picker(reading=reading, done=done, spent=spent)
-        needed = choice.tool is not None and choice.odds > (0 if done else self.reluctance.value)
+        needed = choice.tool is not None and (choice.odds > 0 if done else self.reluctance.passes(choice.odds))
         return (reading.tools[choice.tool], choice.odds) if needed else None
 
     def offered(

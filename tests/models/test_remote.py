@@ -12,9 +12,11 @@ from pydantic import ValidationError
 from honed.core.budget import Budget, Limits
 from honed.core.errors import BudgetReached, InputError
 from honed.core.run import running
+from honed.models.binding import Binding
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelError, ModelUnavailable, PromptTooLong
-from honed.models.gateway import Binding, Gateway
+from honed.models.gateway import Gateway
+from honed.models.tab import open_tab
 from honed.programs.base import serve
 
 from support import Fault, Server
@@ -173,12 +175,12 @@ def test_options_reach_the_server(server):
 
 def test_replies_are_reused_only_when_scoring_and_only_from_the_same_server(server, project):
     server.answer = in_turn(ANSWER)
-    with Server() as other, running(memo={}):
+    with Server() as other, open_tab(None) as tab, running(memo={}, tab=tab):
         other.answer = in_turn('{"team": "hr"}')
         assert [triage(each)(text="secret").team for each in (server, server, other)] == ["it", "it", "hr"]
     triage(server)(text="secret")
     assert sum("secret" in call.text for call in server.calls) == 2
-    assert (project / ".honed/replies-v1.sqlite").stat().st_mode & 0o077 == 0
+    assert (project / ".honed/replies-v2.sqlite").stat().st_mode & 0o077 == 0
 
 
 def test_a_call_that_could_go_past_the_money_is_never_sent(server):

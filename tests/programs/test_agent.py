@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import honed
-from honed.models.gateway import Binding
+from honed.models.binding import Binding
 from honed.programs.acting.claims import false_claim
 from honed.signatures.actions import Call, Observation, Step
 

@@ -1,0 +1,100 @@
+"""Modules inside a program that have labels of their own, and are compiled on those before the whole is."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dspy
+
+from honed.bundles.code import Code
+from honed.bundles.manifest import Labelling
+from honed.bundles.spec import Spec
+from honed.core import progress
+from honed.core.budget import Budget
+from honed.core.errors import InputError, suggest
+from honed.core.parts import walk
+from honed.core.protocols import Metric
+from honed.data.rows import Row, folded
+from honed.data.shapes import Messages, one_spelling
+from honed.data.splits import deal, shuffled
+from honed.experiments.experiment import PartSettings
+from honed.experiments.labels import default_metric, find_metric, shape_of
+from honed.optimizers.objective import Objective
+from honed.optimizers.optimizer import Task
+from honed.optimizers.plan import Lessons
+from honed.optimizers.search import Search
+from honed.programs.base import serve
+from honed.programs.catalog import PROGRAMS
+
+SHARE = 0.5
+"""Of the budget, for all the parts together."""
+
+
+@dataclass(frozen=True)
+class Part:
+    path: str
+    metric: Metric
+    lessons: Lessons
+
+    @property
+    def rows(self) -> Sequence[Row]:
+        return self.lessons.rows
+
+
+def read_parts(
+    given: Mapping[str, PartSettings],
+    program: dspy.Module,
+    code: Code,
+    documents: Collection[str] | None,
+    test: Sequence[Row],
+    notes: list[str],
+) -> list[Part]:
+    """A row that has the same input as one of the whole program's test rows is left out."""
+    modules = {path: each for path, each in walk(program) if isinstance(each, dspy.Module) and path != "self"}
+    held_out, parts = {text for row in test for text in _texts(row)}, []
+    for path, settings in given.items():
+        if path not in modules:
+            raise InputError(f'parts: the program has no module "{path}". {suggest(path, modules)}')
+        module = modules[path]
+        kind = next((name for name, each in PROGRAMS.items() if type(module) is each.module), "own:part")
+        labelling = Labelling(metric=settings.metric or "", columns=settings.columns)
+        shape = shape_of(kind, module, labelling, documents, None)
+        rows = shape.read(settings.data)
+        rows = one_spelling(rows, [row.stratum for row in rows]) if isinstance(shape, Messages) else rows
+        kept = [row for row in rows if not _texts(row) or not held_out.issuperset(_texts(row))]
+        if not kept:
+            raise InputError(f"Every row of {settings.data} is also a test row. Give the part {path} other rows.")
+        if len(kept) < len(rows):
+            notes.append(
+                f"{len(rows) - len(kept)} rows of {settings.data.name} are also test rows, so {path} does not see them."
+            )
+        parts.append(
+            Part(path, find_metric(settings.metric or default_metric(kind, module, kept[0]), kind, code), Lessons(kept))
+        )
+    return parts
+
+
+def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget) -> Spec:
+    """The whole program's spec, with each part as its own search left it."""
+    spec = whole.start or Spec.of(whole.program, next(iter(whole.gateway.bindings), None))
+    for done, part in enumerate(parts):
+        module = serve(dict(walk(spec.apply(whole.program.deepcopy())))[part.path], whole.gateway)
+        halves = deal(part.rows, {"train": 2, "dev": 1}, {}, whole.seed)
+        rows: dict[str, Any] = {name: shuffled(each, whole.seed) for name, each in halves.items()}
+        own: dict[str, Any] = {
+            "metric": part.metric,
+            "must_pass": (),
+            "objective": Objective(),
+            "start": None,
+            "part_lessons": {},
+        }
+        # Each takes its share of what those before it left.
+        share = SHARE / len(parts) / (1 - done * SHARE / len(parts))
+        with progress.task(f"Compiling {part.path}"):
+            chosen = Search(replace(whole, program=module, **rows, **own), budget, share).run()
+        spec = spec.adopting(chosen.spec, under=part.path)
+    return spec
+
+
+def _texts(row: Row) -> set[str]:
+    return {folded(value) for value in row.inputs.values() if isinstance(value, str) and value.strip()}

@@ -1,0 +1,119 @@
+"""Running the experiment's optimizer on its tab, so that the same command can take up where it was interrupted."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+
+import dspy
+
+from honed.bundles.spec import Spec
+from honed.core import progress
+from honed.core.budget import Budget
+from honed.core.errors import BudgetReached
+from honed.core.files import digest
+from honed.evaluation.scoring import scoring
+from honed.experiments.parts import compile_parts
+from honed.experiments.preparing import Job
+from honed.models.gateway import BudgetGuard
+from honed.models.tab import Tab
+from honed.optimizers.optimizer import Candidate, Optimizer, Task
+from honed.optimizers.search import Search
+from honed.optimizers.stock import Stock
+
+
+def tab_name(job: Job) -> str:
+    """It changes with anything that could send the compile another way."""
+    rows = {**job.splits.named(), "must_pass": job.must_pass} | {part.path: part.rows for part in job.parts}
+    return digest(
+        [
+            job.experiment.model_dump(mode="json"),
+            {name: [(row.content, row.group) for row in each] for name, each in rows.items()},
+            {name: content.hex() for name, content in job.code.files.items()},
+            job.index and job.index.snapshot,
+            job.acting.model_dump(mode="json"),
+            job.start and job.start.id,
+            [version(package) for package in ("honed", "dspy")],
+        ]
+    )
+
+
+@contextmanager
+def budgeted(job: Job, tab: Tab) -> Iterator[Budget]:
+    """Score inside this block. What an interrupted run of the same experiment spent is still spent."""
+    for model in job.gateway.everyone:
+        # A first download or conversion is no part of the search's minutes.
+        _ = model.engine
+    calls, usd = tab.get("spent") or (0, 0.0)
+    budget = Budget(job.experiment.budget.limits(), calls, usd, lambda *spent: tab.put("spent", spent))
+    with scoring(BudgetGuard(), budget=budget, memo={}, tab=tab):
+        _identify(job, tab, budget)
+        yield budget
+
+
+def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, int]:
+    """The optimizer after its work, its choice, and the calls that it made."""
+    experiment, settings, done = job.experiment, job.experiment.optimizer, tab.get("done")
+    task = Task(
+        program=job.program,
+        gateway=job.gateway,
+        metric=job.metric,
+        train=job.splits.train,
+        dev=job.splits.dev,
+        test_rows=len(job.splits.test),
+        must_pass=job.must_pass,
+        seed=experiment.seed,
+        objective=experiment.objective,
+        tune=experiment.tune,
+        start=job.start,
+        part_lessons={part.path: part.lessons for part in job.parts},
+    )
+    # A search that had ended is only replayed, for its records. It pays for nothing, and its choice stands.
+    with budget.closed(bool(done)), dspy.context(honed_batched=not _minds_time(job)):
+        if settings.name == "auto" and job.parts:
+            task = replace(task, start=compile_parts(job.parts, task, budget))
+        if settings.name in ("auto", "none"):
+            optimizer = (Search if settings.name == "auto" else Optimizer)(task, budget)
+        else:
+            optimizer = Stock(task, budget, settings.name, settings.options)
+        chosen = optimizer.run()
+    if done:
+        chosen, optimizer.limit_reached = (
+            optimizer.enter(Spec.model_validate(done["spec"]), optimizer.baseline),
+            done["limit"],
+        )
+    else:
+        tab.put(
+            "done",
+            done := {
+                "spec": chosen.spec.model_dump(mode="json"),
+                "limit": optimizer.limit_reached,
+                "calls": budget.calls,
+            },
+        )
+    budget.limit(seconds=math.inf, calls=math.inf)
+    return optimizer, chosen, done["calls"]
+
+
+def _minds_time(job: Job) -> bool:
+    return bool(job.experiment.objective.max_latency_ms or job.experiment.objective.min_score)
+
+
+def _identify(job: Job, tab: Tab, budget: Budget) -> None:
+    """Show that each model works. If another now answers under the same name, the interrupted compile is dropped."""
+    known = tab.get("models")
+    with budget.under(seconds=math.inf, **({"calls": math.inf} if tab.get("done") else {})):
+        try:
+            identities = [model.identity() for model in job.gateway.everyone]
+        except BudgetReached:
+            if known is None:
+                raise
+            identities = known
+            for model, identity in zip(job.gateway.everyone, known, strict=True):
+                model.assume_identity(identity)
+    if known not in (None, identities):
+        tab.settle()
+    elif tab.resumed:
+        progress.log.warning("Resuming the compile that was interrupted. Replies that it had paid for are reused.")
+    tab.put("models", identities)

@@ -1,0 +1,85 @@
+"""Starting a compile from an earlier version, or from another point of its front."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import dspy
+from pydantic import ValidationError
+
+from honed.bundles.bundle import Bundle
+from honed.bundles.spec import Spec
+from honed.core.errors import BundleError, InputError
+from honed.core.knob import Threshold
+from honed.core.parts import knobs
+from honed.experiments.references import open_bundle, registered
+from honed.models.gateway import Gateway
+from honed.optimizers import front as fronts
+from honed.optimizers.front import Front
+from honed.programs.interface import fingerprint
+
+
+@dataclass(frozen=True)
+class Ancestor:
+    bundle: Bundle
+    spec: Spec
+    front: Front | None = None
+    """The front that `spec` is a point of."""
+
+
+def ancestor(ref: str) -> Ancestor:
+    try:
+        bundle = open_bundle(ref)
+    except (InputError, BundleError) as error:
+        raise InputError(f"start_from: {error}") from None
+    return Ancestor(bundle, bundle.spec)
+
+
+def point_of(name: str, number: int) -> Ancestor:
+    """A point of the front of the latest compile, counted from 1."""
+    bundle, front = front_of(name)
+    if not 1 <= number <= len(front.points):
+        raise InputError(f"The front of {bundle.ref} has points 1 to {len(front.points)}. See honed front {name}.")
+    points = [each.model_copy(update={"chosen": at == number}) for at, each in enumerate(front.points, start=1)]
+    return Ancestor(bundle, front.points[number - 1].spec, Front(points=points))
+
+
+def front_of(ref: str) -> tuple[Bundle, Front]:
+    from honed.experiments.registry import CANDIDATE, Registry
+
+    if (parsed := registered(ref, CANDIDATE)) is None:
+        raise InputError(f'"{ref}" is not a registered version. Give NAME, NAME@alias or NAME/3.')
+    registry = Registry(parsed[0])
+    version = registry.find(parsed[1])
+    try:
+        front = Front.model_validate_json(registry.artifact(version.run_id, fronts.FILE).read_bytes())
+    except (OSError, ValidationError):
+        front = None
+    if front is None or front.format > fronts.FORMAT or not front.points:
+        raise InputError(
+            f"{parsed[0]}/{version.version} has no front that can be read. It takes a compile with a search."
+        )
+    return registry.bundle(version), front
+
+
+def carried_over(
+    earlier: Ancestor, program: dspy.Module, gateway: Gateway, documents: Collection[str]
+) -> tuple[Spec, list[str]]:
+    """The ancestor's settings that still fit the program and its models, and the names of those that do not."""
+    spec, old = Spec.of(program, next(iter(gateway.bindings), None)), earlier.spec.quoting_only(documents)
+    now, then, lost = fingerprint(program), earlier.bundle.manifest.fingerprint, []
+    present = knobs(program)
+    for path, value in old.knobs.items():
+        if path in present and (isinstance(present[path], Threshold) or value in present[path].choices):
+            spec = spec.with_knobs({path: value})
+        else:
+            lost.append(path)
+    for path, prompting in old.predictors.items():
+        if now.get(path) != then.get(path):
+            lost.append(path)
+            continue
+        if not gateway.models.keys() >= set(prompting.binding.models):
+            lost.append(f"the model of {path}")
+            binding = spec.predictors[path].binding.model_copy(update={"strategy": prompting.binding.strategy})
+            prompting = prompting.model_copy(update={"binding": binding})
+        spec = spec.with_prompting([path], **dict(prompting))
+    return spec, lost

@@ -1,0 +1,92 @@
+"""Carrying out a predictor's binding: its demos, reasoning strategy, adapter and model, and the model behind that."""
+
+import asyncio
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import dspy
+import numpy as np
+
+from honed.core.errors import InputError
+from honed.core.run import listening
+from honed.models.acting import ActingAdapter, is_acting
+from honed.models.binding import REASONING, Binding
+from honed.models.compact import CompactAdapter
+from honed.models.embedded.encoders import Encoder
+from honed.models.errors import ModelError
+from honed.models.metered import Metered
+
+OWN_LM = "The program sets its own LM ({}), which no budget or rule would reach. Remove it, and name it under models."
+
+_ADAPTERS = {"compact": CompactAdapter(), "json": dspy.JSONAdapter()}
+_COMPARED = 1000
+"""Characters of an input that are read to find its nearest demos."""
+
+
+class Dispatcher(dspy.Adapter):
+    def __call__(
+        self, lm: dspy.BaseLM, lm_kwargs: dict[str, Any], signature: Any, demos: list[Any], inputs: dict[str, Any]
+    ) -> list[dict[str, Any]]:
+        if not isinstance(lm.engine, Metered):
+            raise InputError(OWN_LM.format(lm.model))
+        gateway, predictor = dspy.settings.honed_gateway, dspy.settings.caller_modules[-1]
+        # Optimizers ask for the teacher, and for variety, through the LM.
+        teaching = lm.engine is gateway.teacher
+        binding = gateway.teaching_binding if teaching else gateway.binding_of(predictor)
+        options = {name: value for name, value in lm.kwargs.items() if value is not None} | lm_kwargs
+        if count := getattr(predictor, "nearest", 0):
+            demos = _nearest(signature, demos, inputs, count)
+
+        def ask(bound: Binding) -> list[dict[str, Any]]:
+            asked = _under_strategy(signature, bound.strategy)
+            if is_acting(signature):
+                adapter = ActingAdapter(native=bound.adapter == "json")
+            else:
+                # JSONAdapter would put its own schema in the place of one that the predictor brings.
+                adapter = _ADAPTERS["compact" if "response_format" in options else bound.adapter]
+            model = gateway.teacher_lm if teaching else gateway.lm(bound.model)
+            unreasoned = dict.fromkeys(signature.output_fields.keys() - asked.output_fields.keys(), "")
+            return [unreasoned | each for each in adapter(model, dict(options), asked, demos, inputs)]
+
+        if binding.fallback is None:
+            return ask(binding)
+        with suppress(ModelError, dspy.AdapterParseError), listening() as heard:
+            outputs = ask(binding)
+            if all((each.confidence or 0.0) >= binding.threshold for each in heard if each.kind == "lm"):
+                return outputs
+        return ask(binding.fallback)
+
+    async def acall(self, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(self, *args, **kwargs)
+
+
+@lru_cache(maxsize=256)
+def _under_strategy(signature: Any, strategy: str) -> Any:
+    if strategy == "reasoned" and REASONING not in signature.fields:
+        return signature.prepend(REASONING, dspy.OutputField(desc="think it through briefly, before you answer"), str)
+    return signature.delete(REASONING) if strategy == "direct" and REASONING in signature.output_fields else signature
+
+
+def _nearest(signature: Any, demos: list[Any], inputs: dict[str, Any], count: int) -> list[Any]:
+    """The demos whose inputs are most like these, the nearest last."""
+
+    def text(values: Any) -> str:
+        # The shortest first, so that a question is not crowded out by its passages.
+        fields = sorted((str(values[name]) for name in signature.input_fields if values.get(name)), key=len)
+        return "\n".join(fields)[:_COMPARED]
+
+    if len(demos) <= 1:
+        return demos
+    alike = _vectors(tuple(map(text, demos))) @ _encoder().encode([text(inputs)])[0]
+    return [demos[at] for at in np.argsort(alike, kind="stable")[-count:]]
+
+
+@lru_cache(maxsize=1)
+def _encoder() -> Encoder:
+    return Encoder()
+
+
+@lru_cache(maxsize=16)
+def _vectors(texts: tuple[str, ...]) -> np.ndarray:
+    return _encoder().encode(texts)

@@ -1,0 +1,44 @@
+"""Giving a program its gateway for a compile, if the budget can be kept with those models."""
+
+from collections.abc import Sequence
+
+import dspy
+
+from honed.core.budget import BudgetSettings
+from honed.core.errors import InputError
+from honed.core.parts import predictors, walk
+from honed.models.entry import DEFAULT_CHAT, DEFAULT_READER, ModelEntry
+from honed.models.gateway import Gateway
+from honed.programs.acting.planner import Planner
+
+
+def equip(
+    program: dspy.Module,
+    models: Sequence[ModelEntry],
+    teacher: ModelEntry | None,
+    budget: BudgetSettings,
+    *,
+    rules: str = "",
+    needs_prices: bool = False,
+) -> tuple[Gateway, list[str]]:
+    """The gateway, and notes on what its costs will leave out. With no models, an embedded one that suits is used."""
+    for path, predictor in predictors(program).items():
+        if predictor.lm is not None:
+            raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
+    acts = any(isinstance(part, Planner) for _, part in walk(program))
+    default = [ModelEntry(name=DEFAULT_CHAT if acts else DEFAULT_READER)] if predictors(program) else []
+    gateway, notes = Gateway(models or default, rules, teacher), []
+    for model in gateway.everyone:
+        name = model.entry.name
+        if model.entry.paid and not (budget.usd or budget.lm_calls):
+            raise InputError(f"{name} may cost money. Set a limit, such as budget: {{usd: 5}} or {{lm_calls: 2000}}.")
+        if (budget.usd or needs_prices) and model.price is None:
+            raise InputError(
+                f"The price of {name} is not known, so a usd limit cannot be kept. Add price: {{input: X, output: Y}} "
+                "to its entry, in dollars for a million tokens."
+            )
+        if model.price is None:
+            notes.append(f"The price of {name} is not known, so its calls are missing from every cost shown.")
+        if budget.usd and model.entry.provider == "server" and not model.entry.price:
+            notes.append(f"{name} is on this machine and counts as free. If it relays to a paid model, give its price.")
+    return gateway, notes

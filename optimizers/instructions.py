@@ -1,0 +1,87 @@
+"""New instructions for a predictor: from what its labels look like, and from a model's reflection on its mistakes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import dspy
+import numpy as np
+
+from honed.bundles.spec import Demo
+from honed.core.files import jsonable
+from honed.evaluation.feedback import feedback
+from honed.evaluation.records import Record
+from honed.models.errors import ModelError, ModelUnavailable
+from honed.models.gateway import Gateway
+
+REFLECTED_ROWS = 5
+LONGEST = 6000
+"""In characters, of a proposal and of each value that its writer is shown."""
+
+_FEWEST_LABELS, _MOST_CLASSES = 5, 25
+
+
+def hints(signature: Any, demos: Sequence[Demo]) -> list[str]:
+    """Sentences to add, which say what the labels of the last text output have in common."""
+    name, field = list(signature.output_fields.items())[-1]
+    labels = [str(demo.fields[name]) for demo in demos if name in demo.fields]
+    if field.annotation is not str or len(labels) < _FEWEST_LABELS:
+        return []
+    kinds, spoken = Counter(labels), name.replace("_", " ")
+    if len(kinds) <= min(_MOST_CLASSES, len(labels) / 3):
+        return [f"The {spoken} is exactly one of: {', '.join(sorted(kinds))}."]
+    fewest, most = np.percentile([len(each.split()) for each in labels], [10, 90]).round().astype(int).tolist()
+    span = f"{fewest} to {most} words" if most > fewest else f"{most} word{'s' * (most > 1)}"
+    length = f"Reply with only the {spoken}, in {span}."
+    sources = Counter(
+        key
+        for demo in demos
+        for key in signature.input_fields
+        if str(demo.fields.get(name)) in str(demo.fields.get(key))
+    )
+    copied = [key.replace("_", " ") for key, count in sources.most_common(1) if count >= 0.7 * len(labels)]
+    return [length, *(f"Copy the {spoken} exactly from the {key}." for key in copied)]
+
+
+def proposer(gateway: Gateway) -> dspy.LM | None:
+    """The teacher, or else the first remote model. An embedded one is too small to write instructions."""
+    remote = (gateway.lm(name) for name, model in gateway.models.items() if not model.entry.embedded)
+    return gateway.teacher_lm or next(remote, None)
+
+
+def reflected(writer: dspy.LM, path: str, instructions: str, records: Sequence[Record], attempt: int) -> str | None:
+    """A rewrite in the light of some runs and their feedback, with GEPA's prompt. Each attempt sees other mistakes."""
+    from gepa.strategies.instruction_proposal import InstructionProposalSignature
+
+    shown = []
+    for record in sorted(records, key=lambda record: record.score):
+        if step := next((each for each in reversed(record.trace) if getattr(each[0], "path", None) == path), None):
+            given, made = (_texts(each) for each in (step[1], dict(step[2].items())))
+            shown.append((record.score, {"Inputs": given, "Generated Outputs": made, "Feedback": feedback(record)}))
+    batch = shown[attempt * REFLECTED_ROWS : (attempt + 1) * REFLECTED_ROWS]
+    if not batch or batch[0][0] == 1:
+        return None
+    asked = {"current_instruction_doc": instructions, "dataset_with_feedback": [each for _, each in batch]}
+    try:
+        reply = writer(
+            dspy.lm15.Request(
+                writer.model, (dspy.lm15.Message.user(InstructionProposalSignature.prompt_renderer(asked)),)
+            )
+        )
+    except ModelUnavailable:
+        raise
+    except ModelError:
+        return None
+    # A reply without the fence that was asked for is a refusal or a remark.
+    proposal = (
+        InstructionProposalSignature.output_extractor(reply.text)["new_instruction"]
+        if "```" in (reply.text or "")
+        else ""
+    )
+    return proposal if 0 < len(proposal) <= LONGEST else None
+
+
+def _texts(values: dict[str, Any]) -> dict[str, str]:
+    return {
+        name: str(jsonable(value))[:LONGEST] for name, value in values.items() if name != "config" and value is not None
+    }

@@ -1,0 +1,137 @@
+"""What every optimizer is given and keeps: candidates, their records, cases that must pass, and the test's money."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import dspy
+
+from honed.bundles.spec import Spec, brief, changes
+from honed.core.budget import Budget
+from honed.core.errors import BudgetReached, InputError
+from honed.core.parts import fittables
+from honed.core.protocols import Metric
+from honed.data.rows import Row
+from honed.evaluation.records import Record, require_some_success
+from honed.models.gateway import Gateway
+from honed.optimizers.objective import Objective
+from honed.optimizers.plan import Exam, Lessons, plan
+from honed.optimizers.purse import Purse
+from honed.optimizers.trials import Trials
+
+Outcome = Literal["baseline", "won", "lost", "failed must_pass", "too dear to test", "unfinished"]
+Tunable = Literal["models", "strategies", "instructions", "demos", "knobs"]
+
+
+@dataclass(eq=False)
+class Candidate:
+    spec: Spec
+    label: str
+    outcome: Outcome = "unfinished"
+    raced: list[Record] = field(default_factory=list)
+    confirmed: list[Record] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """It has no test row, only their number."""
+
+    program: dspy.Module
+    gateway: Gateway
+    metric: Metric
+    train: Sequence[Row]
+    dev: Sequence[Row]
+    test_rows: int = 0
+    must_pass: Sequence[Row] = ()
+    seed: int = 0
+    objective: Objective = field(default_factory=Objective)
+    tune: Collection[Tunable] = get_args(Tunable)
+    start: Spec | None = None
+    """Where to begin, if not at the baseline."""
+    part_lessons: Mapping[str, Lessons] = field(default_factory=dict)
+    """Trained parts at or below these paths learn from these rows, not from the program's."""
+
+
+class Optimizer:
+    """By itself it tries nothing, and chooses where it started."""
+
+    def __init__(self, task: Task, budget: Budget, share: float = 1.0) -> None:
+        self.task, self.budget = task, budget
+        self.trials = Trials(task.program, task.metric, task.part_lessons)
+        self.baseline = Candidate(
+            Spec.of(task.program, next(iter(task.gateway.bindings), None)), "baseline", "baseline"
+        )
+        fitted = any(self.trials.lessons_of(path) is None for path in fittables(task.program))
+        self.plan = plan(task.train, task.dev, task.seed, demos=self.trials.prompted, fitted=fitted)
+        self.purse = Purse(budget, self.trials, share)
+        self.candidates = [self.baseline]
+        self.start = self.enter(task.start, self.baseline) if task.start else self.baseline
+        self.limit_reached: str | None = None
+        self._cases = [Exam(row, self.plan.everything) for row in task.must_pass]
+        self._usd, self._share = budget.limits.usd, share
+
+    def run(self) -> Candidate:
+        return self.start
+
+    def final(self, candidate: Candidate) -> dspy.Module:
+        """The candidate with its trained parts fitted on train and dev together."""
+        return self.trials.build(candidate.spec, self.plan.everything)
+
+    def failures(self, candidate: Candidate) -> list[Record]:
+        """The `must_pass` cases that the candidate does not get fully right."""
+        return [record for record in self.trials.records(candidate.spec, self._cases) if record.score < 1]
+
+    def enter(self, spec: Spec, parent: Candidate) -> Candidate:
+        """The candidate with this spec. A new one is named by how it differs from its parent."""
+        if known := next((each for each in self.candidates if each.spec.id == spec.id), None):
+            return known
+        changed = changes(parent.spec.settings(), spec.settings())
+        self.candidates.append(Candidate(spec, ", ".join(f"{each.setting} = {brief(each.after)}" for each in changed)))
+        return self.candidates[-1]
+
+    def _within_budget(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except BudgetReached as reached:
+            self.limit_reached = self.limit_reached or reached.limit
+
+    def _size_up(self, exams: Sequence[Exam]) -> None:
+        """Score the baseline on its first rows, to learn whether it runs at all, and what the test will cost."""
+        if not math.isinf(self._usd):
+            self.baseline.raced = self.trials.records(self.baseline.spec, exams[:2])
+            needed = self._test_cost([self.baseline])
+            if self.budget.usd + needed > self._usd:
+                raise InputError(
+                    f"Scoring the {self.task.test_rows} test rows alone takes up to ${needed:.2g}, and the budget is "
+                    f"${self._usd:g}. Raise usd, or use fewer test rows."
+                )
+            self.purse.usd = self._share * (
+                self._usd - 2 * needed if 4 * needed < self._usd else (self._usd - needed) / 2
+            )
+            self.budget.limit(usd=self._usd - needed)
+        self.baseline.raced = self.trials.records(self.baseline.spec, exams)
+        if all(record.fault in ("program", "metric") for record in self.baseline.raced):
+            require_some_success(self.baseline.raced)
+
+    def _affordable(self, candidate: Candidate) -> bool:
+        """Whether there is money to score it and the baseline on test. If so, that much is kept back from now on."""
+        needed = self._test_cost([self.baseline, candidate])
+        if self.budget.usd + needed > self._usd:
+            return False
+        self.budget.limit(usd=min(self.budget.limits.usd, self._usd - needed))
+        return True
+
+    def _test_cost(self, candidates: Sequence[Candidate]) -> float:
+        """With half as much again, for rows that cost more."""
+        seen = (each.raced for each in dict.fromkeys(candidates) if each.raced)
+        return (
+            1.5 * self.task.test_rows * sum(sum(r.usage.usd + r.metric_usd for r in each) / len(each) for each in seen)
+        )
+
+    def _known_failures(self, candidate: Candidate) -> int:
+        """A case that it has not been run on counts as failed, unless nobody has been."""
+        known = self.trials.so_far(candidate.spec, self._cases)
+        return sum(record.score < 1 for record in known) + (len(self._cases) - len(known)) * (
+            candidate is not self.baseline
+        )

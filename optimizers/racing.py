@@ -1,0 +1,123 @@
+"""Successive halving: challengers meet the leader on the same shuffled rows, and at each rung the worse half goes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from honed.core import progress
+from honed.optimizers.objective import Objective, Standing
+from honed.optimizers.optimizer import Candidate
+from honed.optimizers.plan import Exam
+from honed.optimizers.purse import Purse
+from honed.optimizers.trials import Trials
+
+RACE_SHARE = 0.7
+"""Of each limit. The rest is kept for confirmation."""
+FEWEST_ROWS = 8
+LM_ROWS, FREE_ROWS = (24, 320), (400, 2500)
+"""The first rung and the last, if the budget allows. Rows that need no language model are cheap, so more are used."""
+
+_RISK = 0.2
+
+
+class Race:
+    def __init__(self, trials: Trials, exams: Sequence[Exam], purse: Purse, objective: Objective) -> None:
+        self._trials, self._purse, self._objective = trials, purse, objective
+        self._first, last = LM_ROWS if trials.prompted else FREE_ROWS
+        self.exams = exams[:last]
+        self.cramped = False
+        """Whether the budget has made a rung shorter than it should be."""
+        self._costs: dict[Candidate, float] = {}
+
+    def cost(self, candidate: Candidate) -> float:
+        """The work that its last rows took, for each. Before any, that of a row with nothing to reuse."""
+        return self._costs.get(candidate, self._trials.work_a_row)
+
+    def score(self, candidate: Candidate, rows: int, most_work: float = math.inf) -> None:
+        """Bring the candidate up to this many rows, stopping short if that takes more than `most_work`."""
+        known, before = len(self._trials.so_far(candidate.spec, self.exams)), self._purse.spent
+        step = max(rows if math.isinf(most_work) else FEWEST_ROWS, 1)
+        with progress.task(f"Trying {candidate.label}", rows) as advance:
+            advance(min(known, rows))
+            for start in range(known, rows, step):
+                self._trials.records(candidate.spec, self.exams[start : min(start + step, rows)], advance)
+                candidate.raced = self._trials.so_far(candidate.spec, self.exams)
+                if self._purse.spent - before > most_work:
+                    break
+        candidate.raced = self._trials.so_far(candidate.spec, self.exams)
+        if len(candidate.raced) > known:
+            self._costs[candidate] = (self._purse.spent - before) / (len(candidate.raced) - known)
+
+    def halve(self, leader: Candidate, challengers: Sequence[Candidate], allowance: float) -> None:
+        """Spend up to `allowance` on finding the best challenger. The evidence is left in each one's `raced`."""
+        alive, rows, end = list(challengers), 0, self._purse.spent + allowance
+        while alive and rows < len(self.exams):
+            wanted = min(max(self._first, 2 * rows), len(self.exams))
+            left = min(end - self._purse.spent, self._purse.left(RACE_SHARE))
+            share = left / (math.ceil(math.log2(len(alive))) + 1)
+            fewest = min(rows + FEWEST_ROWS, wanted)
+            affordable = (n for n in range(wanted, fewest - 1, -1) if self._work([leader, *alive], n) <= share)
+            reach = next(affordable, fewest if self._work([leader, *alive], fewest) <= left else rows)
+            self.cramped |= reach < wanted
+            if reach == rows:
+                return
+            self.score(leader, reach)
+            for each in alive:
+                self.score(
+                    each, reach, 3 * max(self._work([each], reach), reach - rows) if self._trials.prompted else math.inf
+                )
+            rows = reach
+            alive = [each for each in self.ranked(leader, alive) if not self._out(each, leader, rows)]
+            if len(alive) == 1 and self._settled(alive[0], leader):
+                return
+            alive = alive[: math.ceil(len(alive) / 2)]
+
+    def ranked(self, leader: Candidate, challengers: Sequence[Candidate]) -> list[Candidate]:
+        """The best first. One that stayed in for longer is ahead of any that dropped out before it."""
+
+        def rank(each: Candidate) -> tuple[float, ...]:
+            return len(gains(each, leader)), *self._objective.rank(Standing.beside(each.raced, leader.raced))
+
+        return sorted((each for each in challengers if each.raced), key=rank, reverse=True)
+
+    def beats(self, challenger: Candidate, leader: Candidate) -> bool:
+        mine, theirs = Standing.beside(challenger.raced, leader.raced), Standing.of(leader.raced)
+        behind, found = self._objective.shortfall, gains(challenger, leader)
+        if not len(found):
+            return False
+        if behind(mine) or behind(theirs):
+            return behind(mine) < behind(theirs)
+        if self._objective.min_score:
+            return mine.cheaper_than(theirs)
+        # A longer prompt is paid for on every call, so it needs firmer evidence.
+        firmness = 1.0 if mine.tokens > 1.25 * theirs.tokens else 0.5
+        return bool(found.mean() > firmness * found.std() / math.sqrt(len(found)))
+
+    def _work(self, candidates: Sequence[Candidate], rows: int) -> float:
+        return sum(max(rows - len(each.raced), 0) * self.cost(each) for each in candidates)
+
+    def _out(self, challenger: Candidate, leader: Candidate, rows: int) -> bool:
+        if self._objective.minds_cost and self.beats(challenger, leader):
+            return False
+        found = gains(challenger, leader)
+        idle = not self._trials.prompted or not self.cost(challenger)
+        changes_nothing = idle and not found.any() and rows >= min(self._first, len(self.exams))
+        never_ahead = found.sum() <= 0 and rows >= 3 * self._first
+        return bool(len(found) < rows or changes_nothing or never_ahead or found.sum() < -_bound(found))
+
+    def _settled(self, challenger: Candidate, leader: Candidate) -> bool:
+        found = gains(challenger, leader)
+        return not self._objective.minds_cost and bool(found.sum() > _bound(found))
+
+
+def gains(challenger: Candidate, leader: Candidate) -> np.ndarray:
+    """Row by row. An outage says nothing about either."""
+    pairs = zip(challenger.raced, leader.raced, strict=False)
+    return np.array([0.0 if "outage" in (new.fault, old.fault) else new.score - old.score for new, old in pairs])
+
+
+def _bound(found: np.ndarray) -> float:
+    """How far the sum of gains can stray from 0 between equal programs, however often one looks: a normal mixture."""
+    spread = 1 + float(np.square(found).sum())
+    return math.sqrt(spread * math.log(spread / _RISK**2))
