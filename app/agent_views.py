@@ -30,7 +30,8 @@ def outputs(given: Mapping[str, Any]) -> str:
 
 def approval(each: Approval, in_full: bool = True) -> str:
     """The call is never shortened. All else is put on one line, so that no text can pose as a part of this view."""
-    who = {"approver": "", "caller": f" --user {shlex.quote(each.user)}" if each.user else ""}
+    asker = "".join(f" --{key} {shlex.quote(value)}" for key in ("user", "tenant") if (value := getattr(each, key)))
+    who = {"approver": "", "caller": asker}
     flags = who.get(each.approver, f" --role {shlex.quote(each.approver)}")
     lines = [f"{each.id}  {_visible(str(Call(name=each.name, arguments=each.arguments)))}"]
     if in_full:

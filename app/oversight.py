@@ -94,17 +94,18 @@ def replay(run_id: str, as_json: AsJson = False) -> None:
 @commands.command()
 def journal(
     user: Whose = None,
-    last: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 20,
+    last: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many runs to list.")] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List the latest runs."""
     from honed.app import agent_views
     from honed.app.terminal import session
+    from honed.tools.approvals import expire
     from honed.tools.journal import current_journal
     from honed.tools.transcript import Transcript
 
     with session(as_json) as out:
-        log = current_journal(create=False)
+        expire(log := current_journal(create=False))
         ids = log.runs({"user_name": user}, last)
         runs = [
             agent_views.digest(Transcript.of(run_id, entries)) for run_id in ids if (entries := log.entries(run_id))
@@ -118,13 +119,15 @@ def forget(
     user: Annotated[str | None, typer.Option(help="Delete all of this user's runs.")] = None,
     tenant: Annotated[str | None, typer.Option(help="Delete only, or all, of this tenant's runs.")] = None,
     after: Annotated[
-        int | None, typer.Option(min=0, metavar="DAYS", help="From now on, delete runs this old. 0 keeps them.")
+        int | None,
+        typer.Option(min=0, max=36_500, metavar="DAYS", help="From now on, delete runs this old. 0 keeps them."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Delete runs from the journal, or set how long they are kept."""
     from honed.app.terminal import session
     from honed.core.errors import InputError
+    from honed.tools.approvals import expire, transcript_of
     from honed.tools.journal import current_journal
 
     with session(as_json) as out:
@@ -132,7 +135,11 @@ def forget(
         if bool(chosen) == (after is not None):
             raise InputError("Say which runs to delete (RUN_ID, --user or --tenant), or else give --after DAYS.")
         log = current_journal(create=not chosen)
-        deleted = log.forget(chosen) if chosen else log.keep_for(after or None)
+        if run_id:
+            chosen["id"] = transcript_of(run_id).run_id
+        if not chosen:
+            log.keep_for(after or None)
+        deleted = log.forget(chosen) if chosen else log.tidy(expire)
         if chosen and (left := len(log.runs(chosen))):
             raise InputError(f"{deleted} runs were deleted, and {left} are still running. Run this again shortly.")
         rule = "" if chosen else f" Runs are now kept for {f'{after} days' if after else 'ever'}."

@@ -113,5 +113,13 @@ def report(data):
     figure.savefig("score-against-calls.png", dpi=90)
 
 
+def verdicts(data):
+    """How often `better` is said in 1,000 comparisons on 576 rows, of which a fifth differ."""
+    chance, groups = np.random.default_rng(0), list(map(str, range(576)))
+    for label, (up, down) in {"equal programs": (0.1, 0.1), "a true gain of 5 points": (0.125, 0.075)}.items():
+        draws = (chance.choice([100, -100, 0], len(groups), p=[up, down, 0.8]) for _ in range(1000))
+        print(f"{label}: {sum(paired(each, groups).verdict == 'better' for each in draws) / 10}% called better")
+
+
 if __name__ == "__main__":
-    start(__doc__, rivals=rivals, ours=ours, report=report)
+    start(__doc__, rivals=rivals, ours=ours, report=report, verdicts=verdicts)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sqlite3
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,14 @@ from pydantic_core import to_jsonable_python
 
 
 def jsonable(value: Any) -> Any:
-    """The value as plain JSON data. Arrays become lists, and any other stranger becomes its text."""
-    return to_jsonable_python(
-        value, inf_nan_mode="null", fallback=lambda item: item.tolist() if hasattr(item, "tolist") else str(item)
-    )
+    """The value as plain JSON data. Arrays become lists, database rows objects, and other strangers text."""
+    return to_jsonable_python(value, inf_nan_mode="null", fallback=_stranger)
+
+
+def _stranger(item: Any) -> Any:
+    if hasattr(item, "tolist"):
+        return item.tolist()
+    return dict(item) if isinstance(item, sqlite3.Row) else getattr(item, "_asdict", item.__str__)()
 
 
 def digest(value: Any) -> str:

@@ -47,8 +47,11 @@ class Usage:
 class Event:
     """A finished step of a program."""
 
-    kind: Literal["stage", "lm", "tool", "write", "replay", "threshold"]
-    """`write` is a write that was simulated, and `replay` any reused work, with the time that it first took."""
+    kind: Literal["stage", "lm", "tool", "write", "replay", "threshold", "private"]
+    """`write` is a write that was simulated, and `replay` any reused work, with the time that it first took.
+
+    `private` says that what follows may hold something for this caller alone.
+    """
     name: str
     started: float
     """Seconds since the epoch."""

@@ -16,6 +16,7 @@ from honed.data.rows import Row, as_text, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line
 from honed.signatures.actions import ToolSpec, Turn
+from honed.signatures.schemas import mended
 
 _NO_CALL = ("", "none", "-")
 _NAME = re.compile(r"[\w.\-/:]+")
@@ -56,6 +57,8 @@ class Tasks(Shape):
             known = self.tools[call["name"]].properties
             for name in call.get("arguments", {}).keys() - known.keys():
                 raise line.error(f'{call["name"]} has no argument "{name}". {suggest(name, known)}')
+            if "arguments" in call:
+                call["arguments"] = {name: _typed_as(known[name], each) for name, each in call["arguments"].items()}
         labels: dict[str, Any] = {"expected": expected, "answers": texts_in(line, "answers")}
         roles = [role for cell in texts_in(line, "roles") for role in re.split(r"\s*[,;|]\s*", cell) if role]
         user, tenant = (as_text(line.values.get(column)) or None for column in ("user", "tenant"))
@@ -76,6 +79,8 @@ class Tasks(Shape):
             if not isinstance(each.get("arguments", {}), dict):
                 raise line.error('"arguments" in "results" must be an object.')
             each["name"] = _known(line, each["name"], [*self.tools])
+            if "arguments" in each:
+                each["arguments"] = mended(each["arguments"], self.tools[each["name"]].parameters)
         return given
 
 
@@ -102,6 +107,12 @@ def _expected(line: Line, tools: list[str]) -> list[dict[str, Any]]:
                 raise line.error('"arguments" in "expected" must be an object.')
             calls[-1]["arguments"] = {k: v if isinstance(v, list) else [v] for k, v in arguments.items()}
     return calls
+
+
+def _typed_as(schema: Any, accepted: list[Any]) -> list[Any]:
+    """Accepted values as the executor would pass them: 123 is "123" to an argument that is text."""
+    item = schema.get("items", schema) if isinstance(schema, dict) else schema
+    return [mended(each, schema if isinstance(each, list) else item) for each in accepted]
 
 
 def _known(line: Line, name: Any, tools: list[str]) -> str:

@@ -14,7 +14,7 @@ from honed.signatures.actions import Call, Step
 Expected = Mapping[str, Any]
 """A `name`, and perhaps `arguments` with a list of accepted values for each. "" among them allows leaving it out."""
 
-_FILLER = re.compile(r"[\s_*^]|(?<!\d)[.,/]|[.,/](?!\d)|-(?!\d)")
+_PARTS = re.compile(r"-?\d+(?:[.,/]\d+)*|[^\W\d_]+|[^\w\s,./-]|(?<=\d)-|-(?= ?\d)")
 
 
 def exact_calls(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
@@ -112,27 +112,39 @@ def _pairs(
 
 
 def _verdicts(call: Call, expected: Expected, strict: bool) -> list[bool]:
-    return _fields(call.arguments, expected["arguments"], strict) if "arguments" in expected else []
+    return _fields(call.arguments, expected["arguments"], strict, loose=strict) if "arguments" in expected else []
 
 
-def _fields(given: Mapping[str, Any], accepted: Mapping[str, Any], strict: bool) -> list[bool]:
+def _fields(given: Mapping[str, Any], accepted: Mapping[str, Any], strict: bool, loose: bool) -> list[bool]:
     def right(name: str, options: Any) -> bool:
         options = options if isinstance(options, list) else [options]
         if name not in given:
             return "" in options or None in options
         # A list that a row gives plainly, as the value of a list argument, is not a list of alternatives.
         plainly = isinstance(given[name], list) and not any(isinstance(each, list) for each in options)
-        return any(_same(given[name], each) for each in ([options] if plainly else options))
+        return any(_same(given[name], each, loose) for each in ([options] if plainly else options))
 
     return [right(*each) for each in accepted.items()] + [False for name in given if strict and name not in accepted]
 
 
-def _same(value: Any, wanted: Any) -> bool:
+def _same(value: Any, wanted: Any, loose: bool) -> bool:
     if isinstance(wanted, dict):
-        return isinstance(value, dict) and all(_fields(value, wanted, strict=True))
+        return isinstance(value, dict) and all(_fields(value, wanted, True, loose))
     if isinstance(wanted, list):
-        return isinstance(value, list) and len(value) == len(wanted) and all(map(_same, value, wanted))
+        return (
+            isinstance(value, list)
+            and len(value) == len(wanted)
+            and all(_same(a, b, loose) for a, b in zip(value, wanted, strict=True))
+        )
     if isinstance(value, str) and isinstance(wanted, str):
-        plain = [_FILLER.sub("", each.casefold().replace("'", '"')) for each in (value, wanted)]
-        return plain[0] == plain[1] and (bool(plain[0]) or value == wanted)
+        return _plain(value, loose) == _plain(wanted, loose)
     return value == wanted and isinstance(value, bool) == isinstance(wanted, bool)
+
+
+def _plain(text: str, loose: bool) -> list[str]:
+    """Without case or extra spaces. With `loose`, "New York, NY" is "new_york ny", and "3*x**2" is "3x^2"."""
+    text = text.casefold()
+    if not loose or "@" in text:
+        return text.split()
+    formula = re.sub(r"(?<=\d) ?\* ?(?=[a-z(])", "", text.replace("**", "^").replace("'", '"'))
+    return _PARTS.findall(re.sub(r"(?<=[\w)]) ?- ?(?=\d)", " - ", formula)) or text.split()

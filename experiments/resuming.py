@@ -1,7 +1,7 @@
 """Deciding a paused run from any process: the version that started it is loaded, and goes on."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from honed.experiments.references import open_bundle, served
 from honed.programs.agent import Agent
 from honed.tools import approvals
 from honed.tools.approvals import ApprovalError, transcript_of
-from honed.tools.endings import finish, outcome
+from honed.tools.endings import done, finish, outcome
 from honed.tools.transcript import Transcript
 
 
@@ -31,23 +31,27 @@ def approve(approval_id: str, edit: Mapping[str, Any] | None = None, **loading: 
 
 def reject(approval_id: str, note: str = "", **loading: Any) -> dspy.Prediction:
     """Refuse a waiting write. The model reads the note, and the run goes on."""
-    run = transcript_of(approval_id)
-    try:
-        agent = _agent_of(run, **loading)
-    except HonedError as error:
-        # Saying no has to work even when the agent is gone.
-        with approvals.deciding(approval_id) as (run, at):
-            approvals.reject(run, at, note)
-            log.warning("The run cannot go on. %s", error)
-            if not run.paused:
-                finish(run, "answered")
-            return outcome(run)
-    return agent.reject(approval_id, note)
+    return _settle(approval_id, lambda run, at: approvals.reject(run, at, note), loading)
 
 
 def resolve(approval_id: str, *, happened: bool, **loading: Any) -> dspy.Prediction:
     """Say whether a write whose outcome is unknown took effect. It is not run again."""
-    return _agent_of(transcript_of(approval_id), **loading).resolve(approval_id, happened=happened)
+    return _settle(approval_id, lambda run, at: approvals.resolve(run, at, happened), loading)
+
+
+def _settle(approval_id: str, decide: Callable[[Transcript, int], None], loading: Mapping[str, Any]) -> dspy.Prediction:
+    """A decision that runs nothing has to work even when the agent is gone."""
+    run = transcript_of(approval_id)
+    try:
+        agent = _agent_of(run, **loading)
+    except HonedError as error:
+        with approvals.deciding(approval_id) as (run, at):
+            decide(run, at)
+            log.warning("The run cannot go on. %s", error)
+            if not run.paused:
+                finish(run, "answered", "\n".join(done(run.steps)))
+            return outcome(run)
+    return agent.resume(approval_id, lambda run, at, _: decide(run, at))
 
 
 def _agent_of(

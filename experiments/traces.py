@@ -47,7 +47,10 @@ def _spans(trace: int, name: str, record: Record) -> list[Span]:
     enclosing: list[tuple[SpanContext, float]] = []
     for event in [
         whole,
-        *sorted((each for each in record.events if each.kind not in ("replay", "threshold")), key=lambda e: e.started),
+        *sorted(
+            (each for each in record.events if each.kind not in ("replay", "threshold", "private")),
+            key=lambda e: e.started,
+        ),
     ]:
         while len(enclosing) > 1 and enclosing[-1][1] <= event.started:
             enclosing.pop()

@@ -20,6 +20,7 @@ from honed.signatures.schemas import enforceable
 
 MOST_CALLS = 8
 """In one schema-constrained step. A small model would otherwise repeat itself until it ran out of tokens."""
+_DEEPEST = 64
 
 
 def is_acting(signature: Any) -> bool:
@@ -63,7 +64,7 @@ class ActingAdapter(dspy.Adapter):
             offered = (lm15.FunctionTool(_wire(each.name), each.description or None, each.parameters) for each in tools)
             config = replace(request.config, tool_choice=lm15.ToolChoice("required")) if must_call else request.config
             request = replace(request, tools=tuple(offered), config=config)
-        response = lm(request)
+        response = _sound(signature, lm(request))
         if native:
             names = {_wire(each.name): each.name for each in tools}
             calls = [Call(name=names.get(each.name, each.name), arguments=each.input) for each in response.tool_calls]
@@ -73,6 +74,22 @@ class ActingAdapter(dspy.Adapter):
             choice = _parsed(signature, response.text or "")
         outputs = {name: getattr(choice, name) for name in signature.output_fields}
         return [outputs | ({"provider_state": message_to_dict(response.message)} if native and choice.calls else {})]
+
+
+def _sound(signature: Any, response: lm15.Response) -> lm15.Response:
+    """The reply without what no later prompt or journal could hold: half a character, or endless nesting."""
+    said = message_to_dict(response.message)
+    level: list[Any] = [said]
+    for _ in range(_DEEPEST):
+        level = [
+            inner
+            for each in level
+            if isinstance(each, dict | list)
+            for inner in (each.values() if isinstance(each, dict) else each)
+        ]
+    if level:
+        raise dspy.AdapterParseError("ActingAdapter", signature, "", message="The arguments are nested too deeply.")
+    return replace(response, message=message_from_dict(json.loads(_json(said).encode(errors="replace"))))
 
 
 def _wire(name: str) -> str:

@@ -42,6 +42,7 @@ class Metered:
         self.entry = entry
         self._rules, self._gauged = rules, gauged and entry.logprobs
         self._slots = threading.BoundedSemaphore(BATCH if entry.embedded else entry.concurrency)
+        self._running: list[object] = []
         self._pace = Pace(entry.rpm, entry.tpm)
         self._identity: str | None = None
 
@@ -123,12 +124,12 @@ class Metered:
             if not run.tab.admit(key, run.budget.limits.calls if run.budget else math.inf):
                 raise BudgetReached("lm_calls")
             stored = run.tab.recall(key)
-        response = stored[0] if stored else self._call(request)
+        response, own_seconds = stored or self._timed(request)
         seconds, usage = time.perf_counter() - clock, self._usage(request, response)
-        if stored:
-            run.replayed(self.entry.name, stored[1])
-        elif key:
-            run.tab.remember(key, response, seconds)
+        if stored or own_seconds < seconds / 2:
+            run.replayed(self.entry.name, own_seconds - seconds)
+        if key and not stored:
+            run.tab.remember(key, response, own_seconds)
         said = text_of([part for part in response.message.parts if part.type in ("text", "tool_call")])
         sure = (
             math.exp(fmean(each.logprob for each in response.logprobs)) if response.logprobs and self._gauged else None
@@ -156,6 +157,17 @@ class Metered:
         ):
             config = replace(config, logprobs=0)
         return replace(request, system=system, config=config)
+
+    def _timed(self, request: lm15.Request) -> tuple[lm15.Response, float]:
+        """The reply, and the time that it would have taken alone: in a batch, each request has a share of it."""
+        self._running.append(request)
+        clock, before = time.perf_counter(), len(self._running)
+        try:
+            response = self._call(request)
+            sharing = (before + len(self._running)) / 2 if self.entry.embedded else 1
+            return response, (time.perf_counter() - clock) / sharing
+        finally:
+            self._running.pop()
 
     def _call(self, request: lm15.Request) -> lm15.Response:
         failures = 0

@@ -16,6 +16,7 @@ from honed.models.embedded.encoders import Encoder
 from honed.models.errors import PromptTooLong
 from honed.programs.acting.deciding import Decider, Move, question_for
 from honed.programs.acting.limits import Meter, RunLimits, is_loop, unrepaired
+from honed.programs.acting.planner import is_embedded
 from honed.programs.base import Stage, checked, checked_list, gateway_of
 from honed.programs.knowledge import Knowledge
 from honed.retrieval.index import Index
@@ -68,9 +69,10 @@ class Agent(Stage):
         run.add("started", agent=name, origin=self.origin, request=request, history=history, **who)
         if current_rehearsal():
             return self._drive(run, lambda: False)
+        from honed.tools.approvals import expire
         from honed.tools.journal import current_journal
 
-        journal = current_journal()
+        (journal := current_journal()).tidy(expire)
         with journal.begin(run.run_id, name, caller, run.entries[0]) as lease:
             run.keep = lease.append
             return self._drive(run, partial(journal.switched_off, name))
@@ -79,20 +81,21 @@ class Agent(Stage):
         """Run the write, with the arguments in `edit` changed, and go on with its run."""
         from honed.tools import approvals
 
-        return self._resume(approval_id, lambda run, at, executor: approvals.approve(run, at, executor, edit))
+        return self.resume(approval_id, lambda run, at, executor: approvals.approve(run, at, executor, edit))
 
     def reject(self, approval_id: str, note: str = "") -> dspy.Prediction:
         from honed.tools import approvals
 
-        return self._resume(approval_id, lambda run, at, _: approvals.reject(run, at, note))
+        return self.resume(approval_id, lambda run, at, _: approvals.reject(run, at, note))
 
     def resolve(self, approval_id: str, *, happened: bool) -> dspy.Prediction:
         """Say whether a write whose outcome is unknown took effect. It is not run again."""
         from honed.tools import approvals
 
-        return self._resume(approval_id, lambda run, at, _: approvals.resolve(run, at, happened))
+        return self.resume(approval_id, lambda run, at, _: approvals.resolve(run, at, happened))
 
-    def _resume(self, approval_id: str, decision: Decision) -> dspy.Prediction:
+    def resume(self, approval_id: str, decision: Decision) -> dspy.Prediction:
+        """Take over the approval's run, record the decision, and go on."""
         from honed.tools.approvals import ApprovalError, deciding
         from honed.tools.journal import current_journal
 
@@ -137,7 +140,7 @@ class Agent(Stage):
         """None if the model failed, in which case the run has ended."""
         meter.count_step()
         try:
-            if self.decide.planner.guides(self.decide.act):
+            if is_embedded(self.decide.act):
                 return self.decide.move(run, toolbox)
             # A request to a server cannot be interrupted, only left behind.
             if not wait(
@@ -147,7 +150,8 @@ class Agent(Stage):
             return move.result()
         except OutOfTime:
             finish(run, "max_seconds", spent=meter.spent())
-        except (dspy.LMError, dspy.AdapterParseError) as error:
+        except Exception as error:
+            # A run that has begun has to end on the record, or its approvals would hang.
             if current_rehearsal():
                 raise
             log.warning("The model failed: %s", describe(error)[:500])

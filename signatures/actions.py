@@ -122,4 +122,5 @@ class Approval(Value):
     run_id: str
     agent: str
     user: str | None
+    tenant: str | None
     expires: datetime | None

@@ -1,6 +1,10 @@
 """Reading the JSON Schema of a tool's arguments."""
 
+import json
+import re
 from typing import Any
+
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
 
 
 def kinds(schema: Any) -> set[str]:
@@ -39,3 +43,28 @@ def enforceable(schema: Any) -> Any:
         kept["required"] = [name for name in schema.get("required", ()) if name in kept["properties"]]
         kept["additionalProperties"] = bool(schema.get("additionalProperties"))
     return kept
+
+
+def mended(value: Any, schema: Any) -> Any:
+    """The value with slips that have only one reading put right, such as "5" for 5."""
+    wanted = kinds(schema)
+    if isinstance(value, dict) and isinstance(schema, dict):
+        properties, required = schema.get("properties", {}), schema.get("required", ())
+        return {
+            name: mended(item, properties.get(name))
+            for name, item in value.items()
+            # Models write null for an argument that they mean to leave out.
+            if item is not None or name in required or "null" in (kinds(properties.get(name)) or {"null"})
+        }
+    if isinstance(value, list) and "array" in wanted:
+        return [mended(item, schema.get("items")) for item in value]
+    if isinstance(value, str) and "string" not in wanted:
+        if wanted & {"integer", "number"} and _NUMBER.fullmatch(value):
+            value = json.loads(value)
+        elif "boolean" in wanted and value.lower() in ("true", "false"):
+            return value.lower() == "true"
+    if isinstance(value, float) and value.is_integer() and wanted & {"integer", "number"} == {"integer"}:
+        return int(value)
+    if type(value) is int and wanted - {"null"} == {"string"}:
+        return str(value)
+    return value

@@ -14,7 +14,7 @@ from honed.signatures.actions import Approval, Call, Observation
 from honed.tools import journal as journals
 from honed.tools.endings import finish, outcome
 from honed.tools.executor import Executor, Refusal
-from honed.tools.journal import Lease, current_journal
+from honed.tools.journal import Journal, Lease, current_journal
 from honed.tools.policy import APPROVER, AUTOMATIC, CALLER
 from honed.tools.transcript import Transcript
 
@@ -31,22 +31,27 @@ def approvals(*, user: str | None = None) -> list[Approval]:
     Inside `honed.caller(...)`, they are those that this caller asked for or may decide.
     """
     journal, viewer, found = current_journal(create=False), current_run().caller, []
+    expire(journal)
     for run_id, alive in reversed(journal.runs({"waiting": True, "user_name": user}).items()):
         transcript = Transcript.of(run_id, journal.entries(run_id))
-        if _lapsed(transcript) and (lease := journal.claim(run_id)):
-            with _continued(run_id, lease) as transcript:
-                pass
-        found += [
-            each
-            for each in transcript.approvals(alive=alive)
-            if viewer == Caller() or any(_may_decide(viewer, who, transcript.caller) for who in (each.approver, CALLER))
-        ]
+        found += [each for each in transcript.approvals(alive=alive) if _may_see(viewer, transcript, [each.approver])]
     return found
+
+
+def expire(journal: Journal) -> None:
+    """End the runs whose approvals have not come in time."""
+    for run_id in journal.runs({"waiting": True}):
+        if _lapsed(Transcript.of(run_id, journal.entries(run_id))) and (lease := journal.claim(run_id)):
+            with _continued(run_id, lease):
+                pass
 
 
 def replay(run_id: str) -> dspy.Prediction:
     """The run's outputs, worked out again from its entries, with no model and no tool."""
-    return outcome(transcript_of(run_id))
+    run = transcript_of(run_id)
+    if not _may_see(current_run().caller, run, [APPROVER, *(each.approver for each in run.holds.values())]):
+        raise ApprovalError(f"Only the user who started the run {run.run_id}, or who may decide it, may see it.")
+    return outcome(run)
 
 
 def transcript_of(run_id: str) -> Transcript:
@@ -124,7 +129,8 @@ def _continued(run_id: str, lease: Lease) -> Iterator[Transcript]:
         transcript.keep = lease.append
         lapsed = _lapsed(transcript)
         for at in lapsed:
-            transcript.add("observed", step=at, observation=Observation(status="expired", text=EXPIRED))
+            text = "It was approved, but had not run when it expired." if transcript.holds[at].decided else EXPIRED
+            transcript.add("observed", step=at, observation=Observation(status="expired", text=text))
         if lapsed and not transcript.paused:
             finish(transcript, "approval_expired")
         yield transcript
@@ -150,6 +156,10 @@ def _state(transcript: Transcript, at: int, *wanted: str) -> str:
     status = observation.status if observation else ""
     past = {"expired": "has expired", "rejected": "was already rejected"}.get(status, "was already approved")
     raise ApprovalError(f"{approval_id} {past}. Nothing was run now.")
+
+
+def _may_see(viewer: Caller, run: Transcript, approvers: list[str]) -> bool:
+    return viewer == Caller() or any(_may_decide(viewer, who, run.caller) for who in (*approvers, CALLER))
 
 
 def _may_decide(decider: Caller, approver: str, asker: Caller) -> bool:

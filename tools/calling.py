@@ -44,6 +44,10 @@ class Permitted:
     caller: Caller
     hooks: Sequence[Hook]
 
+    @property
+    def private(self) -> bool:
+        return self.tool.restricted or any(each.minds_caller for each in self.hooks)
+
     def veto(self) -> Observation | None:
         """What a hook has against the call."""
         try:
@@ -80,6 +84,8 @@ class Permitted:
             return self.observed("ok", f"It was done, but its result cannot be shown. {explained(error)}")
 
     def simulate(self, rehearsal: Rehearsal) -> Observation:
+        if vetoed := self.veto():
+            return vetoed
         try:
             return self.observed("simulated", _as_text(rehearsal.write(self.call, self.tool.policy, self.typed)))
         except Exception as error:
@@ -92,7 +98,7 @@ class Permitted:
     def in_time(self, work: Callable[[], T]) -> T:
         seconds = min(self.tool.policy.timeout, current_run().seconds_left)
         if not wait([future := in_background(work)], seconds).done:
-            raise OutcomeUnknown(f"It did not answer within {seconds:.3g} seconds.")
+            raise OutcomeUnknown(f"It did not answer within {seconds:.3g} seconds, and may still be running.")
         try:
             return future.result()
         except OutOfTime:
@@ -106,7 +112,7 @@ class Permitted:
         text, limit = scrubbed(text).encode(errors="replace").decode(), self.tool.policy.max_output
         if len(text) > limit:
             text = f"{text[:limit]}\n[{len(text) - limit:,} more characters were cut]"
-        return Observation(status=status, text=text, private=self.tool.restricted)
+        return Observation(status=status, text=text, private=self.private)
 
     def _run(self) -> Any:
         return self.tool.run(self.typed, self.caller)
@@ -153,8 +159,10 @@ def _is_silence(error: BaseException | None) -> bool:
     for _ in range(10):
         if error is None or isinstance(error, ToolError) or "Connect" in type(error).__name__.replace("Connection", ""):
             return False
-        named = re.search("Timeout|Disconnected|RemoteProtocolError|ReadError", type(error).__name__)
-        if named or isinstance(error, OutcomeUnknown | ConnectionResetError):
+        named = re.search(
+            "Timeout|Disconnected|ProtocolError|ReadError|IncompleteRead|ChunkedEncoding", type(error).__name__
+        )
+        if named or isinstance(error, OutcomeUnknown | ConnectionResetError | ConnectionAbortedError):
             return True
         error = error.__cause__ or error.__context__
     return False

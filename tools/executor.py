@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from honed.core.errors import suggest
-from honed.core.run import Event, current_run
+from honed.core.run import Event, current_run, running
 from honed.core.threads import in_background
 from honed.signatures.actions import Call, Observation, Outcome, Step
 from honed.tools.calling import Permitted, explained
-from honed.tools.errors import InvalidArguments, OutcomeUnknown, ToolError
+from honed.tools.errors import InvalidArguments, OutcomeUnknown
 from honed.tools.policy import AUTOMATIC
 from honed.tools.rehearsal import current_rehearsal
 from honed.tools.schemas import checked_arguments
@@ -53,15 +53,20 @@ class Executor:
             hold = transcript.holds.get(at)
             if at in transcript.began or (hold and not hold.decided):
                 waiting = True
-            elif not (waiting and transcript.steps[at].effect == "read"):
+            elif (hold or current_run().seconds_left) and not (
+                waiting and (hold or transcript.steps[at].effect == "read")
+            ):
                 try:
                     if transcript.steps[at].effect == "read":
                         reads[at] = self._permit_step(at)
                     else:
                         self._read(reads)
-                        waiting |= not self._write(at, waiting)
+                        # What a person has approved is not lost to the run's time limit.
+                        with running(deadline=None) if hold else nullcontext():
+                            waiting |= not self._write(at, waiting)
                 except Refusal as refusal:
-                    transcript.add("observed", step=at, observation=refusal.observation)
+                    call, seen = transcript.steps[at].action, refusal.observation
+                    self._observe(at, seen, Event("tool", call.name, time.time(), 0.0, call.arguments, seen))
         self._read(reads)
 
     def permit(self, call: Call) -> Permitted:
@@ -87,8 +92,8 @@ class Executor:
             if now is None or now.model_copy(update={"name": tool.name}) != tool.spec:
                 raise Refusal("denied", "The tool has changed since the agent was compiled. Compile it again.")
         try:
-            if tool.policy.allow and (verdict := permitted.consult(tool.policy.allow)) is not True:
-                raise ToolError(verdict if isinstance(verdict, str) and verdict else "The user may not make this call.")
+            if tool.policy.allow:
+                tool.policy.require(permitted.consult(tool.policy.allow))
         except Exception as error:
             raise Refusal("denied", explained(error), tool.restricted) from None
         return permitted
@@ -107,7 +112,8 @@ class Executor:
     def _permit_step(self, at: int) -> Permitted:
         transcript = self._transcript
         step, earlier = transcript.steps[at], transcript.steps[:at]
-        if at not in transcript.holds:
+        # One that was approved only after the failure was approved in the knowledge of it.
+        if at not in transcript.holds or transcript.holds[at].queued:
             together = (each for each in earlier if each.turn == step.turn and each.effect == "write")
             if failed := next((each for each in together if each.observation and not each.succeeded), None):
                 raise Refusal("skipped", f"It was not run, because {failed.action.name} before it was not done.")
@@ -135,15 +141,17 @@ class Executor:
                 self._observe(at, *_timed(permitted, partial(permitted.simulate, self._rehearsal)))
                 return True
             if approver != AUTOMATIC:
-                expires = time.time() + permitted.tool.policy.expires.total_seconds()
+                lasts = permitted.tool.policy.expires
+                expires = lasts and time.time() + lasts.total_seconds()
                 transcript.add("held", step=at, approver=approver, expires=expires)
             if approver != AUTOMATIC or waiting:
                 return False
-        if self.switched_off():
+        if self.switched_off() or not current_run().seconds_left:
             return False
         if vetoed := permitted.veto():
             raise Refusal(vetoed.status, vetoed.text, vetoed.private)
-        current_run().check()
+        with running(deadline=None) as run:
+            run.check()
         transcript.add("began", step=at)
         try:
             self._observe(at, *_timed(permitted, permitted.write))

@@ -1,8 +1,8 @@
 """Tools from typed Python functions."""
 
-import asyncio
 import inspect
 import json
+import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, get_args, get_type_hints
 
@@ -30,14 +30,21 @@ def hidden_arguments(function: Callable[..., Any], variables: Mapping[str, str])
         return lambda caller: secrets.resolve(variable)
 
     def is_caller(name: str, kind: Any) -> bool:
-        return name == "caller" or Caller in (kind, *get_args(kind)) or kind in ("Caller", "honed.Caller")
+        # Under `from __future__ import annotations`, the type is still a text here.
+        named = isinstance(kind, str) and re.search(r"\bCaller\b", kind)
+        return bool(name == "caller" or kind is Caller or named or any(is_caller("", each) for each in get_args(kind)))
 
     callers = {name: lambda caller: caller for name, each in parameters.items() if is_caller(name, each.annotation)}
     return callers | {name: secret(secrets.variable(variable)) for name, variable in variables.items()}
 
 
 def from_function(
-    function: Callable[..., Any], policy: Policy, name: str, description: str | None, variables: Mapping[str, str]
+    function: Callable[..., Any],
+    run: Callable[[dict[str, Any], Caller], Any],
+    policy: Policy,
+    name: str,
+    description: str | None,
+    variables: Mapping[str, str],
 ) -> Tool:
     hidden = hidden_arguments(function, variables)
     docstring = docstring_parser.parse(inspect.getdoc(function) or "")
@@ -49,7 +56,15 @@ def from_function(
     except (NameError, TypeError, pydantic.PydanticUserError) as error:
         cause = describe(error).split(". ")[0][:200]
         raise InputError(f'The tool "{name}" needs parameters that JSON can carry ({cause}).') from None
-    returns = hints.get("return", Any)
+    if "Caller" in schema.get("$defs", ()):
+        raise InputError(f'The tool "{name}" would let the model say who is calling. Name that parameter caller.')
+    for key, each in schema["properties"].items():
+        if secrets.scrubbed(default := json.dumps(each.get("default"))) != default:
+            raise InputError(
+                f'The tool "{name}" has a secret as the default of "{key}". Use secrets={{"{key}": "VARIABLE"}}.'
+            )
+    generates = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+    returns = Any if generates else hints.get("return", Any)
 
     def typed(arguments: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -57,10 +72,6 @@ def from_function(
         except pydantic.ValidationError as error:
             raise InvalidArguments(explain(error)) from None
         return {str(field.alias): getattr(values, key) for key, field in model.model_fields.items()}
-
-    def run(arguments: dict[str, Any], caller: Caller) -> Any:
-        result = function(**arguments, **{key: fill(caller) for key, fill in hidden.items()})
-        return asyncio.run(result) if inspect.iscoroutine(result) else result
 
     def checked_result(result: Any) -> Any:
         try:

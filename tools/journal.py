@@ -8,7 +8,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -28,7 +28,7 @@ from honed.tools.transcript import Entry
 LEASE_SECONDS = 10.0
 """A process that has not renewed its hold on a run for this long is taken for dead."""
 
-_PURGE_EVERY = 3600.0
+_TIDY_EVERY = 3600.0
 _DAY = 86_400.0
 
 
@@ -40,7 +40,7 @@ class Journal:
     def __init__(self, url: sql.URL) -> None:
         self.place = url.database if url.get_backend_name() == "sqlite" else f"{url.host}/{url.database}"
         self._file = _file(url)
-        self._purged = 0.0
+        self._tidied = 0.0
         with self._explained():
             self._engine = sql.create_engine(
                 url, hide_parameters=True, pool_pre_ping=not self._file, max_overflow=-1 if self._file else 10
@@ -56,7 +56,6 @@ class Journal:
             raise JournalError(f"The journal at {self.place} was written by a newer Honed. Upgrade Honed.")
 
     def begin(self, run_id: str, agent: str, caller: Caller, first: Entry) -> "Lease":
-        self._purge()
         lease = Lease(self, run_id)
         run = {"id": run_id, "agent": agent, "user_name": caller.user, "tenant": caller.tenant, "waiting": False}
         with self.transaction() as database:
@@ -117,22 +116,25 @@ class Journal:
         with self.transaction() as database:
             return "true" in database.scalars(query).all()
 
-    def keep_for(self, days: float | None) -> int:
-        """Set the retention, None being for ever, and apply it. Returns how many runs that deleted."""
+    def keep_for(self, days: float | None) -> None:
+        """Set the retention. None is for ever."""
         self.set("keep_days", days)
-        self._purged = 0.0
-        return self._purge()
+        self._tidied = 0.0
 
     @contextmanager
     def transaction(self) -> Iterator[sql.Connection]:
         with self._explained(), self._engine.begin() as database:
             yield database
 
-    def _purge(self) -> int:
-        if time.time() - self._purged < _PURGE_EVERY:
+    def tidy(self, expire: Callable[["Journal"], None]) -> int:
+        """Expire approvals and apply the retention, at most once an hour. Returns how many runs that deleted."""
+        if time.time() - self._tidied < _TIDY_EVERY:
             return 0
-        self._purged, days = time.time(), self.setting("keep_days")
-        return self.forget({}, before=time.time() - days * _DAY) if days else 0
+        self._tidied, days = time.time(), self.setting("keep_days")
+        if not days:
+            return 0
+        expire(self)
+        return self.forget({}, before=time.time() - days * _DAY)
 
     def _create(self) -> None:
         if sql.inspect(self._engine).has_table(SETTINGS.name):

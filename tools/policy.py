@@ -1,5 +1,6 @@
 """What the user declares about a tool. The executor enforces it, whatever a model says."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
@@ -10,6 +11,7 @@ from pydantic import Field, PositiveFloat, ValidationError, field_validator
 from honed.core.errors import InputError
 from honed.core.run import Caller
 from honed.core.validation import Settings, explain
+from honed.tools.errors import ToolError
 
 AUTOMATIC, CALLER, APPROVER = "auto", "caller", "approver"
 
@@ -21,7 +23,7 @@ class Declared(TypedDict, total=False):
 
     effect: Effect
     approval: str | Callable[..., str]
-    expires: timedelta
+    expires: timedelta | None
     roles: Iterable[str] | str
     allow: Callable[..., bool | str]
     timeout: float
@@ -38,7 +40,8 @@ class Policy(Settings):
     effect: Effect = "write"
     approval: str | Callable[..., Any] = APPROVER
     """Who approves a write: a role, `caller`, `auto` for nobody, or a function that returns one of these."""
-    expires: timedelta = timedelta(days=7)
+    expires: timedelta | None = timedelta(days=7)
+    """None for never."""
     roles: frozenset[str] = frozenset()
     """The caller needs one of these. With none, anyone may call."""
     allow: Callable[..., Any] | None = None
@@ -59,6 +62,19 @@ class Policy(Settings):
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
         return [given] if isinstance(given, str) else given
+
+    @field_validator("expires")
+    @classmethod
+    def _on_the_calendar(cls, given: timedelta | None) -> timedelta | None:
+        if given is not None and given <= timedelta():
+            raise ValueError("It must be above zero.")
+        return None if given is None or given > timedelta(days=36_500) else given
+
+    @staticmethod
+    def require(verdict: Any) -> None:
+        """Raise unless this is how `allow` permits a call."""
+        if verdict is not True:
+            raise ToolError(verdict if isinstance(verdict, str) and verdict else "The user may not make this call.")
 
     def declaring(self, tool: str, changes: Mapping[str, Any]) -> Self:
         try:
@@ -95,4 +111,15 @@ def ask(rule: Callable[..., Any], arguments: Mapping[str, Any], caller: Caller) 
         if each.kind is not each.VAR_KEYWORD and (name in given or each.default is each.empty)
     }
     takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
-    return rule(**(given | named if takes_all else named))
+    return finished(rule(**(given | named if takes_all else named)))
+
+
+def finished(result: Any) -> Any:
+    """What a function gives when it has really run: a coroutine and a generator do nothing until they are asked."""
+
+    async def drain() -> list[Any]:
+        return [each async for each in result]
+
+    if inspect.iscoroutine(result) or inspect.isasyncgen(result):
+        return asyncio.run(result if inspect.iscoroutine(result) else drain())
+    return list(result) if inspect.isgenerator(result) else result

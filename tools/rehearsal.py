@@ -15,6 +15,7 @@ from honed.core.files import digest
 from honed.core.run import Event, current_run, running
 from honed.signatures.actions import Call
 from honed.tools.errors import ToolError
+from honed.tools.lineage import handed, handing_on
 from honed.tools.policy import Policy, ask
 
 RECEIPT = "Done."
@@ -55,7 +56,7 @@ class Rehearsal:
                 mine.set_result((work(), time.perf_counter() - clock))
             except BaseException as error:
                 mine.set_exception(error)
-                if not isinstance(error, Exception):
+                if not isinstance(error, Exception) or not run.seconds_left:
                     del self._recorded[key]
         result, seconds = recorded.result()
         if recorded is not mine:
@@ -73,10 +74,9 @@ class Rehearsal:
 
 def current_rehearsal() -> Rehearsal | None:
     """None when calls are real."""
-    # A thread that a program starts for itself inherits no run, so it is judged by what the process is doing.
-    if not dspy.settings.get("honed_run") and not dspy.settings.get("honed_gateway"):
-        return next(iter(_open[-1:]), None)
-    return (dspy.settings.get("honed_rehearsal") or Rehearsal()) if current_run().mode == "compile" else None
+    if current_run().mode == "compile":
+        return dspy.settings.get("honed_rehearsal") or Rehearsal()
+    return inherited if (inherited := handed()) in _open else None
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def rehearsing() -> Iterator[None]:
     rehearsal = Rehearsal()
     _open.append(rehearsal)
     try:
-        with running(mode="compile"), dspy.context(honed_rehearsal=rehearsal):
+        with running(mode="compile"), dspy.context(honed_rehearsal=rehearsal), handing_on(current_rehearsal):
             yield
     finally:
         _open.remove(rehearsal)

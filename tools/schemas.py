@@ -1,19 +1,17 @@
 """Checking values against a tool's JSON Schema."""
 
 import json
-import re
 from functools import lru_cache
 from typing import Any
 
 from honed.core.errors import InputError
 from honed.signatures.actions import ToolSpec
-from honed.signatures.schemas import kinds
+from honed.signatures.schemas import mended
 from honed.tools.errors import InvalidArguments
 
 MAX_ARGUMENT_CHARACTERS = 200_000
 MAX_SCHEMA_NODES = 20_000
 
-_NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
 _SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas")
 _SCHEMA_VALUES = (
     "items",
@@ -86,7 +84,7 @@ def checked_arguments(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, An
         raise InvalidArguments("The arguments are not plain JSON data.") from None
     if size > MAX_ARGUMENT_CHARACTERS:
         raise InvalidArguments(f"The arguments are longer than the limit of {MAX_ARGUMENT_CHARACTERS:,} bytes.")
-    arguments = _mended(arguments, spec.parameters)
+    arguments = mended(arguments, spec.parameters)
     if not spec.parameters.get("additionalProperties") and (extra := sorted(arguments.keys() - spec.properties.keys())):
         raise InvalidArguments(f'There is no argument "{extra[0]}". It takes: {", ".join(spec.properties) or "none"}.')
     if missing := tuple(name for name in spec.required if name not in arguments):
@@ -128,27 +126,3 @@ def _validator(schema: str) -> Any:
         raise InputError(f"Its parameters are not a valid JSON Schema ({error.message[:200]}).") from None
     # With its default registry, jsonschema downloads any schema that another refers to.
     return kind(parsed, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
-
-
-def _mended(value: Any, schema: Any) -> Any:
-    wanted = kinds(schema)
-    if isinstance(value, dict) and isinstance(schema, dict):
-        properties, required = schema.get("properties", {}), schema.get("required", ())
-        return {
-            name: _mended(item, properties.get(name))
-            for name, item in value.items()
-            # Models write null for an argument that they mean to leave out.
-            if item is not None or name in required or "null" in (kinds(properties.get(name)) or {"null"})
-        }
-    if isinstance(value, list) and "array" in wanted:
-        return [_mended(item, schema.get("items")) for item in value]
-    if isinstance(value, str) and "string" not in wanted:
-        if wanted & {"integer", "number"} and _NUMBER.fullmatch(value):
-            value = json.loads(value)
-        elif "boolean" in wanted and value.lower() in ("true", "false"):
-            return value.lower() == "true"
-    if isinstance(value, float) and value.is_integer() and wanted & {"integer", "number"} == {"integer"}:
-        return int(value)
-    if type(value) is int and wanted - {"null"} == {"string"}:
-        return str(value)
-    return value

@@ -27,6 +27,8 @@ class Tool:
     """Its result depends on who is calling."""
     offered_now: Callable[[], ToolSpec | None] | None = None
     """For a tool that someone else can change: how its server describes it at this moment, or None if it is gone."""
+    source: Any = None
+    """The function that it was made from."""
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """An agent's tools and hooks, each tool under a name of its own."""
 
 import copy
+import inspect
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -33,6 +34,9 @@ class Toolbox:
         members = list({id(each): each for each in members}.values())
         self.hooks = [each for each in members if isinstance(each, Hook)]
         found = [pair for each in members if not isinstance(each, Hook) for pair in _unpacked(each)]
+        # A function that is also in a set is that set's, with the set's restrictions.
+        gathered = {id(tool.source) for source, tool in found if source and tool.source}
+        found = [(source, tool) for source, tool in found if source or id(tool.source) not in gathered]
         pinned = {(pin.source, pin.spec.name): name for name, pin in (pins or {}).items()}
         if pins is not None:
             found = [(source, tool) for source, tool in found if not tool.offered_now or (source, tool.name) in pinned]
@@ -84,9 +88,15 @@ class Toolbox:
 
 def declared_in(module: ModuleType) -> list[Any]:
     """The marked functions, toolsets and hooks at the top of a tools file, alone or in a list."""
-    public = (value for name, value in vars(module).items() if not name.startswith("_"))
-    items = (item for value in public for item in (value if isinstance(value, list | tuple) else [value]))
-    return [item for item in items if is_marked(item) or isinstance(item, Tool | Toolset | Hook)]
+    found = []
+    for name, value in vars(module).items():
+        items = [] if name.startswith("_") else value if isinstance(value, list | tuple) else [value]
+        declared = [item for item in items if is_marked(item) or isinstance(item, Tool | Toolset | Hook)]
+        # A plain function that is listed among tools is meant as one.
+        found += (
+            [item for item in items if id(item) in map(id, declared) or inspect.isfunction(item)] if declared else []
+        )
+    return found
 
 
 def _unpacked(member: Any) -> Iterator[tuple[str, Tool]]:

@@ -39,6 +39,8 @@ class Hold:
     approver: str
     expires: float | None
     decided: bool = False
+    queued: bool = False
+    """It was approved while a write before it still waited."""
 
     @property
     def expired(self) -> bool:
@@ -100,7 +102,11 @@ class Transcript:
         for at in self.open:
             if at in self.unknown or (at in self.began and not alive):
                 states[at] = "unknown"
-            elif at in self.holds and at not in self.began and not (self.holds[at].decided and alive):
+            elif (
+                at in self.holds
+                and at not in self.began
+                and not (self.holds[at].decided and (alive or self._behind_another(at)))
+            ):
                 states[at] = "interrupted" if self.holds[at].decided else "pending"
         if self.holds and not (states or alive or self.ending):
             states[max(self.holds)] = "interrupted"
@@ -121,6 +127,7 @@ class Transcript:
             run_id=self.run_id,
             agent=self.agent,
             user=self.caller.user,
+            tenant=self.caller.tenant,
             expires=datetime.fromtimestamp(expires, UTC) if expires else None,
         )
 
@@ -141,7 +148,7 @@ class Transcript:
             case "held":
                 self.holds[at] = Hold(detail["approver"], detail["expires"])
             case "approved":
-                self.holds[at].decided = True
+                self.holds[at].decided, self.holds[at].queued = True, self._behind_another(at)
                 self._change(at, action=Call(name=self.steps[at].action.name, arguments=detail["arguments"]))
             case "rejected" | "resolved":
                 self.holds.setdefault(at, Hold("approver", None)).decided = True
@@ -155,6 +162,12 @@ class Transcript:
                 self.ending = detail["reason"], detail["answer"]
         if "observation" in detail:
             self._change(at, observation=Observation.model_validate(detail["observation"]))
+
+    def _behind_another(self, at: int) -> bool:
+        undecided = (
+            each for each in self.open if each in self.began or not self.holds.get(each, Hold("", None, True)).decided
+        )
+        return any(each < at for each in undecided)
 
     def _change(self, at: int, **changes: Any) -> None:
         self.steps[at] = self.steps[at].model_copy(update=changes)

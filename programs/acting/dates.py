@@ -9,7 +9,7 @@ _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4})"
 # 03/04/2025 is left out: it is another day on each side of the Atlantic.
 _FORMS = [
-    re.compile(rf"\b{form}\b", re.IGNORECASE)
+    re.compile(rf"\b{form}\b", re.IGNORECASE | re.ASCII)
     for form in (
         rf"{_MONTH} ?{_DAY},? ?{_YEAR}",
         rf"{_DAY} (?:of )?{_MONTH},? {_YEAR}",

@@ -12,7 +12,7 @@ from honed.core.knob import Knob
 from honed.core.run import Caller
 from honed.models.embedded.encoders import Encoder
 from honed.models.errors import PromptTooLong
-from honed.programs.acting.claims import claims_a_deed, false_claim
+from honed.programs.acting.claims import false_claim, may_claim_a_deed
 from honed.programs.acting.picker import in_context
 from honed.programs.acting.planner import Planner
 from honed.retrieval.index import Index
@@ -61,14 +61,14 @@ class Decider(dspy.Module):
         first = self._required_first(run, toolbox)
         guided = self.planner.guides(self.act)
         move = self._guided(run, toolbox, first) if guided else self._free(run, toolbox, first)
-        if move.calls or move.asks:
+        if move.calls or move.objection:
             return move
-        if first and not guided:
+        if first and not (guided or move.asks):
             return replace(move, objection=f"{first} has to be called first.")
         writes = [name for name, tool in toolbox.tools.items() if tool.writes]
-        objection = false_claim(move.answer, run.steps, writes)
+        objection = false_claim(move.answer, run.steps, writes, earlier=bool(run.history) and not guided)
         # A small model is no judge of its own answers.
-        if not (objection or guided) and (self.check_every_answer.value or claims_a_deed(move.answer, writes)):
+        if not (objection or guided) and (self.check_every_answer.value or may_claim_a_deed(move.answer, writes)):
             objection = self._second_look(run, move.answer)
         return replace(move, objection=objection)
 
@@ -97,7 +97,8 @@ class Decider(dspy.Module):
         if question := next((each for each in said.calls if each.name == ASK.name), None):
             return Move(answer=str(question.arguments.get("question") or "Can you tell me more?"), asks=True)
         if first and any(each.name != first for each in said.calls):
-            return Move([each for each in said.calls if each.name == first], said.thought)
+            kept = [each for each in said.calls if each.name == first]
+            return Move(kept, said.thought, objection=None if kept else f"{first} has to be called first.")
         objection = None if said.calls or said.answer.strip() else "It was empty."
         return Move(said.calls, said.thought, said.answer.strip(), False, objection, said.get("provider_state", {}))
 
@@ -151,7 +152,8 @@ class Decider(dspy.Module):
         try:
             verdict = self.check(request=earlier + run.request, calls=calls or "none", answer=answer)
         except (dspy.AdapterParseError, PromptTooLong):
-            return None
+            backed = run.history or any(step.succeeded for step in run.steps)
+            return None if backed else "No call shows what it says."
         return None if verdict.is_true else verdict.problem or "It does not match what was done."
 
 

@@ -12,6 +12,7 @@ from honed.retrieval.terms import terms
 LONGEST_PHRASE = 9
 """In words."""
 
+_LONGEST_SPLIT = 4000
 _UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _SPELT = {word: value for value, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
@@ -20,17 +21,17 @@ _IMPLIED = {"half": 0.5, "once": 1, "single": 1, "first": 1, "second": 2, "third
 _IMPLIED |= {"annually": 1, "yearly": 1, "quarterly": 4, "monthly": 12, "hourly": 1, "every": 1, "hundred": 100}
 _SCALES = {"hundred": 1e2, "k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 _NUMBER = re.compile(
-    rf"(?<![\w^.])(?<![A-Za-z]-)(?P<figure>(?:(?<![\w)])-)?(?:\d{{1,3}}(?:,\d{{3}})+(?![\d,]\d)|\d{{1,18}}|(?=\.\d))"
+    rf"(?<![\w^.\u00c0-\u024f])(?<![A-Za-z]-)(?P<figure>(?:(?<![\w)])-)?(?:\d{{1,3}}(?:,\d{{3}}){{1,6}}(?![\d,]\d)|\d{{1,18}}|(?=\.\d))"
     rf"(?:\.\d+)?(?:e[-+]?\d\d?)?|(?:{'|'.join(_SPELT)})\b(?:-(?:{'|'.join(_UNITS.split()[1:10])})\b)?)"
     rf"(?:\s?(?P<unit>%|(?:percent|{'|'.join(_SCALES)})\b))?",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 _BRACKETED = re.compile(r"\[[^\[\]]*\]")
 _WORD = re.compile(r"\w+(?:[.\-/:@&+]\w+)*[+#]*|[()\[\]]")
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^\n]+?)'|"([^"\n]+)"|“([^”\n]+)”|‘([^\n]+?)’)(?!\w)""")  # noqa: RUF001
 _NAME = re.compile(r"(?<=[\w,;:] )(?!I\b)[A-Z][\w&-]*(?: (?:of |the )?[A-Z][\w&-]*)*")
 _CLAUSE_END = re.compile(
-    r"(?:[.?!;,][\"']? | (?=and |then |as well as ))(?:and |then |as well as )*(?![^\[\]()]*[\])])"
+    r"(?:[.?!;,][\"']? | (?=and |then |as well as ))(?:and |then |as well as )*(?![^\[\]()]{0,200}[\])])"
 )
 _ANOTHER = re.compile(r"\b(also|then|both|each|another|second|finally|lastly|respectively|as well|same)\b", re.I)
 _FORMULA = re.compile(
@@ -173,6 +174,8 @@ def spare_names(text: str, used: Any) -> list[str]:
 
 def remainder(text: str, used: Any) -> str:
     """The text from the first clause that holds a value which these arguments have not taken, or else all of it."""
+    if len(text) > _LONGEST_SPLIT:
+        return text
     starts = [0, *(match.end() for match in _CLAUSE_END.finditer(text))][:200]
     earliest = min((at for leaf in leaves(used) if (at := text.find(str(leaf))) >= 0), default=0)
     names_left = spare_names(text, used)

@@ -14,6 +14,11 @@ from honed.retrieval.sentences import sentences
 from honed.signatures.actions import Call, ToolSpec
 
 
+def is_embedded(predictor: dspy.Predict) -> bool:
+    gateway = dspy.settings.get("honed_gateway")
+    return bool(gateway and gateway.models[gateway.binding_of(predictor).model].entry.embedded)
+
+
 class Planner(dspy.Module):
     def __init__(self, encoder: Encoder, tools: Sequence[ToolSpec] = (), index: Index | None = None) -> None:
         self.strategy = Knob("auto", choices=("guided", "free"))
@@ -27,8 +32,7 @@ class Planner(dspy.Module):
         """Whether tools are chosen for the predictor's model. Left to `auto`, they are for an embedded one."""
         if self.strategy.value != "auto":
             return self.strategy.value == "guided"
-        gateway = dspy.settings.get("honed_gateway")
-        return bool(gateway and gateway.models[gateway.binding_of(predictor).model].entry.embedded)
+        return is_embedded(predictor)
 
     def pick(
         self, reading: Reading, done: Sequence[Call], spent: Collection[str] = ()

@@ -18,6 +18,10 @@ def scored(metric, expected, *calls):
     [
         ({"a": ["New York, NY"]}, {"a": "new york ny"}, True),
         ({"a": ["1.5"]}, {"a": "15"}, False),
+        ({"a": ["12*3"]}, {"a": "123"}, False),
+        ({"a": ["10 - 4"]}, {"a": "10 * 4"}, False),
+        ({"a": ["ann.lee@example.com"]}, {"a": "annlee@example.com"}, False),
+        ({"a": ["3*x**2 - 1"]}, {"a": "3x^2-1"}, True),
         ({"a": ["-5"]}, {"a": "5"}, False),
         ({"a": [2.0]}, {"a": 2}, True),
         ({"a": [1]}, {"a": True}, False),

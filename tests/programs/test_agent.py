@@ -120,6 +120,25 @@ def test_a_false_done_is_sent_back_once_and_never_reaches_the_user(server):
     )
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Your refund was processed.",
+        "Refund issued!",
+        "Ticket created: T-9.",
+        "I went ahead and refunded it.",
+        call("ask_user", question="I have refunded you. Anything else?"),
+    ],
+)
+def test_other_ways_to_claim_a_deed_are_caught(server, reply):
+    assert agent_on(server, TOOLS, reply)(request="Refund me").reason == "unverified"
+
+
+def test_a_deed_of_an_earlier_turn_may_be_spoken_of(server):
+    history = [{"role": "user", "content": "Cancel A"}, {"role": "assistant", "content": "Cancelled."}]
+    assert agent_on(server, TOOLS, "Yes, I cancelled it.")(request="Did you?", history=history).reason == "answered"
+
+
 def test_the_model_checks_a_claim_against_the_request(server):
     replies = script(
         call("cancel_order", order="A"), "I cancelled both.", call("cancel_order", order="B"), "I cancelled both."
@@ -139,7 +158,8 @@ def test_the_model_checks_a_claim_against_the_request(server):
     ("answer", "false"),
     [
         ("Done!", True),
-        ("We have now refunded you.", True),
+        ("We have now cancelled it.", True),
+        ("I opened the policy file.", False),
         ("I checked, and it has shipped.", False),
         ("Your refund has been issued, the record says.", False),
         ("I haven't cancelled it. Shall I?", False),

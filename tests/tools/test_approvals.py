@@ -12,7 +12,7 @@ import pytest
 import honed
 from honed.tools.journal import current_journal
 
-from support import Acts, agent_on, call, cli, python, statuses
+from support import Acts, agent_on, call, cli, python, script, statuses
 
 
 @pytest.fixture
@@ -147,12 +147,40 @@ def test_what_follows_a_waiting_write_waits_too_and_is_dropped_if_it_is_rejected
         assert statuses(getattr(agent, decision)(result.approvals[0].id)) == expected
 
 
-def test_two_writes_of_one_turn_are_decided_apart(shop):
+@pytest.mark.parametrize(
+    ("decisions", "paid"),
+    [("1y 2y", "AB"), ("2y 1y", "AB"), ("1n 2y", "B"), ("2y 1n", ""), ("2n 1y", "A")],
+)
+def test_two_writes_of_one_turn_run_in_their_order_however_they_are_decided(shop, decisions, paid):
     agent = shop(Acts([("refund", {"order": "A"}), ("refund", {"order": "B"})]), "Bye.")
-    first, second = asked_by_ann(agent).approvals
-    assert agent.approve(second.id).approvals[0].id == first.id
-    assert statuses(agent.reject(first.id)) == ["rejected", "ok"]
-    assert shop.paid == [("B", 10, "ann")]
+    waiting = asked_by_ann(agent).approvals
+    for left, (number, verdict) in zip((1, 0), decisions.split(), strict=True):
+        result = (agent.approve if verdict == "y" else agent.reject)(waiting[int(number) - 1].id)
+        assert [each.state for each in honed.approvals()] == ["pending"] * left
+    assert (result.status, "".join(order for order, _, _ in shop.paid)) == ("done", paid)
+
+
+@pytest.mark.parametrize("never", [None, timedelta.max])
+def test_an_approval_may_never_expire(shop, never):
+    assert asked_by_ann(shop(expires=never)).approvals[0].expires is None
+
+
+def test_the_printed_command_confirms_for_a_caller_with_a_tenant(shop):
+    asked_by_ann(shop(approval="caller"))
+    assert "--user ann --tenant north" in cli("approvals").stdout
+
+
+def test_a_run_is_replayed_only_for_those_whom_it_concerns(shop):
+    run_id = asked_by_ann(shop()).run_id
+    with honed.caller(**ANN):
+        assert honed.replay(run_id).steps
+    with honed.caller(**BOB), pytest.raises(honed.HonedError, match="may see it"):
+        honed.replay(run_id)
+
+
+def test_half_a_character_from_the_model_does_not_strand_an_approval(shop):
+    agent = shop(call("refund", "Oh \ud83d", order="A"), "Bye.")
+    assert agent.approve(asked_by_ann(agent).approvals[0].id).status == "done"
 
 
 def test_a_pending_approval_expires(shop):
@@ -180,6 +208,9 @@ def test_a_write_whose_outcome_is_unknown_is_never_run_again(server, happened, s
         with pytest.raises(honed.HonedError, match="outcome is unknown"):
             decide(waiting.id)
     assert (statuses(agent.resolve(waiting.id, happened=happened)), tries) == ([status, "skipped"], [1])
+    server.answer = script(call("pay"))
+    agent.approve((waiting := agent(request="go").approvals[0]).id)
+    assert statuses(honed.resolve(waiting.id, happened=happened)) == [status]
 
 
 def test_the_off_switch_stops_runs_and_keeps_approvals(shop, server):

@@ -1,8 +1,11 @@
 """What the executor enforces, whatever the model proposes."""
 
 import datetime
+import functools
+import sqlite3
 import threading
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -263,3 +266,73 @@ def test_the_time_limit_ends_a_slow_read(server):
     agent.limits = agent.limits.model_copy(update={"seconds": 0.5})
     result = agent(request="go")
     assert (result.reason, statuses(result)) == ("max_seconds", ["failed"])
+
+
+def test_the_time_limit_passing_during_a_turn_skips_the_write(server):
+    ran = []
+    tools = [
+        honed.tool(name="slow", effect="read")(lambda: time.sleep(3)),
+        honed.tool(name="pay", approval="auto")(lambda: ran.append(1)),
+    ]
+    agent = agent_on(server, tools, "hi", Acts([("slow", {}), ("pay", {})]))
+    agent(request="warm up")
+    agent.limits = agent.limits.model_copy(update={"seconds": 0.5})
+    assert (agent(request="go").reason, ran) == ("max_seconds", [])
+
+
+def test_a_caller_under_any_name_or_annotation_is_hidden():
+    def orders(who: "honed.Caller | None" = None, also: honed.Caller | None = None):
+        return who.user
+
+    tool = as_tool(orders)
+    assert (tool.spec.properties, tool.personal, tool.run({}, honed.Caller("ann"))) == ({}, True, "ann")
+
+
+def test_a_secret_as_a_default_is_refused(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "sk-live-123456789")
+    with pytest.raises(honed.HonedError, match="Use secrets="):
+        as_tool(lambda order, key="sk-live-123456789": None)
+
+
+def test_decorators_async_hooks_and_generators_really_run(server):
+    ran = []
+
+    def guarded(function):
+        @functools.wraps(function)
+        def wrapper(**arguments):
+            raise PermissionError("Closed today.")
+
+        return wrapper
+
+    @honed.before_call
+    async def not_b(call):
+        if call.name == "b":
+            raise honed.ToolError("Not b.")
+
+    async def c():
+        yield ran.append("c")
+
+    a, b = (honed.tool(name=name, approval="auto")(lambda: ran.append("no")) for name in "ab")
+    tools = [guarded(a), b, honed.tool(approval="auto")(c), not_b]
+    result = agent_on(server, tools, call("a"), call("b"), call("c"), "ok")(request="go")
+    assert (statuses(result), ran) == (["failed", "denied", "ok"], ["c"])
+
+
+def test_a_function_that_a_set_restricts_has_no_unrestricted_twin(server):
+    salary = honed.tool(name="salary", effect="read")(lambda: 1)
+    tools = [salary, Toolset("hr", [salary]).declare(roles="hr")]
+    assert statuses(agent_on(server, tools, call("salary"), "No.")(request="go")) == ["denied"]
+
+
+def test_what_a_hook_guards_by_caller_is_private(server):
+    tools = [honed.tool(name="look", effect="read")(lambda: 1), honed.before_call(lambda caller: None)]
+    assert agent_on(server, tools, call("look"), "ok")(request="go").steps[0].observation.private
+
+
+def test_a_database_row_is_shown_as_an_object(server):
+    def look():
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.row_factory = sqlite3.Row
+            return database.execute("SELECT 1 AS one").fetchall()
+
+    assert agent_on(server, [read(look)], call("look"), "ok")(request="go").steps[0].observation.text == '[{"one": 1}]'

@@ -1,5 +1,7 @@
 import asyncio
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dspy
@@ -7,7 +9,7 @@ import pytest
 
 import honed
 
-from support import call, doubler, doubling
+from support import agent_on, call, doubler, doubling
 
 AGENT = """
 import dspy, honed, pathlib
@@ -124,3 +126,43 @@ def test_a_stock_tool_can_neither_see_nor_set_the_caller():
         assert (stock.args, stock()) == ({}, "ann")
         with pytest.raises(ValueError, match="caller"):
             stock(caller="bob")
+
+
+def test_only_the_threads_that_scored_work_starts_are_simulated(server):
+    ran, go = [], threading.Event()
+    write = honed.tool(name="pay", approval="auto")(lambda who: ran.append(who))
+    agent = agent_on(server, [write], call("pay", who="agent"), "Bye.")
+
+    def as_ann():
+        with honed.caller("ann"):
+            write("ann")
+
+    unrelated = threading.Thread(target=lambda: go.wait() and write("unrelated"))
+    unrelated.start()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        with honed.simulated():
+            pool.submit(agent, request="Pay").result()
+            (own := threading.Thread(target=as_ann)).start()
+            go.set()
+            own.join(), unrelated.join()
+        pool.submit(write, "afterwards").result()
+    assert ran == ["unrelated", "afterwards"]
+
+
+def test_roles_rules_and_secrets_hold_for_a_stock_tool_too(monkeypatch):
+    monkeypatch.setenv("CRM_LOGIN", "open-sesame")
+
+    @honed.tool(effect="read", roles="staff", allow=lambda order: order != "B", secrets={"key": "CRM_LOGIN"})
+    def look(order: str, key: str):
+        if order == "C":
+            raise ValueError(f"401 for ?key={key}")
+        return {"url": f"?key={key}"}
+
+    with pytest.raises(honed.ToolError, match="role"):
+        dspy.Tool(look)(order="A")
+    with honed.caller(roles="staff"):
+        assert dspy.Tool(look)(order="A") == {"url": "?key=***"}
+        for order, message in {"B": "may not", "C": r"key=\*\*\*"}.items():
+            with pytest.raises(honed.ToolError, match=message):
+                dspy.Tool(look)(order=order)
