@@ -16,7 +16,7 @@ from honed.data.rows import Row, as_text, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line
 from honed.signatures.actions import ToolSpec, Turn
-from honed.signatures.schemas import mended
+from honed.signatures.schemas import mended, plain
 
 _NO_CALL = ("", "none", "-")
 _NAME = re.compile(r"[\w.\-/:]+")
@@ -58,6 +58,7 @@ class Tasks(Shape):
             for name in call.get("arguments", {}).keys() - known.keys():
                 raise line.error(f'{call["name"]} has no argument "{name}". {suggest(name, known)}')
             if "arguments" in call:
+                _require_listed(line, known, call["arguments"])
                 call["arguments"] = {name: _typed_as(known[name], each) for name, each in call["arguments"].items()}
         labels: dict[str, Any] = {"expected": expected, "answers": texts_in(line, "answers")}
         roles = [role for cell in texts_in(line, "roles") for role in re.split(r"\s*[,;|]\s*", cell) if role]
@@ -107,6 +108,16 @@ def _expected(line: Line, tools: list[str]) -> list[dict[str, Any]]:
                 raise line.error('"arguments" in "expected" must be an object.')
             calls[-1]["arguments"] = {k: v if isinstance(v, list) else [v] for k, v in arguments.items()}
     return calls
+
+
+def _require_listed(line: Line, schemas: Mapping[str, Any], arguments: Mapping[str, list[Any]]) -> None:
+    """A value outside an argument's choices could never be matched."""
+    for name, accepted in arguments.items():
+        listed = [str(each).casefold() for each in plain(schemas[name]).get("enum", ())]
+        for value in (
+            each for each in accepted if listed and each not in ("", None) and str(each).casefold() not in listed
+        ):
+            raise line.error(f'"{name}" cannot be "{value}". {suggest(str(value), listed)}')
 
 
 def _typed_as(schema: Any, accepted: list[Any]) -> list[Any]:

@@ -54,8 +54,10 @@ class Mimic:
         response = reply(request, text, input_tokens=read, output_tokens=written, logprob=-chance.random())
         with self._lock:
             self.used += Usage(1, read, written)
-        if budget := current_run().budget:
-            budget.skip(self._seconds(request, read + _WRITING * written))
+        run, seconds = current_run(), self._seconds(request, read + _WRITING * written)
+        run.replayed(self._entry.name, seconds * (1 if self._entry.embedded else self._entry.concurrency))
+        if run.budget:
+            run.budget.skip(seconds)
         if tool:
             return replace(
                 response, message=lm15.Message("assistant", (lm15.ToolCallPart("1", tool.name, filled or {}),))

@@ -1,34 +1,84 @@
 """Fitting cut-offs from stored records: a program's thresholds, and the confidence below which a cascade goes on."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from honed.bundles.spec import Spec
+from honed.core import progress
+from honed.core.knob import Threshold
+from honed.core.parts import knobs
 from honed.evaluation.records import Record
+from honed.optimizers.moves import rebind
 from honed.optimizers.objective import Objective, Standing
+from honed.optimizers.optimizer import Task
+from honed.optimizers.plan import Exam
+from honed.optimizers.trials import Trials
 
 ALWAYS, NEVER = -1e30, 1e30
 """Values of a threshold that every score passes, and none."""
+_GLANCE = 8
 
 
-def fit_threshold(
-    path: str, passed: Sequence[Record], barred: Sequence[Record], objective: Objective, now: float
-) -> float | None:
-    """`passed` and `barred` are the same rows with the threshold at either extreme. None if `now` is as good as any."""
-    scores = [
-        next((e.confidence for e in each.events if e.kind == "threshold" and e.name == path), None) for each in passed
-    ]
-    return _best_cut(scores, _table(passed), _table(barred), objective, now)
+Fitter = Callable[[Spec, Sequence[Exam], float], Spec | None]
+"""Given the rows that a spec has met, and how many more may be paid for, a better spec if there is one."""
 
 
-def fit_cascade(cheap: Sequence[Record], strong: Sequence[Record], objective: Objective) -> float | None:
-    """The confidence below which a row should go on to the strong model. None if one model alone does as well."""
-    confidences = [min((e.confidence or 0.0 for e in each.events if e.kind == "lm"), default=None) for each in cheap]
-    first, second = _table(cheap), _table(strong)
+def fitters(task: Task, trials: Trials) -> list[Fitter]:
+    paths = [path for path, knob in knobs(task.program).items() if isinstance(knob, Threshold) and "knobs" in task.tune]
+    cascades = trials.prompted and len(task.gateway.models) > 1 and "models" in task.tune
+    return [*(partial(_threshold, task, trials, path) for path in paths), *[partial(_cascade, task, trials)] * cascades]
+
+
+def _threshold(task: Task, trials: Trials, path: str, spec: Spec, exams: Sequence[Exam], spare: float) -> Spec | None:
+    with progress.task(f"Fitting {path}"):
+        scores = [_score_at(path, each) for each in trials.records(spec, exams)]
+        now, known = float(str(spec.knobs[path])), _table(trials.records(spec, exams))
+        sides = []
+        # Each row has been seen on one side of the threshold, and is run only on the other.
+        for end in (ALWAYS, NEVER):
+            other = [at for at, score in enumerate(scores) if score is not None and (score >= now) != (end == ALWAYS)]
+            sides.append(known.copy())
+            if other:
+                sides[-1][other] = _table(trials.records(spec.with_knobs({path: end}), [exams[at] for at in other]))
+    value = _best_cut(scores, sides[0], sides[1], task.objective, now)
+    return None if value is None else spec.with_knobs({path: value})
+
+
+def _score_at(path: str, record: Record) -> float | None:
+    given = (each.confidence for each in record.events if each.kind == "threshold" and each.name == path)
+    return next((each for each in given if each is not None and math.isfinite(each)), None)
+
+
+def _cascade(task: Task, trials: Trials, spec: Spec, exams: Sequence[Exam], spare: float) -> Spec | None:
+    """The cheapest model first, and the one in use, or else the best, behind it."""
+    if len(exams := exams[: int(spare)]) < _GLANCE:
+        return None
+    in_use = (each.binding.model_copy(update={"fallback": None, "threshold": 0.0}) for each in spec.predictors.values())
+    bound = {each.model: each for each in (*reversed(task.gateway.bindings), *in_use)}
+
+    def records(model: str, rows: Sequence[Exam]) -> list[Record]:
+        return trials.records(rebind(spec, [*spec.predictors], bound[model]), rows)
+
+    with progress.task("Fitting a cascade"):
+        glance = {model: Standing.of(records(model, exams[:_GLANCE])) for model in bound}
+        cheap = min(glance, key=lambda model: glance[model].costs[:2])
+        strong = max(glance.keys() - {cheap}, key=lambda model: (model in spec.models, glance[model].score, model))
+        first = records(cheap, exams)
+        sure = [min((e.confidence or 0.0 for e in each.events if e.kind == "lm"), default=None) for each in first]
+        if not any(sure):
+            return None
+        kept, passed_on = _table(first), _table(records(strong, exams))
     # A row that is passed on has paid for both.
-    second[:, 1:] += first[:, 1:]
-    cut = _best_cut(confidences, first, second, objective, 0.0)
-    return cut if cut is not None and any(each and each >= cut for each in confidences) else None
+    passed_on[:, 1:] += kept[:, 1:]
+    cut = _best_cut(sure, kept, passed_on, task.objective, 0.0)
+    if cut is None or all(each < cut for each in sure if each is not None):
+        return None
+    return rebind(
+        spec, [*spec.predictors], bound[cheap].model_copy(update={"fallback": bound[strong], "threshold": cut})
+    )
 
 
 def _table(records: Sequence[Record]) -> np.ndarray:

@@ -113,6 +113,7 @@ class Optimizer:
         self.baseline.raced = self.trials.records(self.baseline.spec, exams)
         if all(record.fault in ("program", "metric") for record in self.baseline.raced):
             require_some_success(self.baseline.raced)
+        self.purse.start_timing(self.baseline.raced)
 
     def _affordable(self, candidate: Candidate) -> bool:
         """Whether there is money to score it and the baseline on test. If so, that much is kept back from now on."""

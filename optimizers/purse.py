@@ -1,10 +1,14 @@
 """How much more work the budget allows, so that a search can plan its races to fit."""
 
 import math
+from collections.abc import Sequence
+from statistics import median
 
 from honed.core.budget import Budget
 from honed.core.run import current_run
+from honed.evaluation.records import Record
 from honed.optimizers.trials import Trials
+from honed.programs.base import gateway_of
 
 MOST_REQUESTS = 3000
 """What a search plans for when no limit is nearer."""
@@ -24,7 +28,7 @@ class Purse:
         self._seconds = share * (budget.limits.seconds - budget.seconds)
         self.usd = math.inf
         """What its models may cost in all."""
-        self._timed = self.spent, budget.seconds
+        self._timed: tuple[float, float] = self.spent, budget.seconds
         self.nearest_limit: str | None = None
         """The limit that the last answer of `left` came from."""
 
@@ -32,9 +36,15 @@ class Purse:
     def spent(self) -> int:
         return self._tab.requests if self._trials.prompted else self._trials.rows
 
-    def start_timing(self) -> None:
-        """Time spent so far says nothing about the time that a unit of work takes."""
-        self._timed = self.spent, self._budget.seconds
+    def start_timing(self, first: Sequence[Record]) -> None:
+        """Time work from here on, as if it began with these rows. What came before, such as a fit, is not typical."""
+        gateway = gateway_of(self._trials.program)
+        took = (
+            median(each.seconds or 0 for each in first)
+            * len(first)
+            / (gateway.concurrency(batched=False) if gateway else 1)
+        )
+        self._timed = self.spent - self._trials.work_a_row * len(first), self._budget.seconds - took
 
     def deadline(self, share: float) -> float:
         return self._began + share * self._seconds
@@ -50,7 +60,8 @@ class Purse:
         room: dict[str | None, float] = {None: min(share * self._most - used, 1e9)}
         if trials.prompted:
             room["lm_calls"] = min(share * self._requests - used, budget.limits.calls - budget.calls)
-        if done := self.spent - self._timed[0]:
+        # Without a model, the time goes on fits rather than rows, so the search just runs until its deadline.
+        if trials.prompted and (done := self.spent - self._timed[0]):
             room["minutes"] = (self.deadline(share) - budget.seconds) * done / (budget.seconds - self._timed[1] + 1e-9)
         if trials.prompted and trials.usd and used:
             room["usd"] = (share * self.usd - trials.usd) * used / trials.usd

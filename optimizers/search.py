@@ -5,15 +5,12 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from honed.bundles.spec import Spec
 from honed.core import progress
 from honed.core.budget import Budget
-from honed.core.knob import Threshold
-from honed.core.parts import knobs
 from honed.core.run import current_run
-from honed.optimizers.cutoffs import ALWAYS, NEVER, fit_cascade, fit_threshold
+from honed.optimizers.cutoffs import fitters
 from honed.optimizers.demos import Pool
-from honed.optimizers.moves import Move, Moves, rebind
+from honed.optimizers.moves import Move, Moves
 from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task
 from honed.optimizers.racing import FEWEST_ROWS, RACE_SHARE, Race, gains
@@ -40,6 +37,7 @@ class Search(Optimizer):
         self._race = Race(self.trials, self.plan.race, self.purse, task.objective)
         self._leaders = [self.start]
         self._round: list[Candidate] = []
+        self._fitted: Candidate | None = None
         self._tried: set[str] = set()
 
     def run(self) -> Candidate:
@@ -60,33 +58,34 @@ class Search(Optimizer):
 
     def _climb(self) -> None:
         jumps = self._survey()
-        self.purse.start_timing()
         self._size_up(self._race.exams[:FEWEST_ROWS])
         self._race.score(self.start, min(FEWEST_ROWS, len(self._race.exams)))
         self.failures(self.baseline)
-        rows = self.purse.left(RACE_SHARE) / self.trials.work_a_row
-        moves = Moves(self.task, Pool(self.trials, self.task.gateway, self.plan.demos, min(WORKED_ROWS, int(rows / 8))))
+        worked = min(WORKED_ROWS, int(self._rows_left() / 8))
+        moves = Moves(self.task, Pool(self.trials, self.task.gateway, self.plan.demos, worked))
         moves.jumps, moves.surveyed = jumps
         again = [Move("baseline", lambda _: self.baseline.spec)]
         for number in range(ROUNDS):
             leader = self._leaders[-1]
-            # Even then, other models and their cascade are worth two rounds, for the front.
-            if (number >= 2 or len(self.task.gateway.models) < 2) and self._perfect(leader):
+            # Even then, other models and their cascade are worth a round, for the front.
+            if (number or len(self.task.gateway.models) < 2) and self._perfect(leader):
                 return
-            rows = self.purse.left(RACE_SHARE) / self.trials.work_a_row
+            rows = self._rows_left()
             rows *= 1 if rows < _ONE_ROUND or number == ROUNDS - 1 else 0.6
             room = min(int(rows // _ROWS_A_CHALLENGER), MOST_CHALLENGERS)
             end = self.purse.spent + rows * self.trials.work_a_row
             untried = sorted(moves(self.trials.reached(leader.spec)), key=lambda move: move.name in self._tried)
-            fitted = self._cutoffs(leader, rows / 4) if number else iter(())
-            entered = self._enter(leader, itertools.chain(fitted, again, untried), room)
+            entered = self._enter(leader, itertools.chain(again, untried), room)
             self._race.cramped |= room < MOST_CHALLENGERS and len(entered) == room
-            if entered:
-                again = self._contest(leader, entered, end - self.purse.spent)
+            again = self._contest(leader, entered, end - self.purse.spent) if entered else []
             if self._race.cramped:
                 self.limit_reached = self.limit_reached or self.purse.nearest_limit
-            if not entered and (number or not room):
+            self._fit_cutoffs()
+            if not entered and self._leaders[-1] is leader:
                 return
+
+    def _rows_left(self) -> float:
+        return self.purse.left(RACE_SHARE) / self.trials.work_a_row
 
     def _survey(self) -> tuple[list[dict[str, object]], list[str]]:
         if not self.trials.prompted or "knobs" not in self.task.tune:
@@ -116,57 +115,41 @@ class Search(Optimizer):
         good = (mending and sorted(ranked, key=self._known_failures)) or [
             each for each in ranked if self._race.beats(each, leader)
         ]
-        winner = next((each for each in good if self._may_lead(each, to_mend)), None)
-        if winner is None:
-            return []
-        self._leaders.append(winner)
-        winner.outcome = "baseline" if winner is self.baseline else "won"
-        return [entered[each] for each in good if each.outcome == "lost"][:3]
+        # One that dropped out early has too little behind it to lead, however well it did.
+        stayed = (each for each in good if mending or 2 * len(each.raced) >= len(ranked[0].raced))
+        if any(self._crowned(each, to_mend) for each in stayed):
+            return [entered[each] for each in good if each.outcome == "lost"][:3]
+        return []
 
-    def _may_lead(self, candidate: Candidate, to_mend: int) -> bool:
+    def _crowned(self, candidate: Candidate, to_mend: int) -> bool:
+        """Make it the leader, unless something other than its score rules that out."""
         if len(self.failures(candidate)) > to_mend:
             candidate.outcome = "failed must_pass"
         elif not self._affordable(candidate):
             candidate.outcome = "too dear to test"
-        return candidate.outcome not in ("failed must_pass", "too dear to test")
+        else:
+            self._leaders.append(candidate)
+            candidate.outcome = "baseline" if candidate is self.baseline else "won"
+        return self._leaders[-1] is candidate
 
-    def _cutoffs(self, leader: Candidate, affordable: float) -> Iterator[Move]:
-        """Thresholds and cascades, each worked out exactly from two runs whose replies are mostly stored."""
-        spec, objective, gateway = leader.spec, self.task.objective, self.task.gateway
-        thresholds = [path for path, knob in knobs(self.task.program).items() if isinstance(knob, Threshold)]
-        rows = max(len(leader.raced), int(min(affordable, len(self._race.exams))))
-        for path in thresholds if "knobs" in self.task.tune else ():
-            with progress.task(f"Fitting {path}"):
-                ends = [
-                    self.trials.records(spec.with_knobs({path: end}), self._race.exams[:rows])
-                    for end in (ALWAYS, NEVER)
-                ]
-            if (value := fit_threshold(path, ends[0], ends[1], objective, float(str(spec.knobs[path])))) is not None:
-                yield Move(path, partial(Spec.with_knobs, values={path: value}))
-        exams = self._race.exams[: int(min(affordable, len(leader.raced)))]
-        if len(gateway.models) < 2 or "models" not in self.task.tune or len(exams) < FEWEST_ROWS:
-            return
-        bound = {each.model: each for each in reversed(gateway.bindings)} | {
-            each.binding.model: each.binding.model_copy(update={"fallback": None, "threshold": 0.0})
-            for each in spec.predictors.values()
-        }
-        paths = list(spec.predictors)
-        glance = {
-            name: Standing.of(self.trials.records(rebind(spec, paths, each), exams[:FEWEST_ROWS]))
-            for name, each in bound.items()
-        }
-        cheap = min(glance, key=lambda name: glance[name].costs[:2])
-        strong = max(glance.keys() - {cheap}, key=lambda name: (name in spec.models, glance[name].score, name))
-        with progress.task("Fitting a cascade"):
-            runs = [self.trials.records(rebind(spec, paths, bound[name]), exams) for name in (cheap, strong)]
-        if (threshold := fit_cascade(runs[0], runs[1], objective)) is not None:
-            cascade = bound[cheap].model_copy(update={"fallback": bound[strong], "threshold": threshold})
-            yield Move("cascade", partial(rebind, paths=paths, binding=cascade))
+    def _fit_cutoffs(self) -> None:
+        """Each is exact on the leader's rows, from replies that are mostly stored, so it needs no race."""
+        for fit in fitters(self.task, self.trials) if self._leaders[-1] is not self._fitted else ():
+            leader, spare = self._leaders[-1], self._rows_left() / 4
+            self._race.score(leader, int(min(spare, len(self._race.exams))))
+            if spec := fit(leader.spec, self._race.exams[: len(leader.raced)], spare):
+                known, fitted = len(self.candidates), self.enter(spec, leader)
+                if len(self.candidates) > known:
+                    self._race.score(fitted, len(leader.raced))
+                    fitted.outcome = "lost"
+                    if self._race.beats(fitted, leader):
+                        self._crowned(fitted, len(self.failures(leader)))
+        self._fitted = self._leaders[-1]
 
     def _perfect(self, leader: Candidate) -> bool:
         if self.task.objective.minds_cost or self.failures(leader) or any(record.score < 1 for record in leader.raced):
             return False
-        affordable = self.purse.left(RACE_SHARE) / self.trials.work_a_row / 3
+        affordable = self._rows_left() / 3
         while len(leader.raced) < min(len(self._race.exams), affordable) and all(
             each.score == 1 for each in leader.raced
         ):

@@ -122,6 +122,9 @@ class Stock(Optimizer):
                 "minibatch": size > 50,
                 "minibatch_size": batch,
             }
+            if writer.engine.entry.embedded:
+                # The program's source and its demos do not fit a small model's context.
+                called |= {"program_aware_proposer": False, "fewshot_aware_proposer": False, "view_data_batch_size": 3}
             return dspy.MIPROv2, built, called
         if self._name == "gepa":
             built = {"metric": watch.metric_with_feedback, "reflection_lm": writer, "seed": task.seed}
