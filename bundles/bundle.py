@@ -113,7 +113,8 @@ class Bundle:
         for path, part in walk(program):
             if isinstance(part, Agent):
                 part.origin = origin | {"part": path, "models": jsonable(given), "tools": stood_in}
-        return serve(spec.apply(program), Gateway(entries, manifest.rules))
+        with pinned(manifest.revisions):
+            return serve(spec.apply(program), Gateway(entries, manifest.rules))
 
     def export(self, target: Path) -> None:
         """Copy the bundle and its index to a new or empty folder, which then needs nothing from this project."""

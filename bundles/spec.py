@@ -12,6 +12,7 @@ from honed.core.files import digest, jsonable
 from honed.core.knob import Threshold
 from honed.core.parts import knobs, predictors
 from honed.models.binding import REASONING, Binding
+from honed.models.embedded.encoders import Encoder
 
 
 class Frozen(BaseModel):
@@ -35,6 +36,8 @@ class Prompting(Frozen):
     demos: list[Demo] = []
     nearest: int = 0
     """If above 0, each call is shown only this many of the demos: those most like its inputs."""
+    encoder: str | None = None
+    """The one that finds them. None is the default."""
 
 
 class Spec(Frozen):
@@ -48,6 +51,7 @@ class Spec(Frozen):
             path: Prompting(
                 binding=bound,
                 nearest=getattr(each, "nearest", 0),
+                encoder=getattr(getattr(each, "nearest_by", None), "name", None),
                 instructions=each.signature.instructions,
                 demos=[Demo.of(demo, each.signature) for demo in each.demos],
             )
@@ -65,6 +69,7 @@ class Spec(Frozen):
         for path, each in predictors(module).items():
             wanted = self.predictors[path]
             each.binding, each.nearest, each.path = wanted.binding, wanted.nearest, path
+            each.nearest_by = Encoder(wanted.encoder) if wanted.nearest else None
             each.signature = each.signature.with_instructions(wanted.instructions)
             each.demos = [dspy.Example(demo.fields) for demo in wanted.demos]
         return module

@@ -12,6 +12,9 @@ from pydantic import PositiveFloat, PositiveInt
 from honed.core.errors import BudgetReached
 from honed.core.validation import Settings
 
+Spent = tuple[int, float, float]
+"""Calls, dollars and seconds."""
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -40,13 +43,13 @@ class Budget:
     """Counts what has been spent, and refuses the call that could go over. Safe under many threads."""
 
     def __init__(
-        self, limits: Limits, calls: int = 0, usd: float = 0.0, keep: Callable[[int, float], None] | None = None
+        self, limits: Limits, spent: Spent = (0, 0.0, 0.0), keep: Callable[[Spent], None] | None = None
     ) -> None:
-        """`calls` and `usd` were spent before an interruption. `keep` is told both before each call and after it."""
+        """`spent` is from before an interruption. `keep` is told the new amounts before each call and after it."""
         self.limits = limits
-        self.calls = calls
-        self.usd = usd
-        self._keep = keep or (lambda calls, usd: None)
+        self.calls, self.usd, self._earlier_seconds = spent
+        self.largest_reserve = 0.0
+        self._keep = keep or (lambda spent: None)
         self._held = 0.0
         self._in_flight = 0
         self._closed = False
@@ -72,6 +75,10 @@ class Budget:
         with self._settled:
             # Calls in flight usually cost less than they reserved, so it is worth waiting for them.
             self._settled.wait_for(lambda: self._affords(worst_usd) or not self._in_flight)
+            if not math.isinf(self.limits.seconds):
+                # Replaying what was stored has caught up with the interruption, and so does the clock.
+                self.skip(max(self._earlier_seconds - self.seconds, 0))
+            self.largest_reserve = max(self.largest_reserve, worst_usd)
             self.check_time()
             if self._closed or self.calls + 1 > self.limits.calls:
                 raise BudgetReached("lm_calls")
@@ -80,7 +87,7 @@ class Budget:
             self.calls += 1
             self._in_flight += 1
             self._held += worst_usd
-            self._keep(self.calls, self.usd + self._held)
+            self._keep((self.calls, self.usd + self._held, max(self.seconds, self._earlier_seconds)))
         attempt = Attempt(worst_usd)
         try:
             yield attempt
@@ -91,7 +98,11 @@ class Budget:
                 self.usd += attempt.usd
                 self._settled.notify_all()
                 if worst_usd:
-                    self._keep(self.calls, self.usd + self._held)
+                    self._keep((self.calls, self.usd + self._held, max(self.seconds, self._earlier_seconds)))
+
+    def write_off(self, spent: Spent) -> None:
+        """What was spent before an interruption turns out to belong to another compile."""
+        self.calls, self.usd, self._earlier_seconds = self.calls - spent[0], self.usd - spent[1], 0.0
 
     def limit(self, **limits: float) -> None:
         self.limits = replace(self.limits, **limits)

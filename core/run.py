@@ -60,7 +60,7 @@ class Event:
     outputs: Any
     usage: Usage = Usage()
     reused: bool = False
-    """The result came from a cache, so its time says nothing about the program."""
+    """This compile has done the same work before."""
     confidence: float | None = None
     """The geometric mean of the probabilities of a model's tokens, or the score that a threshold was given."""
 

@@ -57,8 +57,6 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         from honed.experiments import runlog, tracking
 
         tracking.check_server()
-        if job.index:
-            store.set_aside(job.index)
         with open_tab(tab_name(job)) as tab:
             measured = _measure(job, tab)
             bundle = _save(job, measured, Path(scratch) / "bundle")

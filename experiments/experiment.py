@@ -126,6 +126,13 @@ class Experiment(Settings):
             raise ValueError("Use up to 100 letters, digits, dots, dashes and underscores, with no spaces.")
         return name
 
+    @model_validator(mode="after")
+    def _suits_the_optimizer(self) -> Self:
+        for key in ("tune", "objective") if self.optimizer.name not in ("auto", "none") else ():
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} has no effect on {self.optimizer.name}. Remove it, or use optimizer: auto.")
+        return self
+
     @field_validator("tools", mode="before")
     @classmethod
     def _one_file(cls, tools: Any) -> Any:

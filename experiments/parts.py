@@ -1,5 +1,6 @@
 """Modules inside a program that have labels of their own, and are compiled on those before the whole is."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,9 +50,16 @@ def read_parts(
     test: Sequence[Row],
     notes: list[str],
 ) -> list[Part]:
-    """A row that has the same input as one of the whole program's test rows is left out."""
+    """A row that has the inputs of, or only inputs of, one of the whole program's test rows is left out."""
     modules = {path: each for path, each in walk(program) if isinstance(each, dspy.Module) and path != "self"}
-    held_out, parts = {text for row in test for text in _texts(row)}, []
+    held_out, parts = defaultdict(list), []
+    for texts in filter(None, map(_texts, test)):
+        for text in texts:
+            held_out[text].append(texts)
+
+    def is_test(texts: set[str]) -> bool:
+        return any(texts <= other or other <= texts for text in texts for other in held_out.get(text, ()))
+
     for path, settings in given.items():
         if path not in modules:
             raise InputError(f'parts: the program has no module "{path}". {suggest(path, modules)}')
@@ -61,7 +69,7 @@ def read_parts(
         shape = shape_of(kind, module, labelling, documents, None)
         rows = shape.read(settings.data)
         rows = one_spelling(rows, [row.stratum for row in rows]) if isinstance(shape, Messages) else rows
-        kept = [row for row in rows if not _texts(row) or not held_out.issuperset(_texts(row))]
+        kept = [row for row in rows if not is_test(_texts(row))]
         if not kept:
             raise InputError(f"Every row of {settings.data} is also a test row. Give the part {path} other rows.")
         if len(kept) < len(rows):
@@ -74,8 +82,9 @@ def read_parts(
     return parts
 
 
-def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget) -> Spec:
-    """The whole program's spec, with each part as its own search left it."""
+def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget) -> tuple[Spec, str | None]:
+    """The whole program's spec, with each part as its own search left it, and any limit that cut one short."""
+    limit = None
     spec = whole.start or Spec.of(whole.program, next(iter(whole.gateway.bindings), None))
     for done, part in enumerate(parts):
         module = serve(dict(walk(spec.apply(whole.program.deepcopy())))[part.path], whole.gateway)
@@ -91,9 +100,10 @@ def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget) -> Spec:
         # Each takes its share of what those before it left.
         share = SHARE / len(parts) / (1 - done * SHARE / len(parts))
         with progress.task(f"Compiling {part.path}"):
-            chosen = Search(replace(whole, program=module, **rows, **own), budget, share).run()
+            chosen = (search := Search(replace(whole, program=module, **rows, **own), budget, share)).run()
+        limit = limit or search.limit_reached
         spec = spec.adopting(chosen.spec, under=part.path)
-    return spec
+    return spec, limit
 
 
 def _texts(row: Row) -> set[str]:

@@ -112,6 +112,10 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
             raise InputError(f"The experiment has changed since that front was found ({lost[0]}). Compile it again.")
         notes += [f"These settings of the earlier version no longer fit: {', '.join(lost)}."] * bool(lost)
     parts = read_parts(experiment.parts, program, code, ids or None, rows.test, notes)
+    if parts and experiment.optimizer.name not in ("auto", "none"):
+        notes.append(
+            f"{experiment.optimizer.name} compiles no part on its own. The parts' rows only fit their trained modules."
+        )
     if experiment.optimizer.name == "gepa" and _keeps_secrets(program):
         raise InputError("gepa would write one caller's results into everyone's prompt. Use optimizer: auto.")
     return Job(

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import dspy
@@ -16,7 +15,7 @@ from honed.core.files import digest, jsonable
 from honed.core.parts import predictors
 from honed.core.protocols import Metric
 from honed.core.run import Usage, running
-from honed.evaluation.records import no_trace
+from honed.evaluation.records import no_trace, outputs_of
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import detectable_gain
 from honed.experiments.audit import Finding, audit_rows
@@ -25,6 +24,7 @@ from honed.experiments.preparing import Job, prepare
 from honed.experiments.searching import budgeted, optimize
 from honed.models.mimic import REMOTE_SECONDS, Mimic
 from honed.models.tab import open_tab
+from honed.programs.interface import example_for
 from honed.retrieval import store
 
 _TEST_SAMPLE = 8
@@ -82,21 +82,13 @@ _NO_CALLS: dict[str, Any] = dict.fromkeys(
 
 
 def _rehearse(job: Job) -> dict[str, Any]:
-    labels = [
-        str(row.labels[name])
-        for row in job.splits.train
-        for each in predictors(job.program).values()
-        for name in each.signature.output_fields
-        if name in row.labels
-    ]
+    outputs = (name for each in predictors(job.program).values() for name in each.signature.output_fields)
+    labels = {name: [str(row.labels[name]) for row in job.splits.train if row.labels.get(name)] for name in outputs}
     for model in job.gateway.everyone:
-        model.mimic(max(round(median(len(each.split()) for each in labels)), 1) if labels else 20)
-    job = replace(
-        job,
-        metric=_made_up(job.metric),
-        must_pass=[],
-        parts=[replace(each, metric=_made_up(each.metric)) for each in job.parts],
-    )
+        model.mimic({name: values for name, values in labels.items() if values})
+    cases = {digest(example_for(job.program, row).inputs().toDict()) for row in job.must_pass}
+    parts = [replace(each, metric=_made_up(each.metric, set())) for each in job.parts]
+    job = replace(job, metric=_made_up(job.metric, cases), parts=parts)
     mimics = [model.engine for model in job.gateway.everyone if isinstance(model.engine, Mimic)]
 
     def used() -> Usage:
@@ -126,7 +118,7 @@ def _rehearse(job: Job) -> dict[str, Any]:
         }
 
 
-def _made_up(metric: Metric) -> Metric:
+def _made_up(metric: Metric, cases: set[str]) -> Metric:
     """Right six times in ten, with a change of prediction changing the verdict on about a fifth of the rows."""
 
     def score(example: dspy.Example, prediction: dspy.Prediction) -> float:
@@ -134,8 +126,10 @@ def _made_up(metric: Metric) -> Metric:
         with suppress(Exception):
             metric(example, prediction, *no_trace(metric))
         asked = jsonable(example.inputs().toDict())
-        said = {key: value for key, value in jsonable(dict(prediction.items())).items() if key != "run_id"}
+        said = {key: value for key, value in outputs_of(prediction).items() if key != "run_id"}
         unsettled = random.Random(digest(asked)).random() < 0.4
-        return float(random.Random(digest([asked, said if unsettled else None])).random() < 0.6)
+        return float(
+            digest(asked) in cases or random.Random(digest([asked, said if unsettled else None])).random() < 0.6
+        )
 
     return score

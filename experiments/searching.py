@@ -10,7 +10,7 @@ import dspy
 
 from honed.bundles.spec import Spec
 from honed.core import progress
-from honed.core.budget import Budget
+from honed.core.budget import Budget, Spent
 from honed.core.errors import BudgetReached
 from honed.core.files import digest
 from honed.evaluation.scoring import scoring
@@ -21,6 +21,7 @@ from honed.models.tab import Tab
 from honed.optimizers.optimizer import Candidate, Optimizer, Task
 from honed.optimizers.search import Search
 from honed.optimizers.stock import Stock
+from honed.retrieval import store
 
 
 def tab_name(job: Job) -> str:
@@ -45,10 +46,16 @@ def budgeted(job: Job, tab: Tab) -> Iterator[Budget]:
     for model in job.gateway.everyone:
         # A first download or conversion is no part of the search's minutes.
         _ = model.engine
-    calls, usd = tab.get("spent") or (0, 0.0)
-    budget = Budget(job.experiment.budget.limits(), calls, usd, lambda *spent: tab.put("spent", spent))
+    earlier: Spent = tab.get("spent") or (0, 0.0, 0.0)
+    # Until the models are known to work, there is nothing to resume, and nothing is stored.
+    budget = Budget(
+        job.experiment.budget.limits(), earlier, lambda spent: tab.put("spent", spent) if tab.begun else None
+    )
     with scoring(BudgetGuard(), budget=budget, memo={}, tab=tab):
-        _identify(job, tab, budget)
+        if not _same_models(job, tab, budget):
+            budget.write_off(earlier)
+        if job.index:
+            store.set_aside(job.index)
         yield budget
 
 
@@ -66,18 +73,22 @@ def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, 
         seed=experiment.seed,
         objective=experiment.objective,
         tune=experiment.tune,
+        encoder=experiment.encoder,
         start=job.start,
         part_lessons={part.path: part.lessons for part in job.parts},
     )
     # A search that had ended is only replayed, for its records. It pays for nothing, and its choice stands.
     with budget.closed(bool(done)), dspy.context(honed_batched=not _minds_time(job)):
+        limit = None
         if settings.name == "auto" and job.parts:
-            task = replace(task, start=compile_parts(job.parts, task, budget))
+            start, limit = compile_parts(job.parts, task, budget)
+            task = replace(task, start=start)
         if settings.name in ("auto", "none"):
             optimizer = (Search if settings.name == "auto" else Optimizer)(task, budget)
         else:
             optimizer = Stock(task, budget, settings.name, settings.options)
         chosen = optimizer.run()
+        optimizer.limit_reached = optimizer.limit_reached or limit
     if done:
         chosen, optimizer.limit_reached = (
             optimizer.enter(Spec.model_validate(done["spec"]), optimizer.baseline),
@@ -100,7 +111,7 @@ def _minds_time(job: Job) -> bool:
     return bool(job.experiment.objective.max_latency_ms or job.experiment.objective.min_score)
 
 
-def _identify(job: Job, tab: Tab, budget: Budget) -> None:
+def _same_models(job: Job, tab: Tab, budget: Budget) -> bool:
     """Show that each model works. If another now answers under the same name, the interrupted compile is dropped."""
     known = tab.get("models")
     with budget.under(seconds=math.inf, **({"calls": math.inf} if tab.get("done") else {})):
@@ -114,6 +125,7 @@ def _identify(job: Job, tab: Tab, budget: Budget) -> None:
                 model.assume_identity(identity)
     if known not in (None, identities):
         tab.settle()
-    elif tab.resumed:
+    elif known:
         progress.log.warning("Resuming the compile that was interrupted. Replies that it had paid for are reused.")
     tab.put("models", identities)
+    return known in (None, identities)

@@ -1,7 +1,6 @@
 """Carrying out a predictor's binding: its demos, reasoning strategy, adapter and model, and the model behind that."""
 
 import asyncio
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -9,12 +8,12 @@ import dspy
 import numpy as np
 
 from honed.core.errors import InputError
-from honed.core.run import listening
+from honed.core.run import current_run, listening
 from honed.models.acting import ActingAdapter, is_acting
 from honed.models.binding import REASONING, Binding
 from honed.models.compact import CompactAdapter
 from honed.models.embedded.encoders import Encoder
-from honed.models.errors import ModelError
+from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
 from honed.models.metered import Metered
 
 OWN_LM = "The program sets its own LM ({}), which no budget or rule would reach. Remove it, and name it under models."
@@ -36,7 +35,7 @@ class Dispatcher(dspy.Adapter):
         binding = gateway.teaching_binding if teaching else gateway.binding_of(predictor)
         options = {name: value for name, value in lm.kwargs.items() if value is not None} | lm_kwargs
         if count := getattr(predictor, "nearest", 0):
-            demos = _nearest(signature, demos, inputs, count)
+            demos = _nearest(signature, demos, inputs, count, predictor.nearest_by)
 
         def ask(bound: Binding) -> list[dict[str, Any]]:
             asked = _under_strategy(signature, bound.strategy)
@@ -51,10 +50,15 @@ class Dispatcher(dspy.Adapter):
 
         if binding.fallback is None:
             return ask(binding)
-        with suppress(ModelError, dspy.AdapterParseError), listening() as heard:
-            outputs = ask(binding)
+        try:
+            with listening() as heard:
+                outputs = ask(binding)
             if all((each.confidence or 0.0) >= binding.threshold for each in heard if each.kind == "lm"):
                 return outputs
+        except (ModelError, dspy.AdapterParseError) as error:
+            # A score earned by the second model alone would not be the cascade's.
+            if isinstance(error, ModelUnavailable | ModelBusy) and current_run().mode == "compile":
+                raise
         return ask(binding.fallback)
 
     async def acall(self, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
@@ -68,7 +72,7 @@ def _under_strategy(signature: Any, strategy: str) -> Any:
     return signature.delete(REASONING) if strategy == "direct" and REASONING in signature.output_fields else signature
 
 
-def _nearest(signature: Any, demos: list[Any], inputs: dict[str, Any], count: int) -> list[Any]:
+def _nearest(signature: Any, demos: list[Any], inputs: dict[str, Any], count: int, encoder: Encoder) -> list[Any]:
     """The demos whose inputs are most like these, the nearest last."""
 
     def text(values: Any) -> str:
@@ -78,15 +82,10 @@ def _nearest(signature: Any, demos: list[Any], inputs: dict[str, Any], count: in
 
     if len(demos) <= 1:
         return demos
-    alike = _vectors(tuple(map(text, demos))) @ _encoder().encode([text(inputs)])[0]
+    alike = _vectors(encoder.name, encoder.revision, tuple(map(text, demos))) @ encoder.encode([text(inputs)])[0]
     return [demos[at] for at in np.argsort(alike, kind="stable")[-count:]]
 
 
-@lru_cache(maxsize=1)
-def _encoder() -> Encoder:
-    return Encoder()
-
-
 @lru_cache(maxsize=16)
-def _vectors(texts: tuple[str, ...]) -> np.ndarray:
-    return _encoder().encode(texts)
+def _vectors(encoder: str, revision: str, texts: tuple[str, ...]) -> np.ndarray:
+    return Encoder(encoder, revision).encode(texts)

@@ -5,7 +5,7 @@ import json
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -16,7 +16,6 @@ from dspy import lm15
 from dspy._vendor.lm15.serde import request_to_dict
 
 from honed.core.budget import Attempt
-from honed.core.errors import BudgetReached
 from honed.core.files import digest
 from honed.core.run import Event, Usage, current_run, running
 from honed.models.embedded.batching import SIZE as BATCH
@@ -52,9 +51,9 @@ class Metered:
             return BATCH if getattr(self.engine, "batches", False) else 1
         return self.entry.concurrency
 
-    def mimic(self, words: int) -> None:
+    def mimic(self, labels: Mapping[str, Sequence[str]]) -> None:
         """From now on, stand in for the model, for a dry run."""
-        self.engine, self._pace = Mimic(self.entry, self.engine, words), Pace(None, None)
+        self.engine, self._pace = Mimic(self.entry, self.engine, labels), Pace(None, None)
 
     def assume_identity(self, identity: str) -> None:
         self._identity = identity
@@ -116,13 +115,12 @@ class Metered:
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
         wants_logprobs, request = request.config.logprobs is not None, self._prepare(request)
-        asked, key, stored = request_to_dict(request), None, None
+        asked, key, stored, new = request_to_dict(request), None, None, True
         if run.tab:
             # A sampled reply is meant to differ each time, and a timed one has to be real.
             shared = run.memo is not None and not request.config.temperature
             key = run.tab.key(digest([self.identity(), asked]), shared=shared)
-            if not run.tab.admit(key, run.budget.limits.calls if run.budget else math.inf):
-                raise BudgetReached("lm_calls")
+            new = run.tab.admit(key, run.budget.limits.calls if run.budget else math.inf)
             stored = run.tab.recall(key)
         response, own_seconds = stored or self._timed(request)
         seconds, usage = time.perf_counter() - clock, self._usage(request, response)
@@ -134,7 +132,7 @@ class Metered:
         sure = (
             math.exp(fmean(each.logprob for each in response.logprobs)) if response.logprobs and self._gauged else None
         )
-        run.emit(Event("lm", self.entry.name, started, seconds, asked, said, usage, bool(stored), sure))
+        run.emit(Event("lm", self.entry.name, started, seconds, asked, said, usage, not new, sure))
         if not self.entry.embedded and response.finish_reason == "length":
             # DSPy would repair the half-written reply and pass it off as the answer.
             raise ModelError(

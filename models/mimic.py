@@ -4,7 +4,7 @@ import json
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from dspy import lm15
@@ -20,6 +20,7 @@ REMOTE_SECONDS = 1.5
 CHARACTERS_A_TOKEN = 4
 
 _SAMPLES = 4
+_UNLABELLED_WORDS = 25
 _WRITING = 8
 """How many times as long as reading a token it takes to write one."""
 
@@ -27,9 +28,9 @@ _WRITING = 8
 class Mimic:
     supports_response_schema = True
 
-    def __init__(self, entry: ModelEntry, real: Engine, words: int) -> None:
-        """`words` is the length of a typical answer. An embedded model is really called a few times, to time it."""
-        self._entry, self._real, self._words = entry, real, words
+    def __init__(self, entry: ModelEntry, real: Engine, labels: Mapping[str, Sequence[str]]) -> None:
+        """`labels` are real values of output fields. An embedded model is really called a few times, to time it."""
+        self._entry, self._real, self._labels = entry, real, labels
         self._rates: list[float] = []
         self._lock, self.used = threading.Lock(), Usage()
         self.max_tokens = real.max_tokens
@@ -45,7 +46,11 @@ class Mimic:
         schema, tool = schema_of(request), _tool_to_call(request)
 
         def words(cue: str = "") -> str:
-            return " ".join(f"w{chance.randrange(100)}" for _ in range(60 if "easoning" in cue[-20:] else self._words))
+            """For the field that the cue ends with. With no cue, there is only one."""
+            name = cue.rpartition("\n")[2].rstrip(":").lower().replace(" ", "_")
+            if pool := self._labels.get(name) if cue else next(iter(self._labels.values()), None):
+                return chance.choice(pool)
+            return " ".join(f"w{chance.randrange(100)}" for _ in range(_UNLABELLED_WORDS))
 
         wanted = tool.parameters if tool else schema
         filled = wanted and FieldFiller(words, lambda _, options: chance.randrange(len(options)), wanted).fill(wanted)

@@ -7,15 +7,16 @@ import json
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
 from typing import Any, TypeVar
 
 from dspy import lm15
 from dspy._vendor.lm15.serde import response_from_dict, response_to_dict
 
 from honed.core import settings
-from honed.core.errors import Refused
+from honed.core.errors import BudgetReached, Refused
 from honed.core.files import digest
 
 FILE = "replies-v2.sqlite"
@@ -33,12 +34,18 @@ CREATE TABLE IF NOT EXISTS notes (tab TEXT, name TEXT, value TEXT NOT NULL, PRIM
 
 
 class Tab:
-    def __init__(self, database: sqlite3.Connection, name: str) -> None:
-        self._database, self._name, self._lock = database, name, threading.RLock()
+    def __init__(self, name: str | None) -> None:
+        """With no name, it is kept in memory only."""
+        self._path = settings.home() / FILE if name else None
+        self._name, self._lock = name or "", threading.RLock()
+        self._database: sqlite3.Connection | None = None
         self._times = Counter[str]()
         self._asked: set[str] = set()
         self._noted = Counter[str]()
-        self.resumed = bool(self._run("SELECT 1 FROM notes WHERE tab = ? LIMIT 1", name))
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._run("SELECT 1 FROM notes WHERE tab = ? LIMIT 1", self._name))
 
     @property
     def requests(self) -> int:
@@ -54,12 +61,12 @@ class Tab:
             return f"{self._name}/{digest([content, self._times[content]])}"
 
     def admit(self, key: str, limit: float) -> bool:
-        """Count the request. False if it is a new one, and there are `limit` already."""
+        """Count the request, and say whether it is a new one. There is room for `limit` of those."""
         with self._lock:
-            if key not in self._asked and len(self._asked) + 1 > limit:
-                return False
+            if (new := key not in self._asked) and len(self._asked) + 1 > limit:
+                raise BudgetReached("lm_calls")
             self._asked.add(key)
-            return True
+            return new
 
     def recall(self, key: str) -> tuple[lm15.Response, float] | None:
         """A reply, and the seconds that it took."""
@@ -89,29 +96,33 @@ class Tab:
         self._run("DELETE FROM notes WHERE tab = ?", self._name)
         self._run("DELETE FROM replies WHERE tab = ?", self._name)
 
+    def close(self) -> None:
+        with self._lock:
+            if self._database:
+                self._database.close()
+
     def _run(self, statement: str, *values: Any) -> list[Any]:
-        with self._lock, _explained():
-            return self._database.execute(statement, values).fetchall()
+        """The file is made only when there is something to put in it."""
+        try:
+            with self._lock:
+                if not self._database and self._path and not self._path.exists() and not statement.startswith("INSERT"):
+                    return []
+                self._database = self._database or _connect(self._path)
+                return self._database.execute(statement, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            # An ordinary error would count against the row that happened to meet it.
+            raise Refused(f"{self._path} cannot be used ({error}). It is safe to delete.") from None
 
 
-@contextmanager
-def open_tab(name: str | None) -> Iterator[Tab]:
-    """The tab of this name in the project. With None, one that is kept in memory only."""
-    path = settings.home() / FILE
-    if name and not path.exists():
+def open_tab(name: str | None) -> closing[Tab]:
+    return closing(Tab(name))
+
+
+def _connect(path: Path | None) -> sqlite3.Connection:
+    if path and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         # Replies can quote private data, so only their owner may read them.
         path.touch(mode=0o600)
-    opened = sqlite3.connect(path if name else ":memory:", 60, isolation_level=None, check_same_thread=False)
-    with closing(opened) as database:
-        with _explained():
-            database.executescript(_TABLES)
-        yield Tab(database, name or "")
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        raise Refused(f"{settings.home() / FILE} cannot be used ({error}). It is safe to delete.") from None
+    database = sqlite3.connect(path or ":memory:", 60, isolation_level=None, check_same_thread=False)
+    database.executescript(_TABLES)
+    return database

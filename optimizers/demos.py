@@ -33,7 +33,9 @@ class Pool:
 
     def labelled(self, spec: Spec) -> Demos:
         """For a first predictor whose outputs all have labels. It costs no call."""
-        if (key := digest(spec.knobs)) not in self._labelled:
+        if (
+            key := digest([spec.knobs, [each.binding.strategy for each in spec.predictors.values()]])
+        ) not in self._labelled:
             seen: list[Probe] = []
             for probe in probes(self._trials, spec, self._exams):
                 seen.append(probe)

@@ -10,6 +10,7 @@ from honed.bundles.spec import Spec
 from honed.core.parts import knobs, predictors
 from honed.models.acting import is_acting
 from honed.models.binding import REASONING, Binding
+from honed.models.embedded.encoders import Encoder
 from honed.optimizers.demos import Pool
 from honed.optimizers.instructions import hints, proposer, reflected
 from honed.optimizers.optimizer import Task
@@ -117,7 +118,12 @@ class Moves:
                 found = found | self._pool.bootstrapped(spec) if worked else self._pool.bootstrapped(spec) | found
             for path, demos in found.items():
                 if len(demos[part]) > 2 * nearest:
-                    spec = spec.with_prompting([path], demos=demos[part], nearest=nearest)
+                    spec = spec.with_prompting(
+                        [path],
+                        demos=demos[part],
+                        nearest=nearest,
+                        encoder=(self._task.encoder or Encoder.default) if nearest else None,
+                    )
             return spec
 
         taught = [Move("taught demos", partial(show, slice(0, 3), worked=True))] if self._task.gateway.teacher else []
@@ -127,7 +133,7 @@ class Moves:
             Move("nearest demos", partial(show, slice(None), nearest=NEAREST)),
             Move("6 demos", partial(show, slice(3, 9))),
             Move("2 demos", partial(show, slice(9, 11))),
-            Move("no demos", partial(Spec.with_prompting, paths=paths, demos=[], nearest=0)),
+            Move("no demos", partial(Spec.with_prompting, paths=paths, demos=[], nearest=0, encoder=None)),
         ]
 
 

@@ -12,8 +12,10 @@ from honed.core.budget import Budget
 from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import fittables
 from honed.core.protocols import Metric
+from honed.core.run import current_run
 from honed.data.rows import Row
 from honed.evaluation.records import Record, require_some_success
+from honed.models.errors import ModelUnavailable
 from honed.models.gateway import Gateway
 from honed.optimizers.objective import Objective
 from honed.optimizers.plan import Exam, Lessons, plan
@@ -47,6 +49,8 @@ class Task:
     seed: int = 0
     objective: Objective = field(default_factory=Objective)
     tune: Collection[Tunable] = get_args(Tunable)
+    encoder: str | None = None
+    """The one that finds the nearest demos. None is the default."""
     start: Spec | None = None
     """Where to begin, if not at the baseline."""
     part_lessons: Mapping[str, Lessons] = field(default_factory=dict)
@@ -80,7 +84,12 @@ class Optimizer:
 
     def failures(self, candidate: Candidate) -> list[Record]:
         """The `must_pass` cases that the candidate does not get fully right."""
-        return [record for record in self.trials.records(candidate.spec, self._cases) if record.score < 1]
+        self.trials.records(candidate.spec, self._cases)
+        self.trials.forget_outages(candidate.spec, self._cases)
+        records = self.trials.records(candidate.spec, self._cases)
+        for record in (each for each in records if each.fault == "outage"):
+            raise ModelUnavailable(f"For {record.row.origin}: {record.error}")
+        return [record for record in records if record.score < 1]
 
     def enter(self, spec: Spec, parent: Candidate) -> Candidate:
         """The candidate with this spec. A new one is named by how it differs from its parent."""
@@ -100,35 +109,39 @@ class Optimizer:
         """Score the baseline on its first rows, to learn whether it runs at all, and what the test will cost."""
         if not math.isinf(self._usd):
             self.baseline.raced = self.trials.records(self.baseline.spec, exams[:2])
-            needed = self._test_cost([self.baseline])
-            if self.budget.usd + needed > self._usd:
+            needed, left = self._money([self.baseline])
+            if needed > left:
                 raise InputError(
-                    f"Scoring the {self.task.test_rows} test rows alone takes up to ${needed:.2g}, and the budget is "
-                    f"${self._usd:g}. Raise usd, or use fewer test rows."
+                    f"Scoring the {self.task.test_rows} test rows alone takes up to ${needed:.2g}, and ${left:.2g} of "
+                    "the budget is left. Raise usd, lower the model's max_tokens, or use fewer test rows."
                 )
-            self.purse.usd = self._share * (
-                self._usd - 2 * needed if 4 * needed < self._usd else (self._usd - needed) / 2
-            )
+            self.purse.usd = self._share * max(left - 2 * needed, (left - needed) / 2)
             self.budget.limit(usd=self._usd - needed)
         self.baseline.raced = self.trials.records(self.baseline.spec, exams)
-        if all(record.fault in ("program", "metric") for record in self.baseline.raced):
+        # A stand-in's replies may well be ones that the program cannot use.
+        if not dspy.settings.get("honed_dry_run") and all(
+            r.fault in ("program", "metric") for r in self.baseline.raced
+        ):
             require_some_success(self.baseline.raced)
         self.purse.start_timing(self.baseline.raced)
 
     def _affordable(self, candidate: Candidate) -> bool:
         """Whether there is money to score it and the baseline on test. If so, that much is kept back from now on."""
-        needed = self._test_cost([self.baseline, candidate])
-        if self.budget.usd + needed > self._usd:
-            return False
-        self.budget.limit(usd=min(self.budget.limits.usd, self._usd - needed))
-        return True
+        if math.isinf(self._usd):
+            return True
+        needed, left = self._money([self.baseline, candidate])
+        if needed <= left:
+            self.budget.limit(usd=min(self.budget.limits.usd, self._usd - needed))
+        return needed <= left
 
-    def _test_cost(self, candidates: Sequence[Candidate]) -> float:
-        """With half as much again, for rows that cost more."""
+    def _money(self, candidates: Sequence[Candidate]) -> tuple[float, float]:
+        """What scoring these on test may take, and what is left. A resumed compile gets the same answers again."""
         seen = (each.raced for each in dict.fromkeys(candidates) if each.raced)
-        return (
-            1.5 * self.task.test_rows * sum(sum(r.usage.usd + r.metric_usd for r in each) / len(each) for each in seen)
-        )
+        row = sum(sum(r.usage.usd + r.metric_usd for r in each) / len(each) for each in seen)
+        # Half as much again for rows that cost more, and room for the last call to reserve its worst case.
+        needed = 1.5 * self.task.test_rows * row + self.budget.largest_reserve * bool(self.task.test_rows)
+        needed, left = current_run().tab.decided("money", lambda: (needed, self._usd - self.budget.usd))
+        return needed, left
 
     def _known_failures(self, candidate: Candidate) -> int:
         """A case that it has not been run on counts as failed, unless nobody has been."""

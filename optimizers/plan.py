@@ -7,7 +7,7 @@ from honed.data.rows import Row
 from honed.data.splits import deal, shuffled
 
 FOLDS = 5
-ENOUGH_DEV = 100
+ENOUGH_DEV, FEWEST_DEV = 100, 10
 DEMO_POOL = 500
 
 
@@ -37,12 +37,13 @@ class Plan:
 
 
 def plan(train: Sequence[Row], dev: Sequence[Row], seed: int, *, demos: bool, fitted: bool) -> Plan:
-    """Race on half of dev and then on train, and confirm on the other half. With few dev rows, cross-validate instead.
+    """Race on train and confirm on dev. A trained program with few dev rows is cross-validated over both instead.
 
-    Dev rows come first in the race, since they are the more like the rows that the program will meet.
+    Half of a large dev set goes first in the race, being the more like the rows that the program will meet.
     """
     aside = {row.key for row in train[: min(DEMO_POOL, len(train) // 3)]} if demos else set()
-    enough = len(dev) >= ENOUGH_DEV
+    # With nothing to fit, cross-validation would only read the race's rows again.
+    enough = len(dev) >= (ENOUGH_DEV if fitted else FEWEST_DEV)
     crossed = list(train) if enough else [*train, *dev]
     folds = deal([row for row in crossed if row.key not in aside], {str(n): 1 for n in range(FOLDS)}, {}, seed)
     on_train, race = Lessons(train if fitted else []), list[Exam]()
@@ -50,7 +51,9 @@ def plan(train: Sequence[Row], dev: Sequence[Row], seed: int, *, demos: bool, fi
         held = {row.key for row in fold}
         lessons = Lessons([row for row in crossed if row.key not in held]) if fitted else on_train
         race += [Exam(row, lessons) for row in shuffled(fold, seed) if lessons.rows or not fitted]
-    halves = deal(dev if enough else [], {"confirm": 1, "race": 1}, {}, seed)
+    halves = {"confirm": list(dev), "race": []}
+    if len(dev) >= ENOUGH_DEV:
+        halves = deal(dev, {"confirm": 1, "race": 1}, {}, seed)
     first, confirm = ([Exam(row, on_train) for row in shuffled(halves[name], seed)] for name in ("race", "confirm"))
     if not fitted:
         # With nothing to fit there is no need to finish one fold before the next.

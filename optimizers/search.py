@@ -51,9 +51,10 @@ class Search(Optimizer):
             self.budget.limit(seconds=min(self.purse.deadline(1), limits.seconds))
             finalists = self._finalists()
             self._within_budget(partial(self._confirm, finalists))
-        rows = min(len(self.trials.so_far(each.spec, self.plan.confirm)) for each in finalists)
-        for each in finalists:
-            each.confirmed = self.trials.so_far(each.spec, self.plan.confirm)[:rows]
+        met = zip(*(self.trials.so_far(each.spec, self.plan.confirm) for each in finalists), strict=False)
+        fair = [row for row in met if all(record.fault != "outage" for record in row)]
+        for at, each in enumerate(finalists):
+            each.confirmed = [row[at] for row in fair]
         return self._choose(finalists)
 
     def _climb(self) -> None:
@@ -61,6 +62,8 @@ class Search(Optimizer):
         self._size_up(self._race.exams[:FEWEST_ROWS])
         self._race.score(self.start, min(FEWEST_ROWS, len(self._race.exams)))
         self.failures(self.baseline)
+        if self.start is not self.baseline and not self._affordable(self.start):
+            self.start.outcome, self._leaders = "too dear to test", [self.baseline]
         worked = min(WORKED_ROWS, int(self._rows_left() / 8))
         moves = Moves(self.task, Pool(self.trials, self.task.gateway, self.plan.demos, worked))
         moves.jumps, moves.surveyed = jumps
@@ -69,17 +72,17 @@ class Search(Optimizer):
             leader = self._leaders[-1]
             # Even then, other models and their cascade are worth a round, for the front.
             if (number or len(self.task.gateway.models) < 2) and self._perfect(leader):
+                self.limit_reached = None
                 return
             rows = self._rows_left()
             rows *= 1 if rows < _ONE_ROUND or number == ROUNDS - 1 else 0.6
-            room = min(int(rows // _ROWS_A_CHALLENGER), MOST_CHALLENGERS)
+            room = min(int(rows // min(_ROWS_A_CHALLENGER, len(self._race.exams))), MOST_CHALLENGERS)
             end = self.purse.spent + rows * self.trials.work_a_row
             untried = sorted(moves(self.trials.reached(leader.spec)), key=lambda move: move.name in self._tried)
             entered = self._enter(leader, itertools.chain(again, untried), room)
-            self._race.cramped |= room < MOST_CHALLENGERS and len(entered) == room
+            crowded = room < MOST_CHALLENGERS and len(entered) == room
             again = self._contest(leader, entered, end - self.purse.spent) if entered else []
-            if self._race.cramped:
-                self.limit_reached = self.limit_reached or self.purse.nearest_limit
+            self.limit_reached = self.purse.nearest_limit if crowded or self._race.cramped else None
             self._fit_cutoffs()
             if not entered and self._leaders[-1] is leader:
                 return
@@ -159,7 +162,9 @@ class Search(Optimizer):
     def _finalists(self) -> list[Candidate]:
         """The baseline, the last leaders, and, if there is room, the best of the last round that was not behind."""
         leader = self._leaders[-1]
-        finalists = [each for each in dict.fromkeys(self._leaders[::-1]) if each is not self.baseline][: FINALISTS - 1]
+        finalists = [
+            each for each in dict.fromkeys(self._leaders[::-1]) if each is not self.baseline and self._affordable(each)
+        ][: FINALISTS - 1]
         for each in self._race.ranked(leader, self._round)[:1] if not finalists or leader not in self._round else ():
             ahead = gains(each, leader).sum() > 0 or self._race.beats(each, leader)
             if ahead and each.outcome in ("lost", "unfinished") and self._affordable(each):

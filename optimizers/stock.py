@@ -22,6 +22,8 @@ from honed.programs.interface import example_for
 Name = Literal["bootstrap", "bootstrap_rs", "mipro", "gepa", "simba"]
 
 MOST_DEV, FEWEST_DEV = 300, 20
+_CHECKED = 3
+"""For how many candidates there is kept what it takes to run the `must_pass` cases."""
 
 
 class Stock(Optimizer):
@@ -66,6 +68,13 @@ class Stock(Optimizer):
     def _compile(self) -> None:
         self._size_up([Exam(row, self._lessons) for row in self._dev[:4]])
         rows = self.purse.left(1) / self.trials.work_a_row
+        if self.task.must_pass:
+            kept = min(_CHECKED * len(self.task.must_pass), rows / 2)
+            self.budget.limit(
+                calls=self.budget.limits.calls - kept * self.trials.work_a_row,
+                seconds=self.purse.deadline(1 - kept / max(rows, 1)),
+            )
+            rows -= kept
         self._dev = self._dev[: int(min(max(rows / 5, FEWEST_DEV), MOST_DEV))]
         watch, gateway = self._watch, self.task.gateway
         train, dev = ([example_for(watch.program, row) for row in each] for each in (self.task.train, self._dev))

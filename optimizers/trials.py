@@ -90,6 +90,11 @@ class Trials:
                     advance(1)
         return [known[exam] for exam in exams]
 
+    def forget_outages(self, spec: Spec, exams: Sequence[Exam]) -> None:
+        known = self._records[spec.id]
+        for exam in [exam for exam in exams if exam in known and known[exam].fault == "outage"]:
+            del known[exam]
+
     def charged(self, records: Iterable[Record]) -> list[Record]:
         """Records of other runs of the program, with their cost counted here."""
         return list(self._counted(records))

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import dspy
+from dspy.teleprompt.bootstrap_trace import FailedPrediction
 
 from honed.bundles.spec import Demo, Spec
 from honed.core.errors import Halt, describe
@@ -128,7 +129,8 @@ class Watch:
         row = self._rows[_key(example.inputs().toDict())]
         ran, self._local.record = getattr(self._local, "record", None), None
         fresh = ran is not None and ran.row is row
-        if not isinstance(prediction, dspy.Example):
+        prediction = dspy.Prediction(**prediction) if isinstance(prediction, Mapping) else prediction
+        if prediction is None or isinstance(prediction, FailedPrediction):
             return Record(row, error="It gave no prediction.", fault="program")
         with self._working():
             record = judged(

@@ -112,6 +112,34 @@ def test_a_dry_run_calls_nothing_registers_nothing_and_quotes_within_a_quarter(s
     assert (quoted.test_calls, quoted.usd > 0, quoted.seconds > quoted.lm_calls / 2) == (80, True, True)
 
 
+def test_a_compile_with_a_usd_limit_resumes_in_the_middle_of_its_test(server):
+    priced = server.entry(price={"input": 0, "output": 200}, max_tokens=5, concurrency=1)
+    settings, careful = (
+        doubler(server, models=[priced], budget={"usd": 0.22}, tune="knobs"),
+        doubling(lambda call, n, style: style == "careful"),
+    )
+    server.answer = lambda call: careful(call) if sum(map(on_test, server.calls)) < 70 else Fault(503, {})
+    with pytest.raises(honed.HonedError, match="again to resume"):
+        honed.compile(settings)
+    server.answer = careful
+    result = honed.compile(settings)
+    assert (result.compiled.score, result.usd <= 0.22) == (100, True)
+
+
+def test_one_rate_limit_does_not_fail_a_case_that_must_pass(server):
+    faults, right = [Fault(429, {})], doubling(lambda *_: True)
+    server.answer = lambda call: faults.pop() if faults and "double 77 " in call.last else right(call)
+    settings = {"models": [server.entry(retries=0)], "optimizer": "none", "must_pass": write_numbers("cases.csv", [77])}
+    assert (honed.compile(doubler(server, **settings)).compiled.score, faults) == (100, [])
+
+
+def test_a_module_that_parses_its_replies_can_be_quoted(server):
+    Path("doubler.py").write_text(
+        DOUBLER.replace("return self.solve(", "return dspy.Prediction(answer=int(self.solve(").rstrip() + ".answer))"
+    )
+    assert honed.quote(doubler(server)).lm_calls > 50
+
+
 def test_the_quote_is_printed(server):
     experiment(server)
     assert "smallest gain that the test can show" in cli("compile", "doubler.yaml", "--dry-run").stdout

@@ -1,6 +1,7 @@
 """DSPy's optimizers under Honed's budget, records and verdict."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,7 +9,7 @@ import honed
 from honed.experiments.references import open_bundle
 from honed.experiments.tracking import connect
 
-from support import Fault, doubler, helped, on_test
+from support import DOUBLER, Fault, doubler, helped, on_test, write_numbers
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -41,6 +42,19 @@ def test_at_the_limit_the_best_version_that_met_all_of_dev_is_kept(server):
     optimizer = {"name": "bootstrap_rs", "options": {"num_candidate_programs": 50}}
     result = honed.compile(doubler(server, optimizer=optimizer, budget={"lm_calls": 60}))
     assert (result.limit_reached, result.compiled.score) == ("lm_calls", 100)
+
+
+def test_calls_are_kept_for_the_cases_that_must_pass(server):
+    server.answer = helped
+    optimizer = {"name": "bootstrap_rs", "options": {"num_candidate_programs": 50}}
+    settings = {"optimizer": optimizer, "budget": {"lm_calls": 70}, "must_pass": write_numbers("cases.csv", [78])}
+    assert honed.compile(doubler(server, **settings)).compiled.score == 100
+
+
+def test_a_module_may_return_a_dictionary(server):
+    Path("doubler.py").write_text(DOUBLER.replace("return self.solve(", "return dict(self.solve(").rstrip() + ")")
+    server.answer = helped
+    assert honed.compile(doubler(server, optimizer="bootstrap")).compiled.score == 100
 
 
 def test_gepa_is_told_what_was_wrong_and_only_the_teacher_reflects(server):
