@@ -124,7 +124,7 @@ class Metered:
             stored = run.tab.recall(key)
         response, own_seconds = stored or self._timed(request)
         seconds, usage = time.perf_counter() - clock, self._usage(request, response)
-        if stored or own_seconds < seconds / 2:
+        if stored or (self.entry.embedded and own_seconds < seconds / 2):
             run.replayed(self.entry.name, own_seconds - seconds)
         if key and not stored:
             run.tab.remember(key, response, own_seconds)

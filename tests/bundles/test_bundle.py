@@ -64,7 +64,7 @@ def save_learner(folder, change=lambda spec: spec, weights=None, models=({"name"
 @given(values, st.text(st.characters(categories=["L", "P"]), min_size=1), demos, arrays(np.float32, (2, 3)))
 def test_whatever_is_saved_is_what_loads(setting, instructions, shown, array):
     def change(spec):
-        return spec.with_knob("setting", setting).with_prompting(
+        return spec.with_knobs({"setting": setting}).with_prompting(
             spec.predictors, instructions=instructions, demos=shown
         )
 

@@ -175,7 +175,7 @@ def test_options_reach_the_server(server):
 
 def test_replies_are_reused_only_when_scoring_and_only_from_the_same_server(server, project):
     server.answer = in_turn(ANSWER)
-    with Server() as other, open_tab(None) as tab, running(memo={}, tab=tab):
+    with Server() as other, open_tab("a compile") as tab, running(memo={}, tab=tab):
         other.answer = in_turn('{"team": "hr"}')
         assert [triage(each)(text="secret").team for each in (server, server, other)] == ["it", "it", "hr"]
     triage(server)(text="secret")

@@ -69,3 +69,14 @@ def test_it_is_a_plain_module_under_dspys_own_lm(rag):
 def test_a_question_that_is_no_question_is_refused(rag, question):
     with pytest.raises(HonedError, match='"question"'):
         rag(question=question)
+
+
+def test_a_second_hop_follows_the_best_sentence_and_titles_lead_their_sentences(project, server):
+    tern = Document("tern", "Tern", "It was written by Harbour Software.")
+    recipe = Recipe(corpus="test", encoder=Encoder.default, revision=Encoder().revision)
+    rag = scripted(Rag(store.build([*DOCUMENTS, tern], recipe, project / "index")), server, "Harbour Software")
+    rag.passages.value, rag.sentences.value, rag.titles.value = 1, 1, True
+    rag(question="What is the VPN called, and who made it?")
+    rag.hops.value = 2
+    assert [each.doc_id for each in rag(question="What is the VPN called, and who made it?").citations] == ["tern"]
+    assert ["Tern: It was written" in each.last for each in server.calls] == [False, True]
