@@ -37,7 +37,9 @@ def compiled(result: "Compiled") -> RenderableType:
         changed = ["Changed:", *(f"  {change}" for change in result.changes)]
     else:
         changed = ["Nothing beat the uncompiled program on train and dev, so it is kept."][: result.candidates > 1]
-    spent = f"Tried {result.candidates} candidates with {result.lm_calls} LM calls. It took {result.seconds:.0f} s"
+    spent = (
+        f"Tried {result.candidates} candidates with {result.lm_calls} LM calls. " if result.candidates > 1 else ""
+    ) + f"It took {result.seconds:.0f} s"
     lines = [
         *changed,
         spent + (f" and ${result.usd:.2g}." if result.usd else "."),

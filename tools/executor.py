@@ -1,5 +1,6 @@
 """The executor. A model only proposes calls; here they are validated, permitted, approved, journalled and run."""
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
@@ -173,7 +174,13 @@ class Executor:
 
     def _observe(self, at: int, observation: Observation, event: Event) -> None:
         if (action := self._transcript.steps[at].action) != self._transcript.proposed[at]:
-            text = f"A person changed the call to {action}. {observation.text}"
+            before = self._transcript.proposed[at].arguments
+            edits = (
+                f"{name} to {json.dumps(value)}"
+                for name, value in action.arguments.items()
+                if before.get(name) != value
+            )
+            text = f"A person changed {', '.join(edits) or 'the arguments'}. {observation.text}"
             observation = observation.model_copy(update={"text": text})
         self._transcript.add("observed", step=at, observation=observation)
         current_run().emit(event)
