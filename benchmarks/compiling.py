@@ -75,10 +75,11 @@ def rivals(data):
 
 
 def best_rival(name):
-    """The one with the highest held-out score over the seeds, and its mean number of calls."""
+    """The one with the highest held-out score over the seeds, or of equals the cheapest, and its mean number of calls."""
     found = {rival: [results()[f"{name} {seed} {rival}"] for seed in SETTINGS[name]] for rival in RIVALS}
-    best = max(found, key=lambda rival: fmean(each["score"] for each in found[rival]))
-    return best, fmean(each["calls"] for each in found[best])
+    means = {rival: [fmean(each[key] for each in runs) for key in ("score", "calls")] for rival, runs in found.items()}
+    best = max(means, key=lambda rival: (round(means[rival][0], 6), -means[rival][1]))
+    return best, means[best][1]
 
 
 def ours(data):
@@ -86,7 +87,7 @@ def ours(data):
         calls, prompts = best_rival(name)[1], ["instructions", "demos"]
         run(data, name, seed, "prompts, a fifth", int(calls / 5), quote=True, tune=prompts)
         run(data, name, seed, "prompts, a third", int(calls / 3), quote=True, tune=prompts)
-        run(data, name, seed, "whole pipeline", int(calls), quote=True)
+        run(data, name, seed, "whole pipeline", int(calls), quote=seed == 0)
 
 
 def report(data):
