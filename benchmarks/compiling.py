@@ -75,7 +75,7 @@ def rivals(data):
 
 
 def best_rival(name):
-    """The one with the highest held-out score over the seeds, or of equals the cheapest, and its mean number of calls."""
+    """The one with the best held-out score over the seeds, or of equals the cheapest, and its mean calls."""
     found = {rival: [results()[f"{name} {seed} {rival}"] for seed in SETTINGS[name]] for rival in RIVALS}
     means = {rival: [fmean(each[key] for each in runs) for key in ("score", "calls")] for rival, runs in found.items()}
     best = max(means, key=lambda rival: (round(means[rival][0], 6), -means[rival][1]))
