@@ -14,6 +14,8 @@ from honed.optimizers.trials import Trials
 
 RACE_SHARE = 0.7
 """Of each limit. The rest is kept for confirmation."""
+BARREN_SHARE = 0.92
+"""If that much has brought nothing to confirm, the race goes on to here."""
 FEWEST_ROWS = 8
 LM_ROWS, FREE_ROWS = (24, 320), (400, 2500)
 """The first rung and the last, if the budget allows. Rows that need no language model are cheap, so more are used."""
@@ -26,6 +28,7 @@ class Race:
         self._trials, self._purse, self._objective = trials, purse, objective
         self._first, last = LM_ROWS if trials.prompted else FREE_ROWS
         self.exams = exams[:last]
+        self.share = RACE_SHARE
         self.cramped = False
         """Whether the budget has made a rung shorter than it should be."""
         self._costs: dict[Candidate, float] = {}
@@ -54,7 +57,7 @@ class Race:
         alive, rows, end = list(challengers), 0, self._purse.spent + allowance
         while alive and rows < len(self.exams):
             wanted = min(max(self._first, 2 * rows), len(self.exams))
-            left = min(end - self._purse.spent, self._purse.left(RACE_SHARE))
+            left = min(end - self._purse.spent, self._purse.left(self.share))
             share = left / (math.ceil(math.log2(len(alive))) + 1)
             fewest = min(rows + FEWEST_ROWS, wanted)
             affordable = (n for n in range(wanted, fewest - 1, -1) if self._work([leader, *alive], n) <= share)
@@ -115,6 +118,14 @@ def gains(challenger: Candidate, leader: Candidate) -> np.ndarray:
     """Row by row. An outage says nothing about either."""
     pairs = zip(challenger.raced, leader.raced, strict=False)
     return np.array([0.0 if "outage" in (new.fault, old.fault) else new.score - old.score for new, old in pairs])
+
+
+def lead(challenger: Candidate, leader: Candidate) -> float:
+    """How plainly it is ahead, as a z-score that counts for less if it rests on few of the leader's rows."""
+    found = gains(challenger, leader)
+    if len(found) < min(2 * FEWEST_ROWS, len(leader.raced)) or not found.any():
+        return 0.0
+    return float(found.sum() / math.sqrt(np.square(found).sum()) * len(found) / len(leader.raced))
 
 
 def _bound(found: np.ndarray) -> float:

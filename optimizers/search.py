@@ -13,11 +13,11 @@ from honed.optimizers.demos import Pool
 from honed.optimizers.moves import Move, Moves
 from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task
-from honed.optimizers.racing import FEWEST_ROWS, RACE_SHARE, Race, gains
+from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, Race, lead
 from honed.optimizers.survey import survey
 
 FINALISTS = 3
-ROUNDS = 5
+ROUNDS = 6
 MOST_CHALLENGERS = 16
 WORKED_ROWS = 24
 SURVEY_SHARE = 0.3
@@ -36,7 +36,6 @@ class Search(Optimizer):
         super().__init__(task, budget, share)
         self._race = Race(self.trials, self.plan.race, self.purse, task.objective)
         self._leaders = [self.start]
-        self._round: list[Candidate] = []
         self._fitted: Candidate | None = None
         self._tried: set[str] = set()
 
@@ -74,9 +73,11 @@ class Search(Optimizer):
             if (number or len(self.task.gateway.models) < 2) and self._perfect(leader):
                 self.limit_reached = None
                 return
+            if number and self._rows_left() < _ROWS_A_CHALLENGER and len(self._finalists()) == 1:
+                self._race.share = BARREN_SHARE
             rows = self._rows_left()
             rows *= 1 if rows < _ONE_ROUND or number == ROUNDS - 1 else 0.6
-            room = min(int(rows // min(_ROWS_A_CHALLENGER, len(self._race.exams))), MOST_CHALLENGERS)
+            room = min(round(rows / min(_ROWS_A_CHALLENGER, len(self._race.exams))), MOST_CHALLENGERS)
             end = self.purse.spent + rows * self.trials.work_a_row
             untried = sorted(moves(self.trials.reached(leader.spec)), key=lambda move: move.name in self._tried)
             entered = self._enter(leader, itertools.chain(again, untried), room)
@@ -88,7 +89,7 @@ class Search(Optimizer):
                 return
 
     def _rows_left(self) -> float:
-        return self.purse.left(RACE_SHARE) / self.trials.work_a_row
+        return self.purse.left(self._race.share) / self.trials.work_a_row
 
     def _survey(self) -> tuple[list[dict[str, object]], list[str]]:
         if not self.trials.prompted or "knobs" not in self.task.tune:
@@ -109,10 +110,10 @@ class Search(Optimizer):
 
     def _contest(self, leader: Candidate, entered: dict[Candidate, Move], allowance: float) -> list[Move]:
         """Race a round. Returns the other changes that looked good, to be tried on top of the winner."""
-        self._round, to_mend = list(entered), len(self.failures(leader))
+        to_mend = len(self.failures(leader))
         mending = [each for each in entered if to_mend and len(self.failures(each)) < to_mend]
-        self._race.halve(leader, mending or self._round, allowance)
-        ranked = self._race.ranked(leader, self._round)
+        self._race.halve(leader, mending or list(entered), allowance)
+        ranked = self._race.ranked(leader, list(entered))
         for each in (each for each in ranked if each is not self.baseline):
             each.outcome = "lost"
         good = (mending and sorted(ranked, key=self._known_failures)) or [
@@ -160,16 +161,12 @@ class Search(Optimizer):
         return len(leader.raced) == len(self._race.exams) and all(each.score == 1 for each in leader.raced)
 
     def _finalists(self) -> list[Candidate]:
-        """The baseline, the last leaders, and, if there is room, the best of the last round that was not behind."""
+        """The baseline and the last leaders. A free place goes to the challenger most plainly ahead of the leader."""
         leader = self._leaders[-1]
-        finalists = [
-            each for each in dict.fromkeys(self._leaders[::-1]) if each is not self.baseline and self._affordable(each)
-        ][: FINALISTS - 1]
-        for each in self._race.ranked(leader, self._round)[:1] if not finalists or leader not in self._round else ():
-            ahead = gains(each, leader).sum() > 0 or self._race.beats(each, leader)
-            if ahead and each.outcome in ("lost", "unfinished") and self._affordable(each):
-                finalists.append(each)
-        return [self.baseline, *dict.fromkeys(finalists)]
+        leaders = [each for each in dict.fromkeys(self._leaders[::-1]) if each is not self.baseline]
+        others = [each for each in self.candidates if each.outcome in ("lost", "unfinished") and lead(each, leader) > 0]
+        best = sorted(others, key=lambda each: -lead(each, leader))[:1]
+        return [self.baseline, *[each for each in (*leaders, *best) if self._affordable(each)][: FINALISTS - 1]]
 
     def _confirm(self, finalists: list[Candidate]) -> None:
         """Score the finalists side by side, so that they have met the same rows wherever the budget ends."""
