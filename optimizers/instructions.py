@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import dspy
@@ -11,6 +12,7 @@ from honed.bundles.spec import Demo
 from honed.core.files import jsonable
 from honed.evaluation.feedback import feedback
 from honed.evaluation.records import Record
+from honed.evaluation.wording import words
 from honed.models.errors import ModelError, ModelUnavailable
 from honed.models.gateway import Gateway
 
@@ -18,6 +20,7 @@ REFLECTED_ROWS = 5
 LONGEST = 6000
 """In characters, of a proposal and of each value that its writer is shown."""
 
+_MOSTLY = 0.6
 _FEWEST_LABELS, _MOST_CLASSES = 5, 25
 
 
@@ -40,7 +43,18 @@ def hints(signature: Any, demos: Sequence[Demo]) -> list[str]:
         if str(demo.fields.get(name)) in str(demo.fields.get(key))
     )
     copied = [key.replace("_", " ") for key, count in sources.most_common(1) if count >= 0.7 * len(labels)]
-    return [length, *(f"Copy the {spoken} exactly from the {key}." for key in copied)]
+    edited = [key.replace("_", " ") for key in signature.input_fields if _kept(demos, key, name) >= _MOSTLY]
+    return [
+        *(f"Repeat the {key} word for word, and change only what you must." for key in edited[:1]),
+        length,
+        *(f"Copy the {spoken} exactly from the {key}." for key in copied),
+    ]
+
+
+def _kept(demos: Sequence[Demo], source: str, output: str) -> float:
+    """The share of an input's words that the labels keep."""
+    pairs = ([set(words(demo.fields.get(name))) for name in (source, output)] for demo in demos)
+    return fmean(len(given & made) / max(len(given), 1) for given, made in pairs)
 
 
 def proposer(gateway: Gateway) -> dspy.LM | None:

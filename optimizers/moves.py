@@ -96,11 +96,12 @@ class Moves:
                 [path], instructions=reflected(writer, path, now, self._pool.worked(spec), attempt) or now
             )
 
-        def hint(at: int, spec: Spec) -> Spec:
+        def hint(at: int, spec: Spec, *, alone: bool = False) -> Spec:
             now = spec.predictors[path].instructions
             added = hints(predictor.signature, self._pool.labelled(spec).get(path, []))[at : at + 1]
+            kept = [] if alone and added else [now]
             return spec.with_prompting(
-                [path], instructions=" ".join([now, *(each for each in added if each not in now)])
+                [path], instructions=" ".join([*kept, *(each for each in added if each not in now)]) or now
             )
 
         written = [*getattr(predictor, "wordings", ())]
@@ -108,6 +109,8 @@ class Moves:
             [Move(f"{path} reflection {at}", partial(reflect, at)) for at in range(REFLECTIONS if writer else 0)],
             [Move(f"{path} {text}", partial(Spec.with_prompting, paths=[path], instructions=text)) for text in written],
             [Move(f"{path} hint {at}", partial(hint, at)) for at in range(2)],
+            # A small model can follow one plain sentence where two confuse it.
+            [Move(f"{path} hint alone", partial(hint, 0, alone=True))] if not (writer or written) else [],
         ]
         return [move for turn in itertools.zip_longest(*kinds) for move in turn if move]
 
