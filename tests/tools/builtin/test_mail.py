@@ -192,7 +192,7 @@ def test_a_message_that_is_not_confirmed_may_have_been_sent(call, relay, verdict
 
 @pytest.mark.parametrize("scheme", ["smtp", "smtps"])
 def test_another_machine_gets_the_password_only_over_verified_tls(call, relay, monkeypatch, scheme):
-    monkeypatch.setattr("honed.tools.builtin.smtp.is_loopback", lambda host: False)
+    monkeypatch.setattr("honed.tools.builtin.smtp.is_this_machine", lambda host: False)
     with pytest.raises(ToolError, match="Nothing was sent"):
         call(relay.tools(scheme), "send_email", **NOTE)
     make = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test -addext"
