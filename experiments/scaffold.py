@@ -22,7 +22,8 @@ def init(folder: Path) -> list[Path]:
 
 
 def _walk(source: Traversable, relative: Path) -> Iterator[tuple[Path, bytes]]:
-    for item in source.iterdir():
+    # pip compiles the sample's tools.py along with the package.
+    for item in (each for each in source.iterdir() if each.name != "__pycache__"):
         if item.is_dir():
             yield from _walk(item, relative / item.name)
         else:
