@@ -135,7 +135,7 @@ def judged(program: dspy.Module, record: Record, metric: Metric) -> Record:
         return replace(record, error=f"The metric failed: {describe(failure)[:500]}", fault=_whose(failure, "metric"))
     return replace(
         record,
-        score=in_range(value, row),
+        score=_in_range(value, row),
         feedback=str(getattr(value, "feedback", "") or ""),
         metric_usd=sum(event.usage.usd for event in judging),
         metric_calls=sum(event.usage.calls for event in judging),
@@ -195,7 +195,7 @@ def no_trace(metric: Metric) -> list[None]:
     return [None for each in extra if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD]
 
 
-def in_range(value: Any, row: Row) -> float:
+def _in_range(value: Any, row: Row) -> float:
     given = getattr(value, "score", value)
     if hasattr(given, "__float__") and -1e-9 <= float(given) <= 1 + 1e-9:
         return min(max(float(given), 0.0), 1.0)
