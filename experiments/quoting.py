@@ -119,7 +119,11 @@ def _rehearse(job: Job) -> dict[str, Any]:
 
 
 def _made_up(metric: Metric, cases: set[str]) -> Metric:
-    """Right six times in ten, with a change of prediction changing the verdict on about a fifth of the rows."""
+    """Right six times in ten, with a change of prediction changing the verdict on about a fifth of the rows.
+
+    The baseline does worse than the rest. If by chance nothing beat it, the quote would leave out the confirmation.
+    """
+    first: dict[str, str] = {}
 
     def score(example: dspy.Example, prediction: dspy.Prediction) -> float:
         # A metric that asks a model costs calls too.
@@ -127,9 +131,8 @@ def _made_up(metric: Metric, cases: set[str]) -> Metric:
             metric(example, prediction, *no_trace(metric))
         asked = jsonable(example.inputs().toDict())
         said = {key: value for key, value in outputs_of(prediction).items() if key != "run_id"}
-        unsettled = random.Random(digest(asked)).random() < 0.4
-        return float(
-            digest(asked) in cases or random.Random(digest([asked, said if unsettled else None])).random() < 0.6
-        )
+        row, unsettled = digest(asked), random.Random(digest(asked)).random() < 0.4
+        chance = 0.3 if unsettled and first.setdefault(row, digest(said)) == digest(said) else 0.6
+        return float(row in cases or random.Random(digest([row, said if unsettled else None])).random() < chance)
 
     return score

@@ -1,4 +1,4 @@
-"""New instructions for a predictor: from what its labels look like, and from a model's reflection on its mistakes."""
+"""New instructions for a predictor: from its labels, from a small model's rewording, or by reflection on mistakes."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ from honed.models.gateway import Gateway
 REFLECTED_ROWS = 5
 LONGEST = 6000
 """In characters, of a proposal and of each value that its writer is shown."""
+
+REWORDINGS = ("Paraphrase this instruction: {}", "{}\n\nAsk for the same in a few words.")
 
 _MOSTLY = 0.6
 _FEWEST_LABELS, _MOST_CLASSES = 5, 25
@@ -58,9 +60,15 @@ def _kept(demos: Sequence[Demo], source: str, output: str) -> float:
 
 
 def proposer(gateway: Gateway) -> dspy.LM | None:
-    """The teacher, or else the first remote model. An embedded one is too small to write instructions."""
+    """The teacher, or else the first remote model. An embedded one is too small to reflect."""
     remote = (gateway.lm(name) for name, model in gateway.models.items() if not model.entry.embedded)
     return gateway.teacher_lm or next(remote, None)
+
+
+def reworded(gateway: Gateway, model: str, instructions: str, attempt: int) -> str | None:
+    """The predictor's own model puts it another way. It is shown no row, so none can end up in the prompt."""
+    proposal = _asked(gateway.lm(model), REWORDINGS[attempt].format(instructions)).strip()
+    return proposal if 0 < len(proposal) <= 2 * len(instructions) + 100 else None
 
 
 def reflected(writer: dspy.LM, path: str, instructions: str, records: Sequence[Record], attempt: int) -> str | None:
@@ -76,23 +84,19 @@ def reflected(writer: dspy.LM, path: str, instructions: str, records: Sequence[R
     if not batch or batch[0][0] == 1:
         return None
     asked = {"current_instruction_doc": instructions, "dataset_with_feedback": [each for _, each in batch]}
+    reply = _asked(writer, InstructionProposalSignature.prompt_renderer(asked))
+    # A reply without the fence that was asked for is a refusal or a remark.
+    proposal = InstructionProposalSignature.output_extractor(reply)["new_instruction"] if "```" in reply else ""
+    return proposal if 0 < len(proposal) <= LONGEST else None
+
+
+def _asked(writer: dspy.LM, prompt: Any) -> str:
     try:
-        reply = writer(
-            dspy.lm15.Request(
-                writer.model, (dspy.lm15.Message.user(InstructionProposalSignature.prompt_renderer(asked)),)
-            )
-        )
+        return writer(dspy.lm15.Request(writer.model, (dspy.lm15.Message.user(prompt),))).text or ""
     except ModelUnavailable:
         raise
     except ModelError:
-        return None
-    # A reply without the fence that was asked for is a refusal or a remark.
-    proposal = (
-        InstructionProposalSignature.output_extractor(reply.text)["new_instruction"]
-        if "```" in (reply.text or "")
-        else ""
-    )
-    return proposal if 0 < len(proposal) <= LONGEST else None
+        return ""
 
 
 def _texts(values: dict[str, Any]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from honed.models.acting import is_acting
 from honed.models.binding import REASONING, Binding
 from honed.models.embedded.encoders import Encoder
 from honed.optimizers.demos import Pool
-from honed.optimizers.instructions import hints, proposer, reflected
+from honed.optimizers.instructions import REWORDINGS, hints, proposer, reflected, reworded
 from honed.optimizers.optimizer import Task
 
 NEAREST = 4
@@ -96,6 +96,11 @@ class Moves:
                 [path], instructions=reflected(writer, path, now, self._pool.worked(spec), attempt) or now
             )
 
+        def reword(attempt: int, spec: Spec) -> Spec:
+            now = spec.predictors[path]
+            found = reworded(self._task.gateway, now.binding.model, predictor.signature.instructions, attempt)
+            return spec.with_prompting([path], instructions=found or now.instructions)
+
         def hint(at: int, spec: Spec, *, alone: bool = False) -> Spec:
             now = spec.predictors[path].instructions
             added = hints(predictor.signature, self._pool.labelled(spec).get(path, []))[at : at + 1]
@@ -105,12 +110,14 @@ class Moves:
             )
 
         written = [*getattr(predictor, "wordings", ())]
+        unaided = not (writer or written)
         kinds = [
             [Move(f"{path} reflection {at}", partial(reflect, at)) for at in range(REFLECTIONS if writer else 0)],
             [Move(f"{path} {text}", partial(Spec.with_prompting, paths=[path], instructions=text)) for text in written],
+            [Move(f"{path} rewording {at}", partial(reword, at)) for at in range(len(REWORDINGS) * unaided)],
             [Move(f"{path} hint {at}", partial(hint, at)) for at in range(2)],
             # A small model can follow one plain sentence where two confuse it.
-            [Move(f"{path} hint alone", partial(hint, 0, alone=True))] if not (writer or written) else [],
+            [Move(f"{path} hint alone", partial(hint, 0, alone=True))] if unaided else [],
         ]
         return [move for turn in itertools.zip_longest(*kinds) for move in turn if move]
 

@@ -57,15 +57,19 @@ class Search(Optimizer):
         return self._choose(finalists)
 
     def _climb(self) -> None:
-        jumps = self._survey()
+        jumps, surveyed, plain = self._survey()
         self._size_up(self._race.exams[:FEWEST_ROWS])
         self._race.score(self.start, min(FEWEST_ROWS, len(self._race.exams)))
         self.failures(self.baseline)
         if self.start is not self.baseline and not self._affordable(self.start):
             self.start.outcome, self._leaders = "too dear to test", [self.baseline]
+        if plain and not self.task.objective.minds_cost:
+            favourite = self.enter(self._leaders[-1].spec.with_knobs(jumps[0]), self._leaders[-1])
+            self._race.score(favourite, min(FEWEST_ROWS, len(self._race.exams)))
+            self._crowned(favourite, len(self.failures(self._leaders[-1])))
         worked = min(WORKED_ROWS, int(self._rows_left() / 8))
         moves = Moves(self.task, Pool(self.trials, self.task.gateway, self.plan.demos, worked))
-        moves.jumps, moves.surveyed = jumps
+        moves.jumps, moves.surveyed = jumps, surveyed
         again = [Move("baseline", lambda _: self.baseline.spec)]
         for number in range(ROUNDS):
             leader = self._leaders[-1]
@@ -91,9 +95,9 @@ class Search(Optimizer):
     def _rows_left(self) -> float:
         return self.purse.left(self._race.share) / self.trials.work_a_row
 
-    def _survey(self) -> tuple[list[dict[str, object]], list[str]]:
+    def _survey(self) -> tuple[list[dict[str, object]], list[str], bool]:
         if not self.trials.prompted or "knobs" not in self.task.tune:
-            return [], []
+            return [], [], False
         with self.budget.under(seconds=self.purse.deadline(SURVEY_SHARE)):
             return current_run().tab.decided(
                 "survey", lambda: survey(self.trials, self.start.spec, self.plan.race, self.task.seed)

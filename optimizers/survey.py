@@ -1,5 +1,6 @@
 """Tuning what comes before the first prompt, with no model: does the prompt hold the answer and gold documents?"""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
@@ -20,17 +21,22 @@ JOINT_TRIALS = 14
 """Settings of several knobs at once, which Optuna picks after each knob has been turned alone."""
 
 _FEWEST_ROWS, _GLANCE = 10, 6
-_WORTHWHILE = 0.015
+_WORTHWHILE, _PLAIN = 0.015, 0.04
+_DOUBLING = 0.04
+"""The merit that a prompt of twice the length has to bring, since a small model reads it less well."""
 
 Settings = dict[str, Any]
 
 
-def survey(trials: Trials, spec: Spec, exams: Sequence[Exam], seed: int) -> tuple[list[Settings], list[str]]:
-    """The settings that are worth a model's calls, the likeliest first, and the knobs that they were chosen among."""
+def survey(trials: Trials, spec: Spec, exams: Sequence[Exam], seed: int) -> tuple[list[Settings], list[str], bool]:
+    """The settings that are worth a model's calls, the likeliest first, and the knobs that they were chosen among.
+
+    Also whether the first is plainly ahead, which a few rows with a model could not show.
+    """
     exams = [exam for exam in exams if _answers(exam.row) or exam.row.labels.get("gold_ids")][:ROWS]
     choices = {path: knob.choices for path, knob in knobs(trials.program).items() if len(knob.choices) > 1}
     if len(exams) < _FEWEST_ROWS or not choices:
-        return [], []
+        return [], [], False
     found: dict[str, tuple[float, float, Settings]] = {}
 
     def measure(settings: Settings) -> float:
@@ -45,11 +51,17 @@ def survey(trials: Trials, spec: Spec, exams: Sequence[Exam], seed: int) -> tupl
     with suppress(BudgetReached), progress.task("Tuning what needs no model"):
         # Where the prompt never holds the answer, as in sums or labelling, it is no guide.
         if measure({}) < 0.1:
-            return [], []
+            return [], [], False
         usual = glance({})
         choices = {path: each for path, each in choices.items() if any(glance({path: v}) != usual for v in each)}
         _explore(measure, choices, {path: spec.knobs[path] for path in choices}, seed)
-    return (_picks(list(found.values())), list(choices)) if found else ([], [])
+    if not found:
+        return [], [], False
+    seen = list(found.values())
+    merit, length, _ = seen[0]
+    net = [each[0] - merit - _DOUBLING * math.log2(max(each[1] / length, 1)) for each in seen]
+    plain = [seen[net.index(max(net))][2]] if max(net) >= _PLAIN else []
+    return plain + _picks(seen), list(choices), bool(plain)
 
 
 def _explore(measure: Any, choices: Mapping[str, Sequence[Any]], start: Settings, seed: int) -> None:
