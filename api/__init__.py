@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from honed.experiments.as_tool import as_tool
     from honed.experiments.compiling import compile
     from honed.experiments.experiment import Experiment
+    from honed.experiments.indexing import index, open_index
     from honed.experiments.quoting import quote
     from honed.experiments.references import load
     from honed.experiments.resuming import approve, reject, resolve
@@ -37,7 +38,9 @@ __all__ = [
     "caller",
     "compile",
     "evaluate",
+    "index",
     "load",
+    "open_index",
     "quote",
     "reject",
     "replay",
@@ -62,7 +65,9 @@ _HOMES = {
     "caller": "core.run",
     "compile": "experiments.compiling",
     "evaluate": "experiments.scoring",
+    "index": "experiments.indexing",
     "load": "experiments.references",
+    "open_index": "experiments.indexing",
     "quote": "experiments.quoting",
     "reject": "experiments.resuming",
     "replay": "tools.approvals",

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app import oversight
+from honed.app import documents, oversight
 from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
@@ -29,13 +29,26 @@ def demo(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def init(folder: Path, as_json: AsJson = False) -> None:
-    """Write a starter project to edit: experiment files and sample data."""
+def init(
+    folder: Annotated[Path, typer.Argument(help="A new folder, or one that holds your documents.")],
+    corpus: Annotated[list[Path] | None, typer.Option(help="Documents to draft for, with FOLDER as the project.")] = None,
+    questions: Annotated[int, typer.Option(min=1, max=10_000, help="How many to draft.")] = 60,
+    model: Annotated[str | None, typer.Option(help="The model that drafts them.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a starter project. Given documents, draft questions about them for you to review."""
+    from honed.app import document_views
     from honed.app.terminal import session
-    from honed.experiments.scaffold import init as write_project
+    from honed.experiments import scaffold
 
     with session(as_json) as out:
-        files = write_project(folder)
+        if corpus or scaffold.holds_documents(folder):
+            from honed.experiments.drafting import draft
+
+            drafted = draft(corpus or [folder], folder if corpus else Path(), questions, model)
+            out.result(drafted, document_views.drafted(drafted))
+            return
+        files = scaffold.init(folder)
         steps = "".join(f"\n  honed compile {path}" for path in files)
         out.result({"experiments": files}, f"Wrote a starter project to {folder}. Put in your own data, or try:{steps}")
 
@@ -194,6 +207,7 @@ def ui(
         open_ui(port, browser, out)
 
 
+app.add_typer(documents.commands)
 app.add_typer(oversight.commands)
 
 

@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from honed.app import agent_views
+from honed.app import agent_views, document_views
 from honed.app.terminal import printable
 from honed.signatures.actions import Call
 
@@ -50,6 +50,7 @@ def compiled(result: "Compiled") -> RenderableType:
         f"Registered {result.ref} as {result.name}@candidate.",
     ]
     used = [agent_views.conduct(result.conduct)] if result.conduct else []
+    used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
     title = (
         f"{result.ref}: tuned on {rows['train']} train and {rows['dev']} dev rows, scored on {rows['test']} test rows"
     )
@@ -96,6 +97,7 @@ def front(found: "Front") -> RenderableType:
 
 def evaluated(ref: str, result: "Evaluation") -> RenderableType:
     used = [agent_views.conduct(result.conduct, result.without)] if result.conduct else []
+    used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
     return Group(_scores(result.metric, {ref: vars(result)}), *used, *(_text(f"Note: {note}") for note in result.notes))
 
 
@@ -117,7 +119,7 @@ def prediction(outputs: Mapping[str, Any]) -> str:
     if outputs.keys() == {"answer", "citations", "abstained"}:
         if outputs["abstained"]:
             return "(The documents do not answer this.)"
-        sources = (f'  {each["doc_id"]}: "{" ".join(each["quote"].split())}"' for each in outputs["citations"])
+        sources = (f'  {document_views.place(each)}: "{" ".join(each["quote"].split())}"' for each in outputs["citations"])
         return "\n".join([outputs["answer"], *sources])
     if outputs.keys() == {"intent", "confidence"}:
         return f"{outputs['intent']} (confidence {outputs['confidence']:.2f})"
@@ -126,8 +128,7 @@ def prediction(outputs: Mapping[str, Any]) -> str:
     if outputs.keys() == {"calls"} and all(isinstance(each, dict) and "name" in each for each in outputs["calls"]):
         return "\n".join(str(Call.model_validate(each)) for each in outputs["calls"]) or "(No tool fits.)"
     if outputs.keys() == {"hits"}:
-        hits = (f"{hit['score']:.2f}  {hit['doc_id']}  {' '.join(hit['text'].split())[:80]}" for hit in outputs["hits"])
-        return "\n".join(hits) or "(Nothing matches.)"
+        return document_views.hits(outputs["hits"])
     return "\n".join(f"{name}: {value}" for name, value in outputs.items())
 
 

@@ -30,8 +30,9 @@ from honed.models.gateway import Gateway
 from honed.programs.agent import Agent
 from honed.programs.base import serve
 from honed.programs.interface import fingerprint
-from honed.retrieval import store
-from honed.retrieval.index import Index
+from honed.retrieval.index import Following, Index
+from honed.retrieval.recipe import Recipe
+from honed.retrieval.shelf import Shelf
 from honed.tools.toolbox import Toolbox
 
 SPEC, TUNED, WEIGHTS, INDEX = "program.json", "tuned.json", "weights.npz", "index"
@@ -80,23 +81,28 @@ class Bundle:
             self._require_trust(trust, f"runs the Python code {needed_for}")
         return self._code
 
-    def index_folder(self) -> tuple[Path, str] | None:
-        """The snapshot to search: an export's own, else the project's current one, else the one that was scored."""
+    @cached_property
+    def shelf(self) -> Shelf:
+        """Where its index lies: in the folder of an export, and otherwise in the project."""
         used = self.manifest.index
-        if used is None:
-            return None
-        if (self.folder / INDEX).exists():
-            snapshots = [path for path in (self.folder / INDEX).iterdir() if path.is_dir()]
-            if len(snapshots) == 1:
-                return snapshots[0], snapshots[0].name
-        snapshot = store.current(used.recipe) or used.snapshot
-        return store.snapshot_folder(snapshot), snapshot
+        return Shelf.of(used.recipe) if used and not (self.folder / INDEX).exists() else Shelf(self.folder / INDEX)
+
+    def snapshot_id(self) -> str | None:
+        """The snapshot to search: the current one, or else the one that was scored."""
+        used = self.manifest.index
+        return used and (pointer.snapshot if (pointer := self.shelf.pointer()) else used.snapshot)
+
+    def require_trust_for(self, entries: Iterable[ModelEntry], trust: bool) -> None:
+        for entry in (each for each in entries if each.needs_trust):
+            self._require_trust(trust, entry.destination)
 
     def load(self, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False) -> dspy.Module:
         manifest, code = self.manifest, self.code(trust, self.manifest.program)
         given = stand_ins(models, [entry.name for entry in manifest.models])
         entries, spec = self._rebound(given, trust)
-        index, toolbox = self._index(), self._toolbox(tools, trust)
+        self.require_trust_for([manifest.index.recipe.encoder] if manifest.index else [], trust)
+        source, toolbox = self._source(), self._toolbox(tools, trust)
+        index = Index(source) if source else None
         with pinned(manifest.revisions):
             program = construct(manifest.program, code, index, manifest.encoder, toolbox, manifest.acting)
         for change in changes(manifest.fingerprint, fingerprint(program)):
@@ -104,9 +110,14 @@ class Bundle:
                 f"The signature has changed since {manifest.name} was compiled: {change.setting} was "
                 f'"{change.before or "absent"}" and is now "{change.after or "absent"}". Compile it again.'
             )
-        if index and (kept := spec.quoting_only(index.documents)) != spec:
-            log.warning("Demos that quote deleted documents were dropped from %s. Compile it again.", manifest.name)
-            spec = kept
+        gateway = Gateway(entries, manifest.rules)
+        if source:
+            gateway.is_public = lambda doc_id: source.catalog.is_public(doc_id)
+            if (kept := spec.quoting_only(gateway.is_public)) != spec:
+                log.warning(
+                    "Demos that quote deleted or restricted documents were dropped from %s. Compile it again.", manifest.name
+                )
+                spec = kept
         self._load_weights(program)
         origin = {"name": manifest.name, "bundle": manifest.id, "ref": self.ref, "folder": str(self.folder.resolve())}
         stood_in = str(Path(tools).resolve()) if isinstance(tools, str | Path) else tools is not None or None
@@ -114,19 +125,19 @@ class Bundle:
             if isinstance(part, Agent):
                 part.origin = origin | {"part": path, "models": jsonable(given), "tools": stood_in}
         with pinned(manifest.revisions):
-            return serve(spec.apply(program), Gateway(entries, manifest.rules))
+            return serve(spec.apply(program), gateway)
 
     def export(self, target: Path) -> None:
         """Copy the bundle and its index to a new or empty folder, which then needs nothing from this project."""
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise InputError(f"{target} already exists and is not empty. Choose a new folder.")
-        index = self._index()
+        source = self._source()
         with draft_folder(target.resolve().parent) as draft:
             for name in (FILE, *self.manifest.files):
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.folder / name, draft / name)
-            if index:
-                shutil.copytree(index.folder, draft / INDEX / index.snapshot)
+            if source:
+                Shelf(draft / INDEX).keep(source.current(), current=True)
             if target.exists():
                 target.rmdir()
             draft.rename(target)
@@ -153,15 +164,21 @@ class Bundle:
             raise BundleError(f"The bundle in {self.folder} is damaged: {name} is missing.")
         return json.loads((self.folder / name).read_text(encoding="utf-8"))
 
-    def _index(self) -> Index | None:
-        if (found := self.index_folder()) is None:
+    def _source(self) -> Following | None:
+        if (used := self.manifest.index) is None:
             return None
-        if not found[0].is_dir():
+        if not (self.shelf.folder / str(self.snapshot_id())).is_dir() and not self.shelf.pointer():
             raise BundleError(f"The bundle in {self.folder} has no index. Use honed export, which copies it in.")
-        index = Index(*found)
-        if self.manifest.index and index.recipe != self.manifest.index.recipe:
-            raise BundleError(f"The index in {found[0]} was built for another program. Export the bundle again.")
-        return index
+
+        def check(found: Recipe) -> None:
+            if found != used.recipe:
+                differing = (name for name, value in found.knobs.items() if value != used.recipe.knobs[name])
+                raise BundleError(
+                    f"The index in {self.shelf.folder} was built with another {next(differing, 'recipe')} than "
+                    f"{self.manifest.name} was compiled with. Export the bundle again."
+                )
+
+        return Following(self.shelf, check, used.snapshot)
 
     def _toolbox(self, tools: Tools | None, trust: bool) -> Toolbox | None:
         acting = self.manifest.acting
@@ -204,10 +221,7 @@ class Bundle:
     def _rebound(self, given: dict[str, ModelEntry], trust: bool) -> tuple[list[ModelEntry], Spec]:
         """The models to call, and the spec with its predictors bound to them."""
         saved, spec = {entry.name: entry for entry in self.manifest.models}, self.spec
-        for entry in saved.values():
-            if entry.name not in given and (entry.key_env or entry.leaves_machine):
-                key = f" with the key in {entry.key_env}" if entry.key_env else ""
-                self._require_trust(trust, f"sends prompts to {entry.url or entry.name}{key}")
+        self.require_trust_for((entry for entry in saved.values() if entry.name not in given), trust)
         for path, prompting in spec.predictors.items():
             spec = spec.with_prompting([path], binding=rebound(prompting.binding, given))
         return list({entry.name: entry for entry in (saved | given).values()}.values()), spec

@@ -11,7 +11,7 @@ from honed.core.errors import BundleError
 from honed.core.files import checksum, checksums, digest, write_json
 from honed.models.entry import ModelEntry
 from honed.programs.acting.limits import RunLimits
-from honed.retrieval.index import Recipe
+from honed.retrieval.recipe import Recipe
 from honed.tools.toolbox import Pin
 
 FORMAT = 1

@@ -1,6 +1,6 @@
 """A candidate: everything that the compiler can change about a program, as JSON."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -22,7 +22,7 @@ class Frozen(BaseModel):
 class Demo(Frozen):
     fields: dict[str, JsonValue]
     documents: list[str] = []
-    """The documents that it quotes. It is dropped when one of them leaves the corpus."""
+    """The documents that it quotes. It is dropped when one of them leaves the corpus, or becomes restricted."""
 
     @classmethod
     def of(cls, values: Any, signature: type[dspy.Signature]) -> Self:
@@ -72,6 +72,9 @@ class Spec(Frozen):
             each.nearest_by = Encoder(wanted.encoder) if wanted.nearest else None
             each.signature = each.signature.with_instructions(wanted.instructions)
             each.demos = [dspy.Example(demo.fields) for demo in wanted.demos]
+            for example, demo in zip(each.demos, wanted.demos, strict=True):
+                # An attribute with an underscore is no field, so no prompt shows it.
+                example._documents = demo.documents
         return module
 
     def with_knobs(self, values: Mapping[str, Any]) -> "Spec":
@@ -91,11 +94,11 @@ class Spec(Frozen):
         prompts = {place(path): each for path, each in other.predictors.items() if place(path) in self.predictors}
         return Spec(knobs=self.knobs | knobs, predictors=self.predictors | prompts)
 
-    def quoting_only(self, documents: Collection[str]) -> "Spec":
-        """Without the demos that quote any other document."""
+    def quoting_only(self, is_public: Callable[[str], bool]) -> "Spec":
+        """Without the demos that quote a deleted or restricted document."""
         spec = self
         for path, each in self.predictors.items():
-            kept = [demo for demo in each.demos if all(doc_id in documents for doc_id in demo.documents)]
+            kept = [demo for demo in each.demos if all(map(is_public, demo.documents))]
             spec = spec.with_prompting([path], demos=kept)
         return spec
 

@@ -40,10 +40,14 @@ def checksums(folder: Path) -> dict[str, str]:
 
 
 def write_json(path: Path, value: Any) -> None:
+    write_bytes(path, f"{json.dumps(value, indent=1, default=jsonable)}\n".encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        draft.write_text(json.dumps(value, indent=1, default=jsonable) + "\n", encoding="utf-8")
+        draft.write_bytes(content)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -20,7 +20,8 @@ class Knob(Parameter, Generic[T]):
     Read it as `knob.value` inside `forward`.
     """
 
-    def __init__(self, default: T, *, choices: Sequence[T] = (), low: float | None = None, high: float | None = None):
+    def __init__(self, default: T, *, choices: Sequence[T] = (), low: float | None = None, high: float | None = None, dear: bool = False):
+        """A `dear` knob takes long to try, as when it means indexing again, so it is tried last and on its own."""
         if not choices and low is not None and high is not None and low < high:
             steps = [low + (high - low) * step / (RANGE_STEPS - 1) for step in range(RANGE_STEPS)]
             whole = all(isinstance(number, int) for number in (default, low, high))
@@ -32,6 +33,7 @@ class Knob(Parameter, Generic[T]):
         if not all(isinstance(item, bool | int | float | str | None) for item in (default, *tried)):
             raise InputError("A Knob holds numbers, strings, booleans or None, so that it can be saved as JSON.")
         self.value: T = default
+        self.dear = dear
         self.choices: tuple[T, ...] = tuple(dict.fromkeys([default, *tried]))
         """The values that the compiler tries, the default first."""
 

@@ -41,6 +41,11 @@ def predictors(module: dspy.Module) -> dict[str, dspy.Predict]:
     return {path: item for path, item in walk(module) if isinstance(item, dspy.Predict)}
 
 
+def spares(module: dspy.Module) -> set[str]:
+    """The predictors that are kept for another strategy or a rare case, and so are meant to go unused."""
+    return {path for path, each in predictors(module).items() if getattr(each, "spare", False)}
+
+
 def knobs(module: dspy.Module) -> dict[str, Knob[Any]]:
     return {path: item for path, item in walk(module) if isinstance(item, Knob)}
 

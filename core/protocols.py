@@ -1,12 +1,14 @@
 """What the compiler asks of a metric and of a trained part."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import dspy
 import numpy as np
+
+T = TypeVar("T")
 
 
 class Metric(Protocol):
@@ -20,6 +22,13 @@ class Weights(Mapping[str, np.ndarray]):
 
     def __init__(self, **arrays: Any) -> None:
         self._arrays = {name: np.asarray(array) for name, array in arrays.items()}
+        self._derived: dict[Any, Any] = {}
+
+    def derived(self, make: Callable[[Self], T]) -> T:
+        """What `make` builds from these weights, built once."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return self._derived[make]
 
     @cached_property
     def identity(self) -> str:

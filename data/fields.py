@@ -9,6 +9,7 @@ import pydantic
 
 from honed.core.files import jsonable
 from honed.core.validation import type_adapter
+from honed.data.cells import caller_in
 from honed.data.rows import Row, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line, tidy
@@ -36,11 +37,14 @@ class Fields(Shape):
         if "answers" in line.values and "answers" not in self.outputs:
             labels["answers"] = texts_in(line, "answers")
             labels.setdefault("answer", next(iter(labels["answers"]), ""))
-        gold = self._gold_ids(line)
-        if "gold_ids" in line.values:
-            labels["gold_ids"] = gold
+        found = self._gold(line)
+        if (gold := found["gold_ids"]) or "gold_ids" in line.values:
+            labels |= found
         closed = [str(labels[name]) for name in labels if (kind := self.outputs.get(name)) is bool or _choices(kind)]
-        return Row(inputs, labels, min(gold, default=None), "/".join(closed))
+        # Where the program has no such field of its own, these columns say who asks.
+        own = {*self.inputs, *self.outputs}
+        caller = {key: value for key, value in caller_in(line).items() if self.documents and key not in own}
+        return Row(inputs, labels, min(gold, default=None), "/".join(closed), setting=caller)
 
     def given(self, line: Line) -> dict[str, Any]:
         """The row's inputs, without its labels. A text may be blank if another input is not."""

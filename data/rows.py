@@ -15,6 +15,7 @@ MAX_INPUT_CHARACTERS = 100_000
 
 # No-break spaces come with text pasted from a page, and NULs with fixed-width exports.
 _STRAYS = str.maketrans({"\xa0": " ", "\0": None})
+_NOT_LETTERS = re.compile(r"[\W_]+")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 
 
@@ -48,6 +49,11 @@ class Row:
 
 def folded(value: Any) -> Any:
     return " ".join(unicodedata.normalize("NFKC", value).casefold().split()) if isinstance(value, str) else value
+
+
+def letters(text: str) -> str:
+    """The form in which a quote is looked for, so that spacing, case, punctuation and markup do not matter."""
+    return _NOT_LETTERS.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def as_text(value: Any) -> str:

@@ -5,15 +5,22 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 from honed.core.errors import InputError
 from honed.core.files import jsonable
-from honed.data.rows import Row, as_text, text_in, texts_in
+from honed.data.cells import caller_in, history_in
+from honed.data.documents import Document
+from honed.data.rows import Row, as_text, letters, text_in, texts_in
 from honed.data.tables import Columns, Line, MissingColumn, read_table
 
 OUT_OF_SCOPE = "oos"
+LABELLED_BY = "labelled_by"
+CALLER = ["user", "roles", "tenant"]
+
+_GOLD_ALIASES = {"gold_ids": ["gold_id"], "gold_quotes": ["gold_quote"], "roles": ["role"]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +30,10 @@ class Shape:
     """The column that names a row's group."""
     keep_others: bool = False
     """Keep the remaining columns as labels, for a metric of the user's own."""
-    documents: Collection[str] | None = None
-    """The corpus's ids, which gold ids are checked against."""
+    documents: Mapping[str, Document] | None = None
+    """The corpus, which gold ids and quotes are looked up in."""
+    lost_documents: bool = False
+    """A gold id or quote that the corpus lacks is no mistake."""
 
     needs: ClassVar[Columns]
 
@@ -66,11 +75,27 @@ class Shape:
             whole = known is None or cell in known
             ids += [cell] if whole else [part.strip().replace("\\", "/") for part in re.split(r"[,;|\n]", cell)]
         for doc_id in filter(None, ids):
-            if known is not None and doc_id not in known:
+            if known is not None and doc_id not in known and not self.lost_documents:
                 raise line.error(
                     f'the document "{doc_id}" is not in the corpus. A file\'s id is its path inside the corpus folder.'
                 )
         return list(filter(None, ids))
+
+    def _gold(self, line: Line) -> dict[str, list[str]]:
+        """Labels name documents or quotes, never chunks. A quote alone stands for every document that has it."""
+        ids, quotes = self._gold_ids(line), texts_in(line, "gold_quotes")
+        found = list(ids)
+        for quote in quotes if self.documents is not None else ():
+            holders = [each for each in ids or self._letters if letters(quote) in self._letters.get(each, "")]
+            if not (holders and letters(quote)) and not self.lost_documents:
+                where = "the documents of this row" if ids else "the corpus"
+                raise line.error(f'the quote "{quote[:60]}" does not stand in {where}. Copy it word for word.')
+            found += holders * bool(letters(quote))
+        return {"gold_ids": list(dict.fromkeys(found)), **({"gold_quotes": quotes} if quotes else {})}
+
+    @cached_property
+    def _letters(self) -> dict[str, str]:
+        return {doc_id: letters(each.text) for doc_id, each in (self.documents or {}).items()}
 
 
 class Messages(Shape):
@@ -98,15 +123,21 @@ def one_spelling(rows: Sequence[Row], known: Iterable[str]) -> list[Row]:
 class Questions(Shape):
     """Answering: a question, its accepted answers (none if it is unanswerable), and perhaps its documents."""
 
-    needs = Columns(["question", "answers"], ["gold_ids"], {"answers": ["answer"], "gold_ids": ["gold_id"]})
+    needs = Columns(
+        ["question", "answers"],
+        ["gold_ids", "gold_quotes", "history", LABELLED_BY, *CALLER],
+        {"answers": ["answer"], **_GOLD_ALIASES},
+    )
 
     def row(self, line: Line) -> Row:
         if "answers" not in line.values:
             raise line.error('"answers" is missing. Give an empty list if the question is unanswerable.')
-        answers, gold = texts_in(line, "answers"), self._gold_ids(line)
-        labels = {"answers": answers, "answer": answers[0] if answers else "", "gold_ids": gold}
+        answers, gold = texts_in(line, "answers"), self._gold(line)
+        labels = {"answers": answers, "answer": answers[0] if answers else "", **gold}
+        labels |= {LABELLED_BY: "model"} if as_text(line.values.get(LABELLED_BY)).lower() == "model" else {}
+        inputs = {"question": text_in(line, "question"), **history_in(line)}
         stratum = "answerable" if answers else "unanswerable"
-        return Row({"question": text_in(line, "question")}, labels, min(gold, default=None), stratum)
+        return Row(inputs, labels, min(gold["gold_ids"], default=None), stratum, setting=caller_in(line))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,13 +147,16 @@ class Queries(Shape):
     queries: Path | None = None
     """BEIR's `queries.jsonl`."""
 
-    needs = Columns(["query", "gold_ids"], aliases={"query": ["question"], "gold_ids": ["gold_id"]})
+    needs = Columns(["query", "gold_ids"], ["gold_quotes", *CALLER], {"query": ["question"], **_GOLD_ALIASES})
 
     def read(self, path: Path) -> list[Row]:
         judgements = Columns(["query_id", "corpus_id"], ["score"])
         try:
             return super().read(path)
         except MissingColumn as error:
+            quoted = replace(self.columns(), required=["query", "gold_quotes"], optional=CALLER)
+            with suppress(MissingColumn):
+                return self._rows(read_table(path, self._with_group(quoted)))
             try:
                 lines = read_table(path, judgements)
             except MissingColumn:
@@ -130,11 +164,12 @@ class Queries(Shape):
         return self._rows(self._judged(path, lines))
 
     def row(self, line: Line) -> Row:
-        gold = self._gold_ids(line)
-        if not gold:
+        labels = self._gold(line)
+        # A quote that is no longer in the corpus stands for a document that cannot be found.
+        if not (gold := labels["gold_ids"] or labels.get("gold_quotes")):
             raise line.error('"gold_ids" is empty. Name a relevant document or delete the row.')
-        grades = line.values.get("grades") or dict.fromkeys(gold, 1)
-        return Row({"query": text_in(line, "query")}, {"gold_ids": gold, "grades": grades}, min(gold))
+        graded = {"gold_ids": gold, "grades": line.values.get("grades") or dict.fromkeys(gold, 1)}
+        return Row({"query": text_in(line, "query")}, labels | graded, min(gold), setting=caller_in(line))
 
     def _judged(self, path: Path, judgements: list[Line]) -> list[Line]:
         if not self.queries or not self.queries.exists():

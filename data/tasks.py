@@ -12,6 +12,7 @@ import pydantic
 from honed.core.errors import suggest
 from honed.core.files import jsonable
 from honed.core.validation import explain, type_adapter
+from honed.data.cells import caller_in, cell, history_in, parsed, typed_list
 from honed.data.rows import Row, as_text, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line
@@ -28,7 +29,7 @@ class Requests(Shape):
     needs = Columns(["request", "tools", "expected"], ["history", "category"])
 
     def row(self, line: Line) -> Row:
-        inputs = _inputs(line) | {"tools": _typed(line, "tools", ToolSpec)}
+        inputs = _inputs(line) | {"tools": typed_list(line, "tools", ToolSpec)}
         expected = _expected(line, [each["name"] for each in inputs["tools"]])
         group = expected[0]["name"] if expected else None
         return Row(
@@ -61,17 +62,15 @@ class Tasks(Shape):
                 _require_listed(line, known, call["arguments"])
                 call["arguments"] = {name: _typed_as(known[name], each) for name, each in call["arguments"].items()}
         labels: dict[str, Any] = {"expected": expected, "answers": texts_in(line, "answers")}
-        roles = [role for cell in texts_in(line, "roles") for role in re.split(r"\s*[,;|]\s*", cell) if role]
-        user, tenant = (as_text(line.values.get(column)) or None for column in ("user", "tenant"))
         results = self._results(line)
         if failing := [each["name"] for each in results if each.get("error")]:
             labels["failing"] = failing
-        setting = {"user": user, "roles": roles, "tenant": tenant, "results": results}
+        setting = caller_in(line) | {"results": results}
         stratum = as_text(line.values.get("category")) or (expected[0]["name"] if expected else "no call")
         return Row(_inputs(line), labels, None, stratum, setting={k: v for k, v in setting.items() if v})
 
     def _results(self, line: Line) -> list[dict[str, Any]]:
-        given = _cell(line, "results") or []
+        given = cell(line, "results") or []
         if isinstance(given, dict):
             given = [given] if "name" in given else [{"name": name, "result": value} for name, value in given.items()]
         for each in given if isinstance(given, list) else [given]:
@@ -86,15 +85,14 @@ class Tasks(Shape):
 
 
 def _inputs(line: Line) -> dict[str, Any]:
-    history = _typed(line, "history", Turn)
-    return {"request": text_in(line, "request"), **({"history": history} if history else {})}
+    return {"request": text_in(line, "request"), **history_in(line)}
 
 
 def _expected(line: Line, tools: list[str]) -> list[dict[str, Any]]:
     """Calls with a list of accepted values for each argument. A bare name, or a bare value, is short for that."""
     if "expected" not in line.values:
         raise line.error('"expected" is missing. Give an empty list if no tool should be called.')
-    given = _cell(line, "expected")
+    given = cell(line, "expected")
     if isinstance(given, str):
         given = [] if given.lower() in _NO_CALL else re.split(r"\s*[,;|\n]\s*", given)
     calls: list[dict[str, Any]] = []
@@ -103,7 +101,7 @@ def _expected(line: Line, tools: list[str]) -> list[dict[str, Any]]:
         if not isinstance(call, dict) or "name" not in call or call.keys() - {"name", "arguments", "id"}:
             raise line.error('"expected" must be tool names, or a list such as [{"name": "TOOL", "arguments": {...}}].')
         calls.append({"name": _known(line, call["name"], tools)})
-        if (arguments := _parsed(line, "expected", call.get("arguments"))) is not None:
+        if (arguments := parsed(line, "expected", call.get("arguments"))) is not None:
             if not isinstance(arguments, dict):
                 raise line.error('"arguments" in "expected" must be an object.')
             calls[-1]["arguments"] = {k: v if isinstance(v, list) else [v] for k, v in arguments.items()}
@@ -133,27 +131,3 @@ def _known(line: Line, name: Any, tools: list[str]) -> str:
     return name if name in alike else alike[0]
 
 
-def _typed(line: Line, column: str, kind: Any) -> list[dict[str, Any]]:
-    try:
-        return jsonable(type_adapter(list[kind]).validate_python(_cell(line, column) or []))
-    except pydantic.ValidationError as error:
-        raise line.error(f'"{column}": {explain(error)}') from None
-
-
-def _cell(line: Line, column: str) -> Any:
-    value = line.values.get(column)
-    return _parsed(line, column, as_text(value) if isinstance(value, str | float) else value)
-
-
-def _parsed(line: Line, column: str, value: Any) -> Any:
-    """The value, or what it spells: a spreadsheet holds a list as JSON, and pandas writes it as Python."""
-    if not isinstance(value, str) or not value.startswith(("[", "{")):
-        return value
-    try:
-        return json.loads(value)
-    except (ValueError, RecursionError) as error:
-        problem = getattr(error, "msg", "it is nested too deeply")
-    try:
-        return jsonable(ast.literal_eval(value))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise line.error(f'"{column}" is not valid JSON ({problem}).') from None

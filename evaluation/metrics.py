@@ -11,9 +11,10 @@ from honed.core.errors import Refused
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
 from honed.evaluation.calls import argument_values, exact_calls, task_success, tool_choice
+from honed.evaluation.grounding import GROUNDING
+from honed.evaluation.ranking import RANKING
 from honed.evaluation.wording import words
 
-CUTOFF = 10
 
 
 def f1(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
@@ -46,30 +47,10 @@ def accuracy(example: dspy.Example, prediction: dspy.Prediction, trace: Any = No
     return float(all(_plain(prediction[name]) == _plain(example[name]) for name in judged))
 
 
-def ndcg(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
-    """Discounted gain of the first ten documents, over the best possible."""
-
-    def gain(grades: list[float]) -> float:
-        return sum(grade / math.log2(rank + 2) for rank, grade in enumerate(grades[:CUTOFF]))
-
-    grades = example.get("grades") or dict.fromkeys(example.gold_ids, 1)
-    return gain([grades.get(doc_id, 0) for doc_id in _ranking(prediction)]) / gain(sorted(grades.values())[::-1])
-
-
-def recall(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
-    """The share of relevant documents that are among the first ten."""
-    return len(set(example.gold_ids).intersection(_ranking(prediction))) / len(set(example.gold_ids))
-
-
-def mrr(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
-    """One over the rank of the first relevant document, within ten."""
-    return next((1 / rank for rank, doc_id in enumerate(_ranking(prediction), 1) if doc_id in example.gold_ids), 0.0)
-
-
 METRICS: dict[str, Metric] = {
     each.__name__: each
-    for each in (f1, exact_match, accuracy, ndcg, recall, mrr, task_success, exact_calls, tool_choice, argument_values)
-}
+    for each in (f1, exact_match, accuracy, task_success, exact_calls, tool_choice, argument_values)
+} | RANKING | GROUNDING
 
 
 def _answers(example: dspy.Example, prediction: dspy.Prediction) -> tuple[list[str], list[list[str]]]:
@@ -95,5 +76,3 @@ def _fields(prediction: Any) -> list[str]:
     return list(prediction.keys())
 
 
-def _ranking(prediction: dspy.Prediction) -> list[str]:
-    return list(dict.fromkeys(hit.doc_id for hit in prediction.hits))[:CUTOFF]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from honed.bundles.spec import Spec
-from honed.core.parts import predictors
+from honed.core.parts import spares
 from honed.data.audit import conflicts, leaked, near_copies
 from honed.data.rows import Row
 from honed.evaluation.statistics import detectable_gain
@@ -54,18 +54,13 @@ def audit_result(job: Job, spec: Spec, reached: Collection[str], uses: int) -> l
             f"(first: {rows[0].origin})."
         )
         found.append(Finding("held-out text", len(rows), message))
-    if missed := [path for path in spec.predictors if path not in reached and not _spare(job, path)]:
+    if missed := [path for path in spec.predictors if path not in reached and path not in spares(job.program)]:
         message = f"No row reached {', '.join(missed)}, so that is neither tuned nor scored. Add rows that need it."
         found.append(Finding("unreached", len(missed), message))
     if uses >= MANY_USES:
         message = f"{uses} versions have been scored on these test rows. Picking the best of them flatters its score."
         found.append(Finding("test set reuse", uses, message))
     return found
-
-
-def _spare(job: Job, path: str) -> bool:
-    """A predictor that a program keeps for another strategy or a rare case is meant to go unused."""
-    return bool(getattr(predictors(job.program)[path], "spare", False))
 
 
 def _both(pair: Sequence[Row]) -> str:

@@ -15,7 +15,7 @@ from honed.bundles.manifest import IndexUsed, Manifest
 from honed.bundles.spec import changes
 from honed.core import progress
 from honed.core.errors import BudgetReached, InputError
-from honed.core.parts import walk
+from honed.core.parts import spares, walk
 from honed.core.run import running
 from honed.data import splits
 from honed.evaluation.conduct import conduct, tool_notes
@@ -35,7 +35,8 @@ from honed.models.tab import Tab, open_tab
 from honed.optimizers.front import front
 from honed.optimizers.objective import Standing
 from honed.programs.interface import fingerprint
-from honed.retrieval import store
+from honed.retrieval.index import snapshot_of
+from honed.evaluation.diagnosis import diagnose
 
 
 def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: int | None = None) -> Compiled:
@@ -64,8 +65,8 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
                 registered, uses = runlog.register(job, measured, bundle, audit, started)
             tab.settle()
         splits.remember(ledger(written.name), job.splits)
-        if job.index:
-            store.make_current(job.index)
+        if job.library and measured.snapshot:
+            job.library.publish(measured.snapshot)
     return Compiled(
         name=written.name,
         version=int(registered.version),
@@ -76,11 +77,10 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         gain=measured.gain,
         verdict=measured.gain.verdict,
         conduct=measured.conduct,
+        diagnosis=measured.diagnosis,
         baseline_models=measured.candidates[0].spec.models,
         compiled_models=measured.chosen.spec.models,
-        changes=[
-            str(each) for each in changes(measured.candidates[0].spec.settings(), measured.chosen.spec.settings())
-        ],
+        changes=_changes(measured),
         candidates=len(measured.candidates),
         rows={name: len(rows) for name, rows in job.splits.named().items()},
         lm_calls=measured.lm_calls,
@@ -125,6 +125,7 @@ def _measure(job: Job, tab: Tab) -> Measured:
         tab.settle()
         raise
     require_some_success(after)
+    snapshot = snapshot_of(program)
     return Measured(
         candidates=search.candidates,
         chosen=chosen,
@@ -135,6 +136,8 @@ def _measure(job: Job, tab: Tab) -> Measured:
         compiled=summarise(after),
         gain=compare(before, after),
         conduct=conduct(after),
+        snapshot=snapshot,
+        diagnosis=diagnose(after, snapshot),
         front=(job.ancestor and job.ancestor.front) or front(search.candidates, chosen),
         reached=search.trials.reached().union(*(getattr(each.trace, "reached", ()) for each in after)),
         lm_calls=lm_calls,
@@ -154,7 +157,7 @@ def _require_passing(failures: list[Record], experiment: Experiment) -> None:
 
 
 def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
-    experiment, spec = job.experiment, measured.chosen.spec
+    experiment, spec, searched = job.experiment, measured.chosen.spec, measured.snapshot
     entries = job.gateway.pinned()
     # A user's own code may call the default model directly.
     own = is_own(experiment.program) or is_own(job.labelling.metric)
@@ -165,9 +168,9 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         fingerprint=fingerprint(measured.program),
         models=[entry for entry in entries if entry.name in used],
         rules=experiment.rules,
-        encoder=experiment.encoder,
+        encoder=experiment.embedded_encoder,
         revisions={item.name: item.revision for _, item in walk(measured.program) if isinstance(item, TextModel)},
-        index=IndexUsed(recipe=job.index.recipe, snapshot=job.index.snapshot) if job.index else None,
+        index=IndexUsed(recipe=searched.recipe, snapshot=searched.id) if searched else None,
         acting=job.acting,
         labelling=job.labelling,
         scores={name: asdict(getattr(measured, name)) for name in ("baseline", "compiled", "gain")},
@@ -177,6 +180,13 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
     rows = (*job.splits.train, *job.splits.dev, *job.must_pass, *(row for part in job.parts for row in part.rows))
     tuned = {row.key for row in rows} | (job.ancestor.bundle.tuned if job.ancestor else set())
     return save(folder, manifest, spec, measured.program, tuned)
+
+
+def _changes(measured: Measured) -> list[str]:
+    """Without those to a spare predictor that never ran."""
+    idle = tuple(f"{path}." for path in spares(measured.program) - measured.reached)
+    found = changes(measured.candidates[0].spec.settings(), measured.chosen.spec.settings())
+    return [str(each) for each in found if not each.setting.startswith(idle)]
 
 
 def _baseline_notes(measured: Measured) -> list[str]:

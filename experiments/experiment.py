@@ -19,7 +19,9 @@ from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
 from honed.data.text import read_text
-from honed.models.entry import ModelEntry, locate
+from honed.models.entry import ModelEntry
+from honed.models.encoding import encoder_entry
+from honed.retrieval.recipe import IndexSettings
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
@@ -76,7 +78,9 @@ class Experiment(Settings):
     program: str
     """`search`, `rag`, `router`, `tool_call`, `agent`, or `module:Class`."""
     data: DataFiles
-    corpus: Path | None = None
+    corpus: list[Path] = []
+    """Folders or files of documents, searched as one."""
+    index: IndexSettings = IndexSettings()
     tools: Path | None = None
     """A Python file of tools."""
     limits: RunLimits | None = None
@@ -88,7 +92,8 @@ class Experiment(Settings):
     group: str | None = None
     """The column whose equal values have to stay on one side of a split."""
     models: list[ModelEntry] = []
-    encoder: str | None = None
+    encoder: list[ModelEntry] = []
+    """For a corpus, those to choose among, the baseline first."""
     metric: str | None = None
     rules: str = ""
     must_pass: Path | None = None
@@ -116,7 +121,7 @@ class Experiment(Settings):
         # A key with nothing after it is as good as left out.
         given = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
         return given | {
-            key: [given[key]] for key in ("models", "include", "tune") if isinstance(given.get(key), str | dict)
+            key: [given[key]] for key in ("models", "include", "tune", "corpus", "encoder") if isinstance(given.get(key), str | dict | Path | ModelEntry)
         }
 
     @field_validator("name")
@@ -145,6 +150,11 @@ class Experiment(Settings):
     def _one_text(cls, rules: Any) -> Any:
         return "\n".join(rules) if isinstance(rules, list) and all(isinstance(rule, str) for rule in rules) else rules
 
+    @property
+    def embedded_encoder(self) -> str | None:
+        """The one that routers, agents and nearest demos use. None is the default."""
+        return self.encoder[0].model if self.encoder and self.encoder[0].embedded else None
+
     def found_from(self, folder: Path) -> Self:
         """The same experiment with its paths made absolute."""
 
@@ -154,13 +164,13 @@ class Experiment(Settings):
         return self.model_copy(
             update={
                 "data": self.data.model_copy(update={name: at(path) for name, path in self.data}),
-                "corpus": at(self.corpus),
+                "corpus": [at(each) for each in self.corpus],
                 "tools": at(self.tools),
                 "must_pass": at(self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],
                 "teacher": self.teacher and self.teacher.found_from(folder),
                 "parts": {path: each.model_copy(update={"data": at(each.data)}) for path, each in self.parts.items()},
-                "encoder": self.encoder and locate(self.encoder.removeprefix("local/"), folder),
+                "encoder": [encoder_entry(each, folder) for each in self.encoder],
             }
         )
 

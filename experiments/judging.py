@@ -116,8 +116,7 @@ def _records(contender: Contender, rows: list[Row], metric: Metric, judged_by: B
     """Scores stored at compile time, where the row, the metric and the index are still the same. The rest are run."""
     bundle, name = contender.bundle, judged_by.manifest.labelling.metric
     same_metric = bundle.manifest.labelling.metric == name and (not is_own(name) or _code(bundle) == _code(judged_by))
-    searched = bundle.index_folder()
-    same_index = not (searched and bundle.manifest.index) or searched[1] == bundle.manifest.index.snapshot
+    same_index = not bundle.manifest.index or bundle.snapshot_id() == bundle.manifest.index.snapshot
     known = {
         (row := case.row()).content: Record(row, score=case.score, fault=case.fault, usage=Usage(usd=case.usd))
         for case in (contender.evidence.test if same_metric and same_index else [])

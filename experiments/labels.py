@@ -1,6 +1,6 @@
 """How a program's labelled files are read and scored."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from honed.core.errors import InputError, suggest
 from honed.core.parts import walk
 from honed.core.protocols import Metric
 from honed.data.fields import Fields
+from honed.data.documents import Document
 from honed.data.rows import Row
 from honed.data.shapes import Queries, Shape
 from honed.data.tasks import Tasks
@@ -51,7 +52,7 @@ def shape_of(
     program: str,
     module: dspy.Module | None,
     labelling: Labelling,
-    documents: Collection[str] | None,
+    documents: Mapping[str, Document] | None,
     queries: Path | None,
 ) -> Shape:
     """The reader for a program's rows. Only an agent, or a user's own program, has to be made first."""

@@ -15,6 +15,7 @@ from honed.core.budget import Budget
 from honed.core.errors import InputError, suggest
 from honed.core.parts import walk
 from honed.core.protocols import Metric
+from honed.data.documents import Document
 from honed.data.rows import Row, folded
 from honed.data.shapes import Messages, one_spelling
 from honed.data.splits import deal, shuffled
@@ -46,7 +47,7 @@ def read_parts(
     given: Mapping[str, PartSettings],
     program: dspy.Module,
     code: Code,
-    documents: Collection[str] | None,
+    documents: Mapping[str, Document] | None,
     test: Sequence[Row],
     notes: list[str],
 ) -> list[Part]:

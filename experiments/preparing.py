@@ -19,9 +19,9 @@ from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
 from honed.core.protocols import Metric
 from honed.data import splits
-from honed.data.documents import corpus_file, read_corpus
+from honed.data.corpus import corpus_file
 from honed.data.rows import Row
-from honed.data.shapes import Messages, Questions, Shape, one_spelling
+from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import default_metric, find_metric, shape_of
 from honed.experiments.parts import Part, read_parts
@@ -31,8 +31,9 @@ from honed.models.gateway import Gateway
 from honed.optimizers.equipping import equip
 from honed.programs.agent import Agent
 from honed.programs.base import serve
-from honed.retrieval import store
-from honed.retrieval.index import Index, Recipe
+from honed.retrieval.index import Index
+from honed.retrieval.library import Library
+from honed.experiments.corpora import library_for
 from honed.tools.stock import mark_tools
 
 FEWEST_GROUPS = 12
@@ -48,7 +49,7 @@ class Job:
     metric: Metric
     splits: splits.Splits
     must_pass: list[Row]
-    index: Index | None
+    library: Library | None
     acting: Acting
     code: Code
     parts: list[Part]
@@ -79,45 +80,41 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         limits=written.limits,
         first_tool=written.first_tool,
     )
-    documents = read_corpus(experiment.corpus) if experiment.corpus else []
+    library, notes = library_for(written, experiment)
+    documents = library.documents if library else None
 
-    def make() -> tuple[dspy.Module, Index | None]:
-        index = None
-        if documents:
-            encoder = Encoder(experiment.encoder)
-            recipe = Recipe(corpus=f"{written.name}:{written.corpus}", encoder=encoder.name, revision=encoder.revision)
-            index = store.build(documents, recipe, scratch / "index")
-        return construct(name, code, index, experiment.encoder, toolbox, acting), index
+    def make() -> dspy.Module:
+        index = Index(library) if library else None
+        return construct(name, code, index, experiment.embedded_encoder, toolbox, acting)
 
-    # Rows are checked before the slow work of indexing, unless they depend on the program's code or tools.
+    # Rows are checked before any model is fetched, unless they depend on the program's code or tools.
     made = make() if is_own(name) or name == "agent" else None
     labelling = Labelling(
         metric=written.metric or "", columns=written.columns, group=written.group, margin=written.margin
     )
     given_metric = find_metric(written.metric, name, code) if written.metric else None
-    queries = corpus_file(experiment.corpus).with_name("queries.jsonl") if experiment.corpus else None
-    shape = shape_of(name, made and made[0], labelling, {each.id for each in documents} or None, queries)
-    rows, must_pass, notes = _read_rows(experiment, shape)
+    queries = corpus_file(experiment.corpus[0]).with_name("queries.jsonl") if experiment.corpus else None
+    shape = shape_of(name, made, labelling, documents, queries)
+    rows, must_pass = _read_rows(experiment, shape, notes)
 
-    program, index = made or make()
+    program = made or make()
     mark_tools(program)
     labelling = labelling.model_copy(update={"metric": written.metric or default_metric(name, program, rows.train[0])})
     metric = given_metric or find_metric(labelling.metric, name, code)
     gateway = _gateway(experiment, program, notes)
-    start, ids = None, {each.id for each in documents}
+    start = None
     if earlier:
         rows = _unseen_by(earlier, rows, notes)
-        start, lost = carried_over(earlier, program, gateway, ids)
+        start, lost = carried_over(earlier, program, gateway, library.catalog.is_public if library else lambda _: False)
         if lost and earlier.front:
             raise InputError(f"The experiment has changed since that front was found ({lost[0]}). Compile it again.")
         notes += [f"These settings of the earlier version no longer fit: {', '.join(lost)}."] * bool(lost)
-    parts = read_parts(experiment.parts, program, code, ids or None, rows.test, notes)
+    parts = read_parts(experiment.parts, program, code, documents, rows.test, notes)
     if parts and experiment.optimizer.name not in ("auto", "none"):
         notes.append(
             f"{experiment.optimizer.name} compiles no part on its own. The parts' rows only fit their trained modules."
         )
-    if experiment.optimizer.name == "gepa" and _keeps_secrets(program):
-        raise InputError("gepa would write one caller's results into everyone's prompt. Use optimizer: auto.")
+    _refuse_leaks(experiment.optimizer.name, program, library, rows)
     return Job(
         experiment,
         serve(program, gateway),
@@ -126,7 +123,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         metric,
         rows,
         must_pass,
-        index,
+        library,
         acting,
         code,
         parts,
@@ -136,8 +133,12 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     )
 
 
-def _keeps_secrets(program: dspy.Module) -> bool:
-    return any(part.toolbox.keeps_secrets for _, part in walk(program) if isinstance(part, Agent))
+def _refuse_leaks(optimizer: str, program: dspy.Module, library: Library | None, rows: splits.Splits) -> None:
+    """These optimizers write instructions from the rows themselves."""
+    secrets = any(part.toolbox.keeps_secrets for _, part in walk(program) if isinstance(part, Agent))
+    restricted = library and library.catalog.restricted.any() and any(row.setting for row in (*rows.train, *rows.dev))
+    if (optimizer == "gepa" and secrets) or (optimizer in ("gepa", "mipro", "simba") and restricted):
+        raise InputError(f"{optimizer} would write one caller's results into everyone's prompt. Use optimizer: auto.")
 
 
 def _check_keys(experiment: Experiment, maker: Any) -> None:
@@ -154,10 +155,11 @@ def _check_keys(experiment: Experiment, maker: Any) -> None:
             raise InputError(f"The program {name} needs {needed}.")
 
 
-def _read_rows(experiment: Experiment, shape: Shape) -> tuple[splits.Splits, list[Row], list[str]]:
+def _read_rows(experiment: Experiment, shape: Shape, notes: list[str]) -> tuple[splits.Splits, list[Row]]:
     files = {name: path for name, path in [*experiment.data, ("must_pass", experiment.must_pass)] if path}
     given = {name: shape.read(path) for name, path in files.items()}
-    notes = []
+    if drafted := sum(row.labels.get(LABELLED_BY) == "model" for rows in given.values() for row in rows):
+        notes.append(f"{drafted} rows are model-labelled and not yet reviewed, so the score is only a rough guide.")
     if isinstance(shape, Messages):
         known = [row.stratum for row in given["train"]]
         given = {name: one_spelling(rows, known) for name, rows in given.items()}
@@ -183,12 +185,13 @@ def _read_rows(experiment: Experiment, shape: Shape) -> tuple[splits.Splits, lis
             raise InputError("Every test row is also in must_pass, which steers the compile. Use other rows for one.")
         notes.append(f"{steering} test rows are also in must_pass, which steers the compile, so they are not scored.")
         rows = replace(rows, test=[row for row in rows.test if row.key not in cases])
-    return rows, must_pass, rows.notes + notes
+    notes += rows.notes
+    return rows, must_pass
 
 
 def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> Gateway:
     if not (predictors(program) or is_own(experiment.program) or is_own(experiment.metric or "")):
-        if experiment.models or experiment.rules or experiment.teacher:
+        if experiment.rules or ((experiment.models or experiment.teacher) and not experiment.index.written):
             notes.append(f"{experiment.program} prompts no language model, so models and rules have no effect.")
         return Gateway([])
     priced = bool((experiment.limits and experiment.limits.usd) or experiment.objective.max_usd_per_1000)

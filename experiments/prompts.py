@@ -5,6 +5,7 @@ the client was given, so the calls below them are used.
 """
 
 import json
+from collections.abc import Collection
 
 import dspy
 from mlflow import MlflowClient
@@ -19,10 +20,10 @@ _LONGEST = 100_000
 """The registry's limit, in characters."""
 
 
-def log_prompts(client: MlflowClient, experiment_id: str, run_id: str, job: Experiment, program: dspy.Module) -> None:
+def log_prompts(client: MlflowClient, experiment_id: str, run_id: str, job: Experiment, program: dspy.Module, unused: Collection[str]) -> None:
     """A prompt gets a new version only if it differs from its latest one."""
     linked = []
-    for path, predictor in predictors(program).items():
+    for path, predictor in ((path, each) for path, each in predictors(program).items() if path not in unused):
         name, template = tracking.safe_name(f"{job.name}.{path}.prompt"), _template(predictor, job.rules)
         with tracking.locked():
             if client.get_prompt(name) is None:

@@ -25,7 +25,7 @@ from honed.experiments.searching import budgeted, optimize
 from honed.models.mimic import REMOTE_SECONDS, Mimic
 from honed.models.tab import open_tab
 from honed.programs.interface import example_for
-from honed.retrieval import store
+from honed.experiments.corpora import indexing_notes
 
 _TEST_SAMPLE = 8
 _LOGGING_SECONDS = 5
@@ -57,8 +57,6 @@ def quote(experiment: str | Path | Mapping[str, Any] | Experiment) -> Quote:
     written, folder = read_experiment(experiment)
     with tempfile.TemporaryDirectory(prefix="honed-") as scratch:
         job = prepare(written, folder, Path(scratch))
-        if job.index:
-            store.set_aside(job.index)
         try:
             measured = _rehearse(job) if predictors(job.program) else _NO_CALLS
         except BudgetReached as reached:
@@ -70,7 +68,7 @@ def quote(experiment: str | Path | Mapping[str, Any] | Experiment) -> Quote:
         rows={name: len(rows) for name, rows in job.splits.named().items()},
         detectable_gain=detectable_gain(job.splits.test),
         audit=audit_rows(job),
-        notes=job.notes
+        notes=job.notes + indexing_notes(job.library)
         + [f"A remote call is taken to last {REMOTE_SECONDS:g} s, and its reply to be as long as a label."] * remote,
         **measured,
     )

@@ -15,8 +15,7 @@ from honed.core.errors import BundleError, InputError
 from honed.core.files import draft_folder, publish
 from honed.experiments import tracking
 from honed.experiments.evidence import SKETCH_TAG
-from honed.retrieval import store
-from honed.retrieval.index import Index
+from honed.retrieval.snapshot import Snapshot
 
 CHAMPION, CANDIDATE = "champion", "candidate"
 BUNDLE_TAG, INDEX_RUN_TAG, SNAPSHOT_TAG, HISTORY_TAG = (
@@ -81,8 +80,8 @@ class Registry:
         if bundle.manifest.id != expected:
             raise BundleError(f"The files of {self.name}/{version.version} are not the ones that were registered.")
         bundle.ref = f"{self.name}/{version.version}"
-        if (index := bundle.index_folder()) and not index[0].exists():
-            store.keep(Index(self.artifact(version.tags[INDEX_RUN_TAG], "index"), index[1]))
+        if (used := bundle.manifest.index) and not (bundle.shelf.folder / str(bundle.snapshot_id())).exists():
+            bundle.shelf.keep(Snapshot(self.artifact(version.tags[INDEX_RUN_TAG], "index"), used.snapshot))
         return bundle
 
     def artifact(self, run_id: str, name: str) -> Path:
@@ -111,13 +110,13 @@ class Registry:
             self.client.set_registered_model_tag(self.name, HISTORY_TAG, json.dumps(history[-500:]))
             self.client.set_registered_model_alias(self.name, CHAMPION, str(history[-1]))
 
-    def index_run(self, index: Index) -> str:
+    def index_run(self, index: Snapshot) -> str:
         """The run that holds this snapshot. It is uploaded once, however many versions use it."""
         experiment = tracking.experiment_id(self.client, INDEX_EXPERIMENT)
-        wanted = f"tags.`{SNAPSHOT_TAG}` = '{index.snapshot}' and attributes.status = 'FINISHED'"
+        wanted = f"tags.`{SNAPSHOT_TAG}` = '{index.id}' and attributes.status = 'FINISHED'"
         for run in self.client.search_runs([experiment], wanted, max_results=1):
             return run.info.run_id
-        run_id = self.client.create_run(experiment, tags={SNAPSHOT_TAG: index.snapshot}, run_name=self.name).info.run_id
+        run_id = self.client.create_run(experiment, tags={SNAPSHOT_TAG: index.id}, run_name=self.name).info.run_id
         self.client.log_artifacts(run_id, str(index.folder), "index")
         self.client.set_terminated(run_id)
         return run_id

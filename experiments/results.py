@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import dspy
 
 from honed.evaluation.conduct import Conduct
+from honed.evaluation.diagnosis import Diagnosis
+from honed.retrieval.snapshot import Snapshot
 from honed.evaluation.records import Record
 from honed.evaluation.statistics import Gain, Summary, Verdict
 from honed.experiments.audit import Finding
@@ -25,6 +27,9 @@ class Measured:
     compiled: Summary
     gain: Gain
     conduct: Conduct | None
+    snapshot: Snapshot | None
+    """The index that the chosen program searches."""
+    diagnosis: Diagnosis | None
     front: Front
     reached: set[str]
     """The predictors that any row ran."""
@@ -48,6 +53,8 @@ class Compiled:
     verdict: Verdict
     conduct: Conduct | None
     """How an agent or `tool_call` used its tools."""
+    diagnosis: Diagnosis | None
+    """For a program that searches: its other scores, and where its wrong answers were lost."""
     baseline_models: list[str]
     compiled_models: list[str]
     changes: list[str]

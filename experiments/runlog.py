@@ -11,7 +11,9 @@ import numpy as np
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
-from honed.bundles.bundle import Bundle
+from honed.bundles.bundle import INDEX, Bundle
+from honed.retrieval.shelf import Shelf
+from honed.core.parts import spares
 from honed.bundles.spec import brief
 from honed.core import settings
 from honed.core.errors import HonedError, describe
@@ -41,8 +43,8 @@ def register(job: Job, measured: Measured, bundle: Bundle, audit: list[Finding],
     except (HonedError, OSError) as error:
         rescued = settings.home() / "unregistered" / bundle.manifest.id
         shutil.copytree(bundle.folder, rescued)
-        if job.index:
-            shutil.copytree(job.index.folder, rescued / "index" / job.index.snapshot)
+        if measured.snapshot:
+            Shelf(rescued / INDEX).keep(measured.snapshot, current=True)
         raise HonedError(
             f"{describe(error).rstrip('.')}. The compiled bundle is not registered. It is kept in {rescued}."
         ) from error
@@ -66,8 +68,10 @@ def _register(
         client.log_table(run.run_id, _table(measured.after), "test_compiled.json")
         if measured.conduct:
             client.log_dict(run.run_id, asdict(measured.conduct), "tool_use.json")
+        if measured.diagnosis:
+            client.log_dict(run.run_id, asdict(measured.diagnosis), "diagnosis.json")
         log_traces(experiment, run.run_id, name, measured.after)
-        log_prompts(client, experiment, run.run_id, job.experiment, measured.program)
+        log_prompts(client, experiment, run.run_id, job.experiment, measured.program, spares(measured.program) - measured.reached)
 
         test = [Case.of(r.row, score=r.score, usd=r.usage.usd, fault=r.fault) for r in measured.after]
         outputs = sorted({name for record in measured.after for name in record.outputs()})
@@ -78,8 +82,8 @@ def _register(
         client.log_artifacts(run.run_id, str(bundle.folder), "bundle")
         tags = {BUNDLE_TAG: bundle.manifest.id, evidence.SKETCH_TAG: evidence.sketch(job.splits.test), **about}
         tags["honed.score"] = f"{measured.compiled.score:.2f}"
-        if job.index:
-            tags[INDEX_RUN_TAG] = registry.index_run(job.index)
+        if measured.snapshot:
+            tags[INDEX_RUN_TAG] = registry.index_run(measured.snapshot)
         with tracking.locked():
             version = client.create_model_version(name, f"{run.artifact_uri}/bundle", run.run_id, tags)
             client.set_registered_model_alias(name, CANDIDATE, str(version.version))
@@ -102,7 +106,7 @@ def _parameters(job: Job, measured: Measured) -> dict[str, Any]:
         **{f"objective.{limit}": value for limit, value in experiment.objective},
         "models": ", ".join(job.gateway.models),
         "seed": experiment.seed,
-        "index": job.index and job.index.snapshot,
+        "index": measured.snapshot and measured.snapshot.id,
         **{f"budget.{limit}": value for limit, value in experiment.budget},
     }
     for name, rows in job.splits.named().items():
@@ -116,6 +120,8 @@ def _metrics(measured: Measured) -> dict[str, float]:
     for part in ("baseline", "compiled", "gain"):
         numbers = asdict(getattr(measured, part)).items()
         values |= {f"{part}.{name}": value for name, value in numbers if isinstance(value, int | float)}
+    if measured.diagnosis:
+        values |= {f"compiled.{name}": value for name, value in measured.diagnosis.scores.items()}
     if used := measured.conduct:
         scores = {name: value for name, value in vars(used).items() if isinstance(value, int | float)}
         scores |= {f"failures.{kind}": count for kind, count in used.failures.items()}

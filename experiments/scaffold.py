@@ -21,6 +21,14 @@ def init(folder: Path) -> list[Path]:
     return sorted(path for path in contents if path.suffix == ".yaml")
 
 
+def holds_documents(folder: Path) -> bool:
+    """Whether it is a folder of the user's documents, and neither a project nor where they are working."""
+    if not folder.is_dir() or Path.cwd().is_relative_to(folder.resolve()):
+        return False
+    names = {each.name for each in folder.iterdir() if not each.name.startswith(".")}
+    return bool(names) and names.isdisjoint(each.name for each in (files("honed.experiments") / "examples").iterdir())
+
+
 def _walk(source: Traversable, relative: Path) -> Iterator[tuple[Path, bytes]]:
     # pip compiles the sample's tools.py along with the package.
     for item in (each for each in source.iterdir() if each.name != "__pycache__"):

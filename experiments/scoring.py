@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import dspy
@@ -22,7 +22,8 @@ from honed.experiments.labels import find_metric, shape_of
 from honed.experiments.references import bundle_behind, open_bundle, served
 from honed.models.tab import open_tab
 from honed.programs.agent import Agent
-from honed.retrieval.index import Index
+from honed.retrieval.index import snapshot_of
+from honed.evaluation.diagnosis import Diagnosis, diagnose
 from honed.tools.stock import mark_tools
 
 
@@ -35,6 +36,8 @@ class Evaluation(Summary):
     """Rows that the program was compiled on. With any, the score flatters it."""
     conduct: Conduct | None
     """How an agent or `tool_call` used its tools."""
+    diagnosis: Diagnosis | None
+    """For a program that searches: its other scores, and where its wrong answers were lost."""
     without: dict[str, Gain]
     """With `ablate`, how the score changes when each tool is taken away."""
     notes: list[str]
@@ -66,17 +69,18 @@ def evaluate(
         metric = find_metric(name, manifest.program, bundle.code(trust, name))
 
     data = Path(data)
-    index = next((item for _, item in walk(program) if isinstance(item, Index)), None)
+    snapshot = snapshot_of(program)
     beside = (folder / "queries.jsonl" for folder in data.resolve().parents[:2])
     labelling = manifest.labelling.model_copy(update={"metric": name})
     shape = shape_of(
         manifest.program,
         program,
         labelling,
-        index.documents if index else None,
+        snapshot.documents if snapshot else None,
         next(filter(Path.exists, beside), None),
     )
-    rows = shape.read_either(data)
+    # A document may have been deleted since the rows were labelled. The diagnosis then says so.
+    rows = replace(shape, lost_documents=True).read_either(data)
     if isinstance(shape, Messages):
         rows = one_spelling(
             rows, (str(label) for part in fittables(program).values() for label in part.weights["labels"])
@@ -94,6 +98,7 @@ def evaluate(
         metric=name,
         tuned_rows=tuned,
         conduct=conduct(records),
+        diagnosis=diagnose(records, snapshot),
         without=without,
         notes=notes + error_notes(records) + tool_notes(records),
         records=records,

@@ -21,7 +21,6 @@ from honed.models.tab import Tab
 from honed.optimizers.optimizer import Candidate, Optimizer, Task
 from honed.optimizers.search import Search
 from honed.optimizers.stock import Stock
-from honed.retrieval import store
 
 
 def tab_name(job: Job) -> str:
@@ -32,7 +31,7 @@ def tab_name(job: Job) -> str:
             job.experiment.model_dump(mode="json"),
             {name: [(row.content, row.group) for row in each] for name, each in rows.items()},
             {name: content.hex() for name, content in job.code.files.items()},
-            job.index and job.index.snapshot,
+            job.library and job.library.id,
             job.acting.model_dump(mode="json"),
             job.start and job.start.id,
             [version(package) for package in ("honed", "dspy")],
@@ -46,6 +45,9 @@ def budgeted(job: Job, tab: Tab) -> Iterator[Budget]:
     for model in job.gateway.everyone:
         # A first download or conversion is no part of the search's minutes.
         _ = model.engine
+    # Nor is indexing, unless it calls a model that the budget has to cover.
+    if job.library and not ((recipe := job.library.recipe(job.library.first)).remote or recipe.writer):
+        job.library.snapshot(job.library.first)
     earlier: Spent = tab.get("spent") or (0, 0.0, 0.0)
     # Until the models are known to work, there is nothing to resume, and nothing is stored.
     budget = Budget(
@@ -54,8 +56,9 @@ def budgeted(job: Job, tab: Tab) -> Iterator[Budget]:
     with scoring(BudgetGuard(), budget=budget, memo={}, tab=tab):
         if not _same_models(job, tab, budget):
             budget.write_off(earlier)
-        if job.index:
-            store.set_aside(job.index)
+        if job.library:
+            with budget.under(seconds=math.inf):
+                job.library.snapshot(job.library.first)
         yield budget
 
 
@@ -73,7 +76,7 @@ def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, 
         seed=experiment.seed,
         objective=experiment.objective,
         tune=experiment.tune,
-        encoder=experiment.encoder,
+        encoder=experiment.embedded_encoder,
         start=job.start,
         part_lessons={part.path: part.lessons for part in job.parts},
     )

@@ -1,6 +1,6 @@
 """Starting a compile from an earlier version, or from another point of its front."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import dspy
@@ -62,10 +62,10 @@ def front_of(ref: str) -> tuple[Bundle, Front]:
 
 
 def carried_over(
-    earlier: Ancestor, program: dspy.Module, gateway: Gateway, documents: Collection[str]
+    earlier: Ancestor, program: dspy.Module, gateway: Gateway, is_public: Callable[[str], bool]
 ) -> tuple[Spec, list[str]]:
     """The ancestor's settings that still fit the program and its models, and the names of those that do not."""
-    spec, old = Spec.of(program, next(iter(gateway.bindings), None)), earlier.spec.quoting_only(documents)
+    spec, old = Spec.of(program, next(iter(gateway.bindings), None)), earlier.spec.quoting_only(is_public)
     now, then, lost = fingerprint(program), earlier.bundle.manifest.fingerprint, []
     present = knobs(program)
     for path, value in old.knobs.items():

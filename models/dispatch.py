@@ -34,6 +34,8 @@ class Dispatcher(dspy.Adapter):
         teaching = lm.engine is gateway.teacher
         binding = gateway.teaching_binding if teaching else gateway.binding_of(predictor)
         options = {name: value for name, value in lm.kwargs.items() if value is not None} | lm_kwargs
+        # The index may have changed since the program was loaded.
+        demos = [each for each in demos if all(map(gateway.is_public, getattr(each, "_documents", ())))]
         if count := getattr(predictor, "nearest", 0):
             demos = _nearest(signature, demos, inputs, count, predictor.nearest_by)
 

@@ -110,6 +110,16 @@ class ModelEntry(Settings):
         return not is_this_machine(urlsplit(self.url or "").hostname or "localhost")
 
     @property
+    def needs_trust(self) -> bool:
+        """Whether a file from elsewhere could use this entry to send a key or text to a host of its choosing."""
+        return bool(self.key_env or self.leaves_machine)
+
+    @property
+    def destination(self) -> str:
+        key = f" with the key in {self.key_env}" if self.key_env else ""
+        return f"sends prompts to {self.url or self.name}{key}"
+
+    @property
     def paid(self) -> bool:
         """Whether calls may cost money. A model on this machine is free unless it is given a price."""
         if self.price:

@@ -1,6 +1,6 @@
 """The gateway: the one way from a program to its language models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
@@ -23,6 +23,8 @@ class Gateway:
         if len(self.models) < len(entries):
             raise InputError("Two models have the same name. List each one once.")
         self.rules = rules
+        self.is_public: Callable[[str], bool] = lambda doc_id: True
+        """Whether a demo that quotes this document may be shown."""
         self._lms = {name: _lm(model) for name, model in self.models.items()}
         self.teacher = Metered(teacher, rules) if teacher else None
         self.teacher_lm = _lm(self.teacher) if self.teacher else None

@@ -37,9 +37,9 @@ class Metered:
     """A DSPy engine around the real one."""
 
     def __init__(self, entry: ModelEntry, rules: str = "", *, gauged: bool = False) -> None:
-        """With `gauged`, each call reports the model's confidence, if the model can give it."""
+        """With `gauged`, each call reports the model's confidence, if it can. An embedded one always does."""
         self.entry = entry
-        self._rules, self._gauged = rules, gauged and entry.logprobs
+        self._rules, self._gauged = rules, (gauged or entry.embedded) and entry.logprobs
         self._slots = threading.BoundedSemaphore(BATCH if entry.embedded else entry.concurrency)
         self._running: list[object] = []
         self._pace = Pace(entry.rpm, entry.tpm)

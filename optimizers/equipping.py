@@ -9,6 +9,7 @@ from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
 from honed.models.entry import DEFAULT_CHAT, DEFAULT_READER, ModelEntry
 from honed.models.gateway import Gateway
+from honed.models.metered import Metered
 from honed.programs.acting.planner import Planner
 
 
@@ -27,8 +28,13 @@ def equip(
             raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
     acts = any(isinstance(part, Planner) for _, part in walk(program))
     default = [ModelEntry(name=DEFAULT_CHAT if acts else DEFAULT_READER)] if predictors(program) else []
-    gateway, notes = Gateway(models or default, rules, teacher), []
-    for model in gateway.everyone:
+    gateway = Gateway(models or default, rules, teacher)
+    return gateway, check_prices(gateway.everyone, budget, needs_prices)
+
+
+def check_prices(models: Sequence[Metered], budget: BudgetSettings, needs_prices: bool = False) -> list[str]:
+    notes = []
+    for model in models:
         name = model.entry.name
         if model.entry.paid and not (budget.usd or budget.lm_calls):
             raise InputError(f"{name} may cost money. Set a limit, such as budget: {{usd: 5}} or {{lm_calls: 2000}}.")
@@ -41,4 +47,4 @@ def equip(
             notes.append(f"The price of {name} is not known, so its calls are missing from every cost shown.")
         if budget.usd and model.entry.provider == "server" and not model.entry.price:
             notes.append(f"{name} is on this machine and counts as free. If it relays to a paid model, give its price.")
-    return gateway, notes
+    return notes

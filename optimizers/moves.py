@@ -53,7 +53,8 @@ class Moves:
         turns = {
             path: self._turns(path, knob.choices) for path, knob in knobs(self._task.program).items() if "knobs" in tune
         }
-        settings += [moves for path, moves in turns.items() if path not in self.surveyed]
+        late = [path for path, knob in knobs(self._task.program).items() if knob.dear or path in self.surveyed]
+        settings += [moves for path, moves in turns.items() if path not in late]
         if "strategies" in tune:
             settings += [self._strategies(path) for path in paths]
         if "models" in tune and paths:
@@ -61,7 +62,7 @@ class Moves:
             settings.append([*self._bindings(list(self._predictors), lambda _: True), *alone])
         for turn in itertools.zip_longest(*settings):
             yield from filter(None, turn)
-        yield from (move for path in self.surveyed for move in turns.get(path, ()))
+        yield from (move for path in late for move in turns.get(path, ()))
 
     def _default_of(self, model: str) -> Binding:
         return next(each for each in self._task.gateway.bindings if each.model == model)

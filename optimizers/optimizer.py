@@ -66,8 +66,10 @@ class Optimizer:
         self.baseline = Candidate(
             Spec.of(task.program, next(iter(task.gateway.bindings), None)), "baseline", "baseline"
         )
-        fitted = any(self.trials.lessons_of(path) is None for path in fittables(task.program))
-        self.plan = plan(task.train, task.dev, task.seed, demos=self.trials.prompted, fitted=fitted)
+        fitted = [part for path, part in fittables(task.program).items() if self.trials.lessons_of(path) is None]
+        # Rows that a model is paid for are not read twice for the sake of a part that the program can do without.
+        needy = any(not (self.trials.prompted and getattr(part, "auxiliary", False)) for part in fitted)
+        self.plan = plan(task.train, task.dev, task.seed, demos=self.trials.prompted, fitted=bool(fitted), needy=needy)
         self.purse = Purse(budget, self.trials, share)
         self.candidates = [self.baseline]
         self.start = self.enter(task.start, self.baseline) if task.start else self.baseline

@@ -36,14 +36,14 @@ class Plan:
     """What the chosen program is fitted on in the end."""
 
 
-def plan(train: Sequence[Row], dev: Sequence[Row], seed: int, *, demos: bool, fitted: bool) -> Plan:
-    """Race on train and confirm on dev. A trained program with few dev rows is cross-validated over both instead.
+def plan(train: Sequence[Row], dev: Sequence[Row], seed: int, *, demos: bool, fitted: bool, needy: bool) -> Plan:
+    """Race on train and confirm on dev. A `needy` program with few dev rows is cross-validated over both instead.
 
     Half of a large dev set goes first in the race, being the more like the rows that the program will meet.
     """
     aside = {row.key for row in train[: min(DEMO_POOL, len(train) // 3)]} if demos else set()
     # With nothing to fit, cross-validation would only read the race's rows again.
-    enough = len(dev) >= (ENOUGH_DEV if fitted else FEWEST_DEV)
+    enough = len(dev) >= (ENOUGH_DEV if needy else FEWEST_DEV)
     crossed = list(train) if enough else [*train, *dev]
     folds = deal([row for row in crossed if row.key not in aside], {str(n): 1 for n in range(FOLDS)}, {}, seed)
     on_train, race = Lessons(train if fitted else []), list[Exam]()

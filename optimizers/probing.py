@@ -11,7 +11,7 @@ from dspy.utils.callback import BaseCallback
 from honed.bundles.spec import Spec
 from honed.core.errors import Halt
 from honed.core.run import Event, running
-from honed.data.rows import Row
+from honed.data.rows import Row, letters
 from honed.evaluation.records import circumstances, saw_private
 from honed.optimizers.plan import Exam
 from honed.optimizers.trials import Trials
@@ -66,11 +66,7 @@ def probes(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> Iterator[Probe]
 
 def quoted(events: Sequence[Event], text: str) -> list[str]:
     """The retrieved documents of which the text has a sentence."""
-
-    def letters(text: str) -> str:
-        return "".join(filter(str.isalnum, text.replace("\\n", "")))
-
-    shown = letters(text)
+    shown = letters(text.replace("\\n", ""))
     stages = (event.outputs for event in events if isinstance(event.outputs, dspy.Prediction))
     hits = (hit for stage in stages for hit in stage.get("hits", ()) if isinstance(hit, Hit))
     pieces = ((hit.doc_id, letters(hit.text[start:end])) for hit in hits for start, end in sentences(hit.text))

@@ -9,7 +9,7 @@ from typing import Any
 from honed.bundles.spec import Spec
 from honed.core import progress
 from honed.core.errors import BudgetReached
-from honed.core.parts import knobs
+from honed.core.parts import knobs, walk
 from honed.data.rows import Row
 from honed.evaluation.wording import words
 from honed.optimizers.plan import Exam
@@ -34,7 +34,9 @@ def survey(trials: Trials, spec: Spec, exams: Sequence[Exam], seed: int) -> tupl
     Also whether the first is plainly ahead, which a few rows with a model could not show.
     """
     exams = [exam for exam in exams if _answers(exam.row) or exam.row.labels.get("gold_ids")][:ROWS]
-    choices = {path: knob.choices for path, knob in knobs(trials.program).items() if len(knob.choices) > 1}
+    declared = knobs(trials.program)
+    choices = {path: knob.choices for path, knob in declared.items() if len(knob.choices) > 1}
+    pure = tuple(f"{path}." for path, part in walk(trials.program) if getattr(part, "pure", False))
     if len(exams) < _FEWEST_ROWS or not choices:
         return [], [], False
     found: dict[str, tuple[float, float, Settings]] = {}
@@ -43,28 +45,48 @@ def survey(trials: Trials, spec: Spec, exams: Sequence[Exam], seed: int) -> tupl
         if (changed := spec.with_knobs(settings)).id not in found:
             seen = list(probes(trials, changed, exams))
             found[changed.id] = fmean(map(_merit, seen)), fmean(len(each.text) for each in seen), settings
-        return found[changed.id][0]
+        merit, length, _ = found[changed.id]
+        # One row is no reason to change a setting.
+        changes = sum(value != spec.knobs[path] for path, value in settings.items())
+        return _net(merit, length / (next(iter(found.values()))[1] or 1)) - _WORTHWHILE * changes
 
-    def glance(settings: Settings) -> list[str]:
-        return [each.text for each in probes(trials, spec.with_knobs(settings), exams[:_GLANCE])]
+    def glance(settings: Settings) -> list[tuple[str | None, str]]:
+        seen = probes(trials, spec.with_knobs(settings), exams[:_GLANCE])
+        return [(getattr(each.predictor, "path", None), each.text) for each in seen]
+
+    def shapes_the_prompt(path: str, values: Sequence[Any]) -> bool:
+        """One that leads to another predictor, or to none, can only be raced."""
+        if path.startswith(pure):
+            return True
+        others = [glance({path: value}) for value in values]
+        prompted = {predictor for each in others for predictor, _ in each}
+        return prompted <= {predictor for predictor, _ in usual} and any(each != usual for each in others)
 
     with suppress(BudgetReached), progress.task("Tuning what needs no model"):
         # Where the prompt never holds the answer, as in sums or labelling, it is no guide.
         if measure({}) < 0.1:
             return [], [], False
         usual = glance({})
-        choices = {path: each for path, each in choices.items() if any(glance({path: v}) != usual for v in each)}
-        _explore(measure, choices, {path: spec.knobs[path] for path in choices}, seed)
+        choices = {path: each for path, each in choices.items() if shapes_the_prompt(path, each)}
+        cheap = {path: each for path, each in choices.items() if not declared[path].dear}
+        best = _explore(measure, cheap, {path: spec.knobs[path] for path in cheap}, seed)
+        # What is found already is not worth an index or a fit.
+        for path in (path for path in choices if path not in cheap and found[spec.with_knobs(best).id][0] < 1 - _PLAIN):
+            best = max([best, *(best | {path: value} for value in choices[path])], key=measure)
     if not found:
         return [], [], False
     seen = list(found.values())
-    merit, length, _ = seen[0]
-    net = [each[0] - merit - _DOUBLING * math.log2(max(each[1] / length, 1)) for each in seen]
-    plain = [seen[net.index(max(net))][2]] if max(net) >= _PLAIN else []
+    best = max((each[2] for each in seen), key=measure)
+    merit, length, _ = found[spec.with_knobs(best).id]
+    plain = [best] if _net(merit, length / seen[0][1]) >= seen[0][0] + _PLAIN else []
     return plain + _picks(seen), list(choices), bool(plain)
 
 
-def _explore(measure: Any, choices: Mapping[str, Sequence[Any]], start: Settings, seed: int) -> None:
+def _net(merit: float, lengthening: float) -> float:
+    return merit - _DOUBLING * math.log2(max(lengthening, 1))
+
+
+def _explore(measure: Any, choices: Mapping[str, Sequence[Any]], start: Settings, seed: int) -> Settings:
     import optuna
 
     verbosity = optuna.logging.get_verbosity()
@@ -91,6 +113,7 @@ def _explore(measure: Any, choices: Mapping[str, Sequence[Any]], start: Settings
             )
         for _ in range(JOINT_TRIALS if len(choices) > 1 else 0):
             attempt(None)
+        return dict(study.best_params) if choices else {}
     finally:
         optuna.logging.set_verbosity(verbosity)
 
@@ -116,6 +139,7 @@ def _merit(probe: Probe) -> float:
     if answers:
         shown = f" {' '.join(words(probe.text))} "
         signs.append(any(f" {each} " in shown for each in answers))
+    signs += [" ".join(words(each)) in " ".join(words(probe.text)) for each in probe.row.labels.get("gold_quotes", ())]
     if gold:
         signs.append(len(set(gold).intersection(quoted(probe.events, probe.text))) / len(set(gold)))
     return fmean(signs)

@@ -42,7 +42,7 @@ class Stage(dspy.Module):
             if not reused:
                 with listening() as inner:
                     fresh = super().__call__(*args, **kwargs)
-                gates = [event for event in inner if event.kind == "threshold"]
+                gates = [event for event in inner if event.kind in ("threshold", "private")]
                 replayed = sum(event.seconds for event in inner if event.kind == "replay")
                 run.memo[key] = fresh, time.perf_counter() - clock + replayed, gates
             kept, took, gates = run.memo[key]
@@ -65,7 +65,7 @@ class Stage(dspy.Module):
             {name: value for name, value in vars(self).items() if isinstance(value, str | int | float | None)},
             {path: knob.value for path, knob in knobs(self).items()},
             {path: part.weights.identity for path, part in fittables(self).items()},
-            [item.snapshot for _, item in walk(self) if isinstance(item, Index)],
+            [item.snapshot.id for _, item in walk(self) if isinstance(item, Index)],
         ]
 
 

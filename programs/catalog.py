@@ -23,8 +23,8 @@ class Kind:
 
 
 PROGRAMS = {
-    "search": Kind(Search, Queries, ("ndcg", "recall", "mrr")),
-    "rag": Kind(Rag, Questions, ("f1", "exact_match")),
+    "search": Kind(Search, Queries, ("ndcg", "recall", "precision", "mrr", "map")),
+    "rag": Kind(Rag, Questions, ("f1", "exact_match", "citation_precision", "faithfulness", "relevance")),
     "router": Kind(Router, Messages, ("accuracy",)),
     "tool_call": Kind(ToolCall, Requests, ("exact_calls", "tool_choice", "argument_values")),
     "agent": Kind(Agent, Tasks, ("task_success", "exact_calls", "tool_choice", "argument_values")),

@@ -24,15 +24,15 @@ class Knowledge(Stage):
     def __init__(self, index: Index) -> None:
         self.passages = Knob(3, choices=(5,))
         self.sentences = Knob(4, choices=(2, 8))
-        self.search = Search(index, passages=True)
+        self.search = Search(index, passages=True, plain=True)
         self.reranker = Reranker()
 
     def forward(self, question: str) -> dspy.Prediction:
         hits = self.search(query=question, k=self.passages.value).hits
-        sources = [each.source for each in best_sentences(question, hits, self.reranker, self.sentences.value)]
+        evidence = best_sentences(question, hits, self.reranker, self.sentences.value)
         lines = (
-            f"[{doc_id}] {' '.join(word for each in quotes for word in each.quote.split())}"
-            for doc_id, quotes in itertools.groupby(sources, key=lambda each: each.doc_id)
+            f"[{doc_id}] {' '.join(word for each in quotes for word in each.text.split())}"
+            for doc_id, quotes in itertools.groupby(evidence, key=lambda each: each.source.doc_id)
         )
         return dspy.Prediction(text="\n".join(lines), hits=hits)
 

@@ -1,20 +1,24 @@
 """The answering program."""
 
-import itertools
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import dspy
 
 from honed.core.knob import Knob, Threshold
-from honed.data.rows import MAX_INPUT_CHARACTERS
-from honed.models.embedded.encoders import Reranker
-from honed.programs.base import Stage, checked
-from honed.programs.evidence import Evidence, best_sentences
+from honed.core.run import listening
+from honed.models.embedded.encoders import Encoder, Reranker
+from honed.programs.base import Stage, checked, checked_list
+from honed.programs.citing import support, verified
+from honed.programs.evidence import Evidence, Order, best_sentences, laid_out, relevance
+from honed.programs.hopping import FIRST_HOP, hop
+from honed.programs.querying import FollowUps, Querying, Strategy, in_turns
 from honed.programs.search import Search
 from honed.retrieval.index import Index
-from honed.retrieval.terms import terms
+from honed.signatures.actions import Turn
 from honed.signatures.programs import AnswerWithCitations
 from honed.signatures.prompts import UNANSWERABLE, WORDINGS, AnswerFromEvidence
-from honed.signatures.values import Citation
+from honed.signatures.values import Citation, Hit
 
 
 class Rag(Stage):
@@ -23,55 +27,69 @@ class Rag(Stage):
     signature = AnswerWithCitations
 
     def __init__(self, index: Index) -> None:
-        self.passages = Knob(3, choices=(5, 8, 2))
-        self.sentences = Knob(5, choices=(8, 3, 12, 2))
-        self.titles = Knob(False, choices=(True,))
         self.hops = Knob(1, choices=(2,))
+        self.titles = Knob(False, choices=(True,))
+        self.sentences: Knob[int | None] = Knob(5, choices=(None, 8, 3, 12, 2))
+        self.passages = Knob(3, choices=(5, 2, 1, 8))
+        self.picker: Knob[Literal["reranker", "encoder"]] = Knob("reranker", choices=("encoder",))
+        self.quotes = Knob(0, choices=(1, 2, 3))
+        self.order: Knob[Order] = Knob("passages", choices=("best last", "best outside"))
+        self.follow_ups: Knob[FollowUps] = Knob("join", choices=("rewrite", "ignore"))
+        self.strategy: Knob[Strategy] = Knob("plain", choices=("hyde", "decompose", "expand"))
+        self.retry = Knob(False, choices=(True,))
         self.min_relevance = Threshold(-10.0)
+        self.min_confidence = Threshold(0.0)
         self.search = Search(index, passages=True)
         self.reranker = Reranker()
         self.answer = dspy.Predict(AnswerFromEvidence)
         self.answer.wordings = WORDINGS
+        self.ask = Querying()
 
-    def forward(self, question: str) -> dspy.Prediction:
-        question = checked("question", question)
-        hits = self.search(query=question, k=self.passages.value).hits
-        evidence = best_sentences(question, hits, self.reranker, self.sentences.value)
+    def forward(self, question: str, history: Sequence[Turn] = (), where: dict[str, Any] | None = None) -> dspy.Prediction:
+        turns = checked_list("history", history, Turn)
+        question, query = self.ask.standalone(checked("question", question), turns, self.follow_ups.value)
+        evidence = self._gather(query, where, self.strategy.value, 1)
+        if evidence and self.retry.value and not self.ask.suffices(self._context(evidence), question):
+            evidence = self._gather(query, where, "hyde", 2)
         if evidence and self.min_relevance.passes(max(item.relevance for item in evidence)):
-            evidence += self._second_hop(question, evidence) if self.hops.value > 1 else []
-            answer = self.answer(context=self._context(evidence), question=question).answer.strip()
-            if answer.casefold().strip('."') not in ("", UNANSWERABLE):
-                return dspy.Prediction(answer=answer, citations=_support(answer, evidence), abstained=False)
+            answer, cited = self._quote(evidence) if self.quotes.value else self._write(question, evidence)
+            if citations := verified(cited, self.search.index.snapshot):
+                return dspy.Prediction(answer=answer, citations=citations, abstained=False)
         return dspy.Prediction(answer="", citations=[], abstained=True)
 
-    def _second_hop(self, question: str, first: list[Evidence]) -> list[Evidence]:
-        """What the best sentence leads to, for a question whose answer is in a document that it does not name."""
-        lead = max(first, key=lambda item: item.relevance).source
-        query = f"{question} {lead.title}: {lead.quote}"[:MAX_INPUT_CHARACTERS]
-        hits = [hit for hit in self.search(query=query, k=3).hits if hit.doc_id != lead.doc_id][:2]
-        known = [item.source for item in first]
-        found = best_sentences(query, hits, self.reranker, max(self.sentences.value // 2, 1))
-        return [item for item in found if item.source not in known]
+    def _gather(self, query: str, where: Any, strategy: Strategy, width: int) -> list[Evidence]:
+        """`width` multiplies the numbers of passages and sentences."""
 
-    def _context(self, evidence: list[Evidence]) -> str:
-        """With `titles`, each document's sentences follow its title, which is often what their "it" or "he" means."""
-        pieces = []
-        for (_, title), items in itertools.groupby(evidence, key=lambda item: (item.source.doc_id, item.source.title)):
-            pieces += [f"{title}:"] * bool(self.titles.value and title) + [item.source.quote for item in items]
-        return " ".join(" ".join(pieces).split())
+        def find(text: str, k: int, ids: Sequence[str] = ()) -> list[Hit]:
+            narrowed = {**(where or {}), "id": ids} if ids else where
+            # The caller's own choice of documents is not widened.
+            return [] if ids and "id" in (where or {}) else self.search(query=text, k=k, where=narrowed).hits
 
+        snapshot, hops, passages = self.search.index.snapshot, self.hops.value > 1, width * self.passages.value
+        judge: Reranker | Encoder = self.reranker if self.picker.value == "reranker" else snapshot.encoder
+        depth = max(passages, FIRST_HOP) if hops else passages
+        if not (hits := find(query, depth)):
+            return []
+        others = [find(each, depth) for each in self.ask.other_queries(query, strategy)]
+        hits = in_turns(hits, *others)[: depth + len(others)]
+        if hops:
+            hits = hop(query, hits, find, lambda texts: relevance(query, texts, judge), snapshot.catalog)[:passages]
+        count = self.sentences.value and width * self.sentences.value
+        return best_sentences(query, hits, judge, count)
 
-def _support(answer: str, evidence: list[Evidence]) -> list[Citation]:
-    """The fewest sentences that cover the answer's words, or else the most relevant one."""
-    missing, cited = set(terms(answer)), list[Citation]()
+    def _context(self, evidence: Sequence[Evidence]) -> str:
+        return laid_out(evidence, self.order.value, self.titles.value)
 
-    def merit(item: Evidence) -> tuple[int, bool, float]:
-        quote = item.source.quote
-        return len(missing.intersection(terms(quote))), answer.casefold() in quote.casefold(), item.relevance
+    def _write(self, question: str, evidence: Sequence[Evidence]) -> tuple[str, list[Citation]]:
+        with listening() as heard:
+            answer = self.answer(context=self._context(evidence), question=question).answer.strip()
+        sure = [each.confidence for each in heard if each.kind == "lm"][-1:]
+        declined = answer.casefold().strip('."') in ("", UNANSWERABLE)
+        if declined or not all(each is None or self.min_confidence.passes(each) for each in sure):
+            return "", []
+        return answer, support(answer, evidence)
 
-    while True:
-        best = max(evidence, key=merit)
-        if cited and not merit(best)[0]:
-            return cited
-        cited.append(best.source)
-        missing -= set(terms(best.source.quote))
+    def _quote(self, evidence: Sequence[Evidence]) -> tuple[str, list[Citation]]:
+        best = sorted(evidence, key=lambda item: -item.relevance)[: self.quotes.value]
+        chosen = [item for item in evidence if item in best]
+        return " ".join(" ".join(item.text for item in chosen).split()), [item.source for item in chosen]

@@ -1,32 +1,142 @@
 """The search program."""
 
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import dspy
 
 from honed.core.errors import InputError
+from honed.core.files import digest
 from honed.core.knob import Knob
+from honed.core.protocols import Weights
+from honed.core.run import Event, current_run, running
+from honed.models.embedded.encoders import Encoder, Reranker
 from honed.programs.base import Stage, checked
+from honed.retrieval import learning
 from honed.retrieval.fusion import Method
 from honed.retrieval.index import Index
+from honed.retrieval.ranking import Query, Ranking
+from honed.retrieval.snapshot import Snapshot
 from honed.signatures.programs import FindDocuments
+from honed.signatures.values import Hit
+
+FEWEST_TO_TUNE = 32
+_TUNED = "encoder."
 
 
 class Search(Stage):
     """Rank documents by their words (BM25) and by their meaning (embeddings), and fuse the two rankings.
 
-    With `passages=True` it ranks chunks instead, so one document can give several hits.
+    With `passages=True` it ranks chunks instead, so one document can give several hits. With `plain=True` the compiler
+    tries only its fusion.
     """
 
     signature = FindDocuments
     pure = True
+    auxiliary = True
 
-    def __init__(self, index: Index, *, passages: bool = False) -> None:
-        self.index = index
+    def __init__(self, index: Index, *, passages: bool = False, plain: bool = False) -> None:
+        def knob(default: Any, *others: Any, dear: bool = False) -> Knob[Any]:
+            return Knob(default, choices=(default, *(() if plain else others)), dear=dear)
+
+        catalog = index.source.catalog
         self.passages = passages
+        self.fusion: Knob[Method] = Knob("minmax", choices=("rrf",) if plain else ("learned", "rrf"))
         self.dense_weight = Knob(0.5, choices=(0.35, 0.65, 0.2, 0.8))
-        self.fusion: Knob[Method] = Knob("minmax", choices=("rrf",))
+        self.feedback = knob(0.0, 0.3)
+        self.rerank = knob(0, 10)
+        self.recency = knob(0.0, *((0.1, 0.4) if catalog.dated else ()))
+        self.diversity = knob(0.0, 0.3)
+        self.tuned = knob(False, True, dear=True)
+        self.index = index
+        self.reranker = None if plain else Reranker()
+        self.weights = Weights()
 
-    def forward(self, query: str, k: int = 10) -> dspy.Prediction:
+    def forward(
+        self, query: str, k: int = 10, where: dict[str, Any] | None = None, boosts: dict[str, float] | None = None
+    ) -> dspy.Prediction:
         if not isinstance(k, int) or k < 1:
             raise InputError(f'"k" must be a whole number above 0, not {k!r}.')
-        find = self.index.passages if self.passages else self.index.search
-        return dspy.Prediction(hits=find(checked("query", query), k, self.dense_weight.value, self.fusion.value))
+        snapshot = self.index.snapshot
+        ranking = self._first_stage(snapshot, checked("query", query), k, _mapping("where", where))
+        if ranking is None:
+            return dspy.Prediction(hits=[])
+        if self.fusion.value == "learned" and "fusion" in self.weights:
+            ranking = learning.applied(ranking, self.weights, k)
+        if self.recency.value or boosts:
+            ranking = ranking.boosted(self.recency.value, _shares(boosts))
+        if self.rerank.value and self.reranker:
+            ranking = ranking.reranked(self.reranker, self.rerank.value)
+        if self.diversity.value:
+            ranking = ranking.diverse(self.diversity.value, k)
+        return dspy.Prediction(hits=reported(snapshot, ranking.hits(k)))
+
+    def fit(self, examples: Sequence[dspy.Example]) -> None:
+        """Learn from the rows that name their documents. They are searched for as by a caller who may see everything."""
+        self.weights = Weights()
+        if not self.tuned.value and self.fusion.value != "learned":
+            return
+        snapshot = self.index.snapshot
+        asked = ((each.get("query") or each.get("question"), each.get("gold_ids")) for each in examples)
+        labelled = [(text, gold) for text, gold in asked if isinstance(text, str) and gold]
+        if self.tuned.value and snapshot.recipe.encoder.embedded and len(labelled) >= FEWEST_TO_TUNE:
+            self.weights = Weights(**{_TUNED + name: array for name, array in _tuned(snapshot, labelled).items()})
+        if self.fusion.value == "learned":
+            with running(sink=None):
+                found = [(self._first_stage(snapshot, text, 1, None, everything=True), gold) for text, gold in labelled]
+            if kept := [(ranking, gold) for ranking, gold in found if ranking]:
+                self.weights = Weights(**self.weights, **learning.fit(*zip(*kept, strict=True)))
+
+    def _first_stage(
+        self, snapshot: Snapshot, text: str, k: int, where: Mapping[str, Any] | None, *, everything: bool = False
+    ) -> Ranking | None:
+        allowed = None if everything else snapshot.catalog.allowed(current_run().caller, where)
+        if (matches := snapshot.matches(text)) is None:
+            return None
+
+        def ranked(query: Query) -> Ranking:
+            return Ranking.of(snapshot, query, k, self.dense_weight.value, self.fusion.value, self.passages)
+
+        encoder: Encoder = snapshot.encoder.tuned(self.weights.derived(_encoder_part))
+        ranking = ranked(Query(text, encoder.encode([text])[0], matches, allowed))
+        if not len(ranking.rows):
+            return None
+        return ranked(ranking.expanded(self.feedback.value)) if self.feedback.value else ranking
+
+
+def reported(snapshot: Snapshot, hits: list[Hit]) -> list[Hit]:
+    """Tell the run if one of these is restricted, so that nothing made from it becomes a demo or an instruction."""
+    if not all(snapshot.catalog.is_public(hit.doc_id) for hit in hits):
+        current_run().emit(Event("private", "search", time.time(), 0.0, None, None))
+    return hits
+
+
+def _tuned(snapshot: Snapshot, labelled: Sequence[tuple[str, Sequence[str]]]) -> Weights:
+    from honed.models.embedded.tuning import tune_queries
+
+    memo, key = current_run().memo, ("tuned", snapshot.id, digest(labelled))
+    if memo is not None and key in memo:
+        return memo[key]
+    numbers = snapshot.catalog.numbers
+    rows = [[row for each in gold if each in numbers for row in snapshot.rows_of(numbers[each])] for _, gold in labelled]
+    queries = [text for (text, _), found in zip(labelled, rows, strict=True) if found]
+    weights = tune_queries(snapshot.encoder, queries, [*filter(None, rows)], snapshot.vectors.exact)
+    return weights if memo is None else memo.setdefault(key, weights)
+
+
+def _encoder_part(weights: Weights) -> Weights:
+    return Weights(**{name.removeprefix(_TUNED): each for name, each in weights.items() if name.startswith(_TUNED)})
+
+
+def _mapping(name: str, given: Any) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f'"{name}" must be a dictionary, not {type(given).__name__}.')
+    return given or {}
+
+
+def _shares(boosts: Any) -> Mapping[str, float]:
+    for pair, share in _mapping("boosts", boosts).items():
+        if not isinstance(share, int | float) or not -1 <= share <= 100:
+            raise InputError(f'The boost for "{pair}" must be a number from -1 to 100, such as 0.2.')
+    return boosts or {}

@@ -1,31 +1,29 @@
 """Joining a lexical and a dense ranking into one."""
 
-from collections import defaultdict
-from collections.abc import Mapping
 from typing import Literal
 
-Method = Literal["minmax", "rrf"]
+import numpy as np
+
+Method = Literal["minmax", "rrf", "learned"]
 
 RRF_OFFSET = 60
 
 
-def fuse(
-    lexical: Mapping[int, float], dense: Mapping[int, float], dense_weight: float, method: Method
-) -> list[tuple[int, float]]:
-    """Items with scores from 0 to 1, best first. A ranking with no weight adds no items."""
-    totals: dict[int, float] = defaultdict(float)
-    for scores, weight in ((lexical, 1 - dense_weight), (dense, dense_weight)):
-        if scores and weight:
-            for item, score in (_by_rank(scores) if method == "rrf" else _by_range(scores)).items():
-                totals[item] += weight * score
-    return sorted(totals.items(), key=lambda pair: (-pair[1], pair[0]))
+def fuse(lexical: np.ndarray, dense: np.ndarray, dense_weight: float, method: Method) -> np.ndarray:
+    """Scores from 0 to 1. NaN is for an item that a ranking lacks, or that no ranking with any weight has."""
+    scale = by_rank if method == "rrf" else by_range
+    weighted = [(scores, weight) for scores, weight in ((lexical, 1 - dense_weight), (dense, dense_weight)) if weight]
+    found = np.logical_or.reduce([~np.isnan(scores) for scores, _ in weighted])
+    return np.where(found, sum(weight * scale(scores) for scores, weight in weighted), np.nan)
 
 
-def _by_range(scores: Mapping[int, float]) -> dict[int, float]:
-    low, high = min(scores.values()), max(scores.values())
-    return {item: (score - low) / (high - low) if high > low else 1.0 for item, score in scores.items()}
+def by_range(scores: np.ndarray) -> np.ndarray:
+    known = ~np.isnan(scores)
+    if not known.any() or not (spread := np.ptp(scores[known])):
+        return known.astype(float)
+    return np.where(known, (scores - scores[known].min()) / spread, 0.0)
 
 
-def _by_rank(scores: Mapping[int, float]) -> dict[int, float]:
-    ranked = sorted(scores, key=lambda item: (-scores[item], item))
-    return {item: (RRF_OFFSET + 1) / (RRF_OFFSET + rank) for rank, item in enumerate(ranked, start=1)}
+def by_rank(scores: np.ndarray) -> np.ndarray:
+    ranks = np.argsort(np.argsort(-scores, kind="stable"))
+    return np.where(np.isnan(scores), 0.0, (RRF_OFFSET + 1) / (RRF_OFFSET + 1 + ranks))

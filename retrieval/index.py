@@ -1,147 +1,96 @@
-"""A searchable snapshot of a corpus, and its files."""
+"""The index that a program is given: its settings as knobs, and the snapshot that they stand for."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import asdict
-from functools import cached_property
-from pathlib import Path
-from typing import Any, Self
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Protocol, Self
 
-import bm25s
-import faiss
-import numpy as np
-from pydantic import BaseModel, ConfigDict
+import dspy
 
-from honed.core.errors import BundleError
-from honed.core.files import checksums, digest, write_json
-from honed.data.documents import Document
-from honed.models.embedded.encoders import Encoder
-from honed.retrieval import terms
-from honed.retrieval.chunking import chunks
-from honed.retrieval.fusion import Method, fuse
-from honed.signatures.values import Hit
-
-FORMAT = 1
-DEPTH = 100
-"""Documents that each retriever hands to fusion."""
-
-_CONTENTS = "index.json"
-_TITLE_ROOM = 24
+from honed.core.errors import BundleError, InputError
+from honed.core.knob import Knob
+from honed.core.parts import walk
+from honed.retrieval.catalog import Catalog
+from honed.retrieval.recipe import KNOBS, Recipe
+from honed.retrieval.shelf import Shelf
+from honed.retrieval.snapshot import Snapshot
 
 
-class Recipe(BaseModel):
-    """How an index is made. Snapshots with the same recipe can stand in for one another."""
+class Source(Protocol):
+    @property
+    def choices(self) -> Mapping[str, Sequence[Any]]:
+        """The values of each knob, the default first."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    @property
+    def catalog(self) -> Catalog: ...
 
-    corpus: str
-    """The experiment's name and its `corpus:` setting."""
-    encoder: str
-    revision: str
-    chunk_tokens: int = 224
-    terms: int = terms.VERSION
+    def snapshot(self, knobs: Mapping[str, Any]) -> Snapshot: ...
 
 
-class Index:
-    """Never changes once written, so any number of threads and copies of a program share it."""
+class Index(dspy.Module):
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        for name in KNOBS:
+            values = source.choices[name]
+            setattr(self, name, Knob(values[0], choices=values, dear=True))
 
-    def __init__(self, folder: Path, snapshot: str) -> None:
-        self.folder, self.snapshot = folder, snapshot
-        self.recipe = _verified(folder, snapshot)
-        with (folder / "documents.jsonl").open(encoding="utf-8") as lines:
-            self._documents = [Document(**json.loads(line)) for line in lines]
-        self._chunks = np.load(folder / "chunks.npy", allow_pickle=False)
-        self._lexical = bm25s.BM25.load(folder / "bm25", allow_pickle=False, show_progress=False)
-        self._dense = faiss.read_index(str(folder / "vectors.faiss"))
-        self.encoder = Encoder(self.recipe.encoder, self.recipe.revision)
+    @property
+    def snapshot(self) -> Snapshot:
+        """Hold on to it for the whole of a query: the next call may give a newer one."""
+        return self.source.snapshot({name: getattr(self, name).value for name in KNOBS})
 
-    @cached_property
-    def documents(self) -> dict[str, Document]:
-        return {document.id: document for document in self._documents}
 
-    def search(self, query: str, k: int, dense_weight: float = 0.5, method: Method = "minmax") -> list[Hit]:
-        """The best `k` documents, each with its best chunk. A query with no terms finds nothing."""
-        hits: dict[int, Hit] = {}
-        for chunk, score in self._ranked(query, max(k, DEPTH), dense_weight, method):
-            if len(hits) == k:
-                break
-            if (document := int(self._chunks[chunk, 0])) not in hits:
-                hits[document] = self._hit(chunk, score)
-        return list(hits.values())
+def snapshot_of(program: dspy.Module) -> Snapshot | None:
+    return next((item.snapshot for _, item in walk(program) if isinstance(item, Index)), None)
 
-    def passages(self, query: str, k: int, dense_weight: float = 0.5, method: Method = "minmax") -> list[Hit]:
-        """The best `k` chunks, several of which may come from one document."""
-        return [self._hit(*found) for found in self._ranked(query, max(k, DEPTH), dense_weight, method)[:k]]
 
-    def _ranked(self, query: str, documents: int, dense_weight: float, method: Method) -> list[tuple[int, float]]:
-        words = terms.terms(query)
-        if not words:
-            return []
-        lexical, vector = self._lexical.get_scores(words), self.encoder.encode([query])
-        depth = documents
+class Following:
+    """A shelf's current snapshot, looked up for every query, so that a withdrawn document is gone at once."""
+
+    def __init__(self, shelf: Shelf, check: Callable[[Recipe], None], otherwise: str | None = None) -> None:
+        """`check` refuses a recipe by raising. `otherwise` is the snapshot to search while none is current."""
+        self._shelf, self._check, self._otherwise = shelf, check, otherwise
+        self._lock = threading.Lock()
+        self._held = self._stamp(), self._open(None)
+        self.choices = {name: [value] for name, value in self._held[1].recipe.knobs.items()}
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.current().catalog
+
+    def current(self) -> Snapshot:
+        if self._stamp() != self._held[0]:
+            with self._lock:
+                if (stamp := self._stamp()) != self._held[0]:
+                    self._held = stamp, self._open(self._held[1])
+        return self._held[1]
+
+    def snapshot(self, knobs: Mapping[str, Any]) -> Snapshot:
+        for name in (name for name in knobs if [knobs[name]] != self.choices[name]):
+            raise InputError(f"This index was built with {name} {self.choices[name][0]}. Compile again to change that.")
+        return self.current()
+
+    def _stamp(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            found = self._shelf.watched.stat()
+            return found.st_ino, found.st_mtime_ns
+        return None
+
+    def _open(self, held: Snapshot | None) -> Snapshot:
         while True:
-            depth = min(depth * 2, len(self._chunks))
-            similarities, nearest = (found[0] for found in self._dense.search(vector, depth))
-            # Long documents can fill the list with their own chunks.
-            if depth == len(self._chunks) or len(np.unique(self._chunks[nearest, 0])) >= documents:
+            pointer = self._shelf.pointer()
+            identity = pointer.snapshot if pointer else held.id if held else self._otherwise
+            if identity is None:
+                raise InputError(f"There is no index in {self._shelf.folder}. Make one with honed index PATH --out DIR.")
+            try:
+                found = held if held and held.id == identity else self._shelf.open(identity)
                 break
-        # bm25s scores every chunk, matching or not.
-        matching = np.flatnonzero(lexical)
-        matching = matching[np.argsort(-lexical[matching], kind="stable")[:depth]]
-        return fuse(
-            dict(zip(matching.tolist(), lexical[matching].tolist(), strict=True)),
-            dict(zip(nearest.tolist(), similarities.tolist(), strict=True)),
-            dense_weight,
-            method,
-        )
-
-    def _hit(self, chunk: int, score: float) -> Hit:
-        number, start, end = self._chunks[chunk]
-        found = self._documents[number]
-        return Hit(doc_id=found.id, score=score, text=found.text[start:end], title=found.title, url=found.url)
+            except (BundleError, OSError, RuntimeError):
+                # It may have been replaced, and deleted, while it was being opened.
+                if self._shelf.pointer() == pointer:
+                    raise
+        self._check(found.recipe)
+        return found
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
-
-
-def write_index(documents: Sequence[Document], recipe: Recipe, folder: Path) -> str:
-    """Fill the folder, and return the snapshot's id: a hash of everything in it."""
-    encoder = Encoder(recipe.encoder, recipe.revision)
-    size = min(recipe.chunk_tokens, encoder.context - _TITLE_ROOM)
-    spans, texts = [], []
-    for number, document in enumerate(documents):
-        for start, end in chunks(document.text, encoder.token_starts(document.text), size):
-            spans.append((number, start, end))
-            texts.append(f"{document.title}\n{document.text[start:end]}".lstrip())
-
-    lexical = bm25s.BM25()
-    vocabulary: dict[str, int] = {}
-    # bm25s cannot index a chunk with no terms. No query has this one.
-    ids = [[vocabulary.setdefault(word, len(vocabulary)) for word in terms.terms(text) or [""]] for text in texts]
-    lexical.index((ids, vocabulary), show_progress=False)
-    lexical.save(folder / "bm25", allow_pickle=False, show_progress=False)
-
-    vectors = encoder.encode(texts, "document")
-    dense = faiss.IndexFlatIP(vectors.shape[1])
-    dense.add(vectors)
-    faiss.write_index(dense, str(folder / "vectors.faiss"))
-
-    np.save(folder / "chunks.npy", np.array(spans, dtype=np.int64), allow_pickle=False)
-    with (folder / "documents.jsonl").open("w", encoding="utf-8", newline="\n") as lines:
-        lines.writelines(json.dumps(asdict(document)) + "\n" for document in documents)
-    contents = {"format": FORMAT, "recipe": recipe.model_dump(), "files": checksums(folder)}
-    write_json(folder / _CONTENTS, contents)
-    return digest(contents)
-
-
-def _verified(folder: Path, snapshot: str) -> Recipe:
-    try:
-        contents = json.loads((folder / _CONTENTS).read_text(encoding="utf-8"))
-        if contents["format"] > FORMAT:
-            raise BundleError(f"The index in {folder} was written by a newer Honed. Upgrade Honed.")
-        whole = digest(contents) == snapshot and contents["files"].items() <= checksums(folder).items()
-    except (OSError, ValueError, KeyError, TypeError):
-        whole = False
-    if not whole:
-        raise BundleError(f"The index in {folder} is damaged. Delete that folder, then export or compile again.")
-    return Recipe.model_validate(contents["recipe"])

@@ -3,27 +3,37 @@
 from pydantic import BaseModel, ConfigDict
 
 
-class Hit(BaseModel):
-    """A document that matches a query."""
+class Passage(BaseModel):
+    """A place in a document."""
 
     model_config = ConfigDict(frozen=True)
 
     doc_id: str
+    title: str = ""
+    url: str = ""
+    source: str = ""
+    """The file that the document was read from."""
+    date: str = ""
+    page: int | None = None
+    heading: str = ""
+    start: int = 0
+    """With `end`, its offsets in the document's text."""
+    end: int = 0
+
+
+class Hit(Passage):
+    """A document that matches a query."""
+
     score: float
     """From 0 to 1, relative to the other hits for the same query."""
     text: str
     """The part of the document that matches best."""
-    title: str = ""
-    url: str = ""
+    header: str = ""
+    """The header row of a table that the text begins inside."""
 
 
-class Citation(BaseModel):
+class Citation(Passage):
     """Where an answer comes from."""
 
-    model_config = ConfigDict(frozen=True)
-
-    doc_id: str
     quote: str
     """Text that stands in the document, to the letter."""
-    title: str = ""
-    url: str = ""

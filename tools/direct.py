@@ -55,7 +55,7 @@ def wrapped(mark: Mark) -> Any:
         given.apply_defaults()
         if restricted:
             run.emit(
-                Event("private", mark.name, time.time(), 0.0, None, Observation(status="ok", text="", private=True))
+                Event("private", mark.name, time.time(), 0.0, None, None)
             )
         if not mark.policy.admits(run.caller):
             raise ToolError("The user's role does not permit this tool.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from honed.models.embedded.encoders import Encoder, Reranker
 from honed.programs.acting import mentions as said
+from honed.programs.search import Search
 from honed.retrieval.index import Index
 from honed.retrieval.sentences import sentences
 from honed.signatures.acting import KNOWLEDGE
@@ -99,7 +100,7 @@ class Reading:
 
     @cached_property
     def _in_corpus(self) -> float:
-        hits = self._index.passages(self.request, 1, 0.5, "minmax") if self._index else []
+        hits = Search(self._index, passages=True, plain=True).forward(self.request, 1).hits if self._index else []
         return max(self._reranker.scores(self.request, [hit.text for hit in hits]), default=-10.0) / 5 + 1
 
     def part_for(self, name: str, done: Sequence[Call]) -> str | None:

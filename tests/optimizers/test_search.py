@@ -152,7 +152,7 @@ def test_a_users_metric_decides_and_its_model_calls_are_metered(server):
 @given(st.integers(1, 150), st.integers(0, 150), st.booleans())
 def test_no_row_is_scored_by_a_candidate_that_learned_from_it(train_size, dev_size, demos):
     rows = [Row({"n": n}, {}, group=str(n // 3)) for n in range(train_size + dev_size)]
-    made = plan(rows[:train_size], rows[train_size:], 0, demos=demos, fitted=True)
+    made = plan(rows[:train_size], rows[train_size:], 0, demos=demos, fitted=True, needy=True)
     shown = {exam.row.key for exam in made.demos}
     for exam in made.race + made.confirm:
         assert exam.row.key not in shown | {row.key for row in exam.lessons.rows}

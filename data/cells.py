@@ -1,0 +1,51 @@
+"""Cells that hold more than a text: lists of objects, a conversation, and who is asking."""
+
+import ast
+import json
+import re
+from typing import Any
+
+import pydantic
+
+from honed.core.files import jsonable
+from honed.core.validation import explain, type_adapter
+from honed.data.rows import as_text, texts_in
+from honed.data.tables import Line
+from honed.signatures.actions import Turn
+
+
+def caller_in(line: Line) -> dict[str, Any]:
+    roles = [role for each in texts_in(line, "roles") for role in re.split(r"\s*[,;|]\s*", each) if role]
+    user, tenant = (as_text(line.values.get(column)) for column in ("user", "tenant"))
+    return {name: value for name, value in {"user": user, "roles": roles, "tenant": tenant}.items() if value}
+
+
+def history_in(line: Line) -> dict[str, Any]:
+    history = typed_list(line, "history", Turn)
+    return {"history": history} if history else {}
+
+
+def typed_list(line: Line, column: str, kind: Any) -> list[dict[str, Any]]:
+    try:
+        return jsonable(type_adapter(list[kind]).validate_python(cell(line, column) or []))
+    except pydantic.ValidationError as error:
+        raise line.error(f'"{column}": {explain(error)}') from None
+
+
+def cell(line: Line, column: str) -> Any:
+    value = line.values.get(column)
+    return parsed(line, column, as_text(value) if isinstance(value, str | float) else value)
+
+
+def parsed(line: Line, column: str, value: Any) -> Any:
+    """The value, or what it spells: a spreadsheet holds a list as JSON, and pandas writes it as Python."""
+    if not isinstance(value, str) or not value.startswith(("[", "{")):
+        return value
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError) as error:
+        problem = getattr(error, "msg", "it is nested too deeply")
+    try:
+        return jsonable(ast.literal_eval(value))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        raise line.error(f'"{column}" is not valid JSON ({problem}).') from None

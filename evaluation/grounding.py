@@ -1,0 +1,92 @@
+"""Metrics for how an answer stands to its citations and to its question. None calls a language model."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+import dspy
+
+from honed.core.protocols import Metric
+from honed.data.rows import letters
+from honed.evaluation.wording import words
+from honed.models.embedded.encoders import Reranker
+from honed.retrieval.sentences import sentences
+from honed.retrieval.terms import stems
+from honed.signatures.values import Citation
+
+SUPPORTED = 0.7
+"""The share of a sentence's words that a text has to have, to count as saying it."""
+
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_DENIAL = re.compile(r"\b(?:not|never|cannot|no(?![,.!])|none|without|neither)\b|n['’]t\b", re.IGNORECASE)
+_SHORT = 6
+"""Words. An answer this short is a span, which has to stand in a text whole."""
+
+
+def citation_precision(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
+    """The share of citations that overlap a gold quote; with none, that are of a gold document, or hold the answer."""
+    quotes = [letters(each) for each in example.get("gold_quotes") or ()]
+
+    def right(citation: Citation) -> bool:
+        if quotes:
+            return any(each in letters(citation.quote) or letters(citation.quote) in each for each in quotes)
+        gold = example.get("gold_ids")
+        return citation.doc_id in gold if gold else any(holds(citation.quote, each) for each in accepted(example))
+
+    return fmean(map(right, prediction.citations)) if prediction.citations else _rightly_silent(example, prediction)
+
+
+def faithfulness(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
+    """The share of the answer's sentences whose words and numbers the citations have, with no denial added or lost."""
+    if not prediction.citations or not (said := sentences(prediction.answer)):
+        return _rightly_silent(example, prediction)
+    quotes = [f"{each.title} {each.heading} {each.quote}" for each in prediction.citations]
+    return fmean(_supported(prediction.answer[a:b], quotes, example.get("question", "")) for a, b in said)
+
+
+def relevance(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
+    """The cross-encoder's probability that the answer, with what it cites, speaks to the question."""
+    if not prediction.answer:
+        return _rightly_silent(example, prediction)
+    said = " ".join([prediction.answer, *(f"{each.title}: {each.quote}" for each in prediction.get("citations", ()))])
+    return 1 / (1 + math.exp(-_reranker().scores(example.question, [said])[0]))
+
+
+GROUNDING: dict[str, Metric] = {each.__name__: each for each in (citation_precision, faithfulness, relevance)}
+
+
+def accepted(labels: Any) -> list[str]:
+    return [each for each in labels.get("answers") or [labels.get("answer")] if isinstance(each, str) and each]
+
+
+def holds(text: str, answer: str) -> bool:
+    """A span has to stand in the text. Of a longer answer, most words have to."""
+    if len(wanted := words(answer)) <= _SHORT:
+        return f" {' '.join(wanted)} " in f" {' '.join(words(text))} " or (len(letters(answer)) > 4 and letters(answer) in letters(text))
+    return len(set(stems(answer)).intersection(stems(text))) >= SUPPORTED * len(set(stems(answer)))
+
+
+def _supported(sentence: str, quotes: Sequence[str], question: str) -> bool:
+    cited = " ".join(quotes)
+    # What only repeats the question claims nothing.
+    claimed = set(stems(sentence)) - set(stems(question)) - {"yes"}
+    if not set(_NUMBER.findall(sentence)) <= set(_NUMBER.findall(f"{cited} {question}")):
+        return False
+    nearest = max(quotes, key=lambda quote: len(set(stems(sentence)).intersection(stems(quote))))
+    denies, denied = bool(_DENIAL.search(sentence)), bool(_DENIAL.search(nearest))
+    if denies != denied and len(words(sentence)) > (1 if denies else 3):
+        return False
+    return len(claimed.intersection(stems(cited))) >= SUPPORTED * len(claimed)
+
+
+def _rightly_silent(example: dspy.Example, prediction: dspy.Prediction) -> float:
+    """Otherwise a compile for one of these metrics would learn never to answer."""
+    return float(not prediction.answer and not accepted(example))
+
+
+@cache
+def _reranker() -> Reranker:
+    return Reranker()

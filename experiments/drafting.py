@@ -1,0 +1,119 @@
+"""First labels for a corpus that has none: questions that a model drafts, for a person to review."""
+
+import csv
+import io
+import os
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import dspy
+import yaml
+from pydantic import ValidationError
+
+from honed.core import progress
+from honed.core.errors import InputError
+from honed.core.files import write_bytes
+from honed.core.validation import explain
+from honed.data.corpus import Skipped, read_corpus
+from honed.data.documents import Document
+from honed.data.rows import letters
+from honed.data.shapes import LABELLED_BY
+from honed.evaluation.grounding import holds
+from honed.evaluation.records import in_order
+from honed.models.entry import DEFAULT_READER, ModelEntry
+from honed.models.errors import PromptTooLong
+from honed.models.gateway import Gateway
+from honed.programs.base import serve
+from honed.retrieval.sentences import sentences
+from honed.retrieval.terms import stems
+from honed.signatures.prompts import AnswerFromEvidence, AskAboutPassage
+
+TRIES = 4
+"""Sentences tried for each question that is wanted."""
+
+_WORDS = range(8, 60)
+_FORMULA = ("=", "+", "-", "@")
+_VAGUE = re.compile(r"\b(passage|article|text|author|speaker|narrator|purpose of (this|the) document)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Drafted:
+    experiment: Path
+    questions_file: Path
+    questions: int
+    documents: int
+    skipped: list[Skipped]
+
+
+class Drafter(dspy.Module):
+    """A question is kept only if the same model, asked it, answers with words from the sentence."""
+
+    def __init__(self) -> None:
+        self.ask, self.answer = dspy.Predict(AskAboutPassage), dspy.Predict(AnswerFromEvidence)
+
+    def forward(self, title: str, quote: str) -> tuple[str, str] | None:
+        try:
+            question = self.ask(passage=f"{title}: {quote}").question.strip()
+            if not question.endswith(("?", "？")) or len(set(stems(question))) < 3 or _VAGUE.search(question):
+                return None
+            answer = self.answer(context=quote, question=question).answer.strip().rstrip(".")
+        except (PromptTooLong, dspy.AdapterParseError):
+            return None
+        return (question, answer) if letters(answer) and holds(quote, answer) and not holds(question, answer) else None
+
+
+def draft(paths: Sequence[Path], project: Path, wanted: int, model: str | None) -> Drafted:
+    """Write a sheet of questions and an experiment file. Nothing that is already there is overwritten."""
+    name = re.sub(r"[^A-Za-z0-9]+", "-", paths[0].resolve().stem).strip("-").lower()[:80] or "answers"
+    experiment, sheet = project / f"{name}.yaml", project / f"{name}-questions.csv"
+    for path in (each for each in (experiment, sheet) if each.exists()):
+        raise InputError(f"{path} already exists, so nothing was written. Move it, or choose another folder.")
+    for path in (each for each in paths if project.resolve().is_relative_to(each.resolve())):
+        raise InputError(f"{project} lies inside {path}, so the answers would be searched. Choose a folder outside it.")
+    try:
+        entry = ModelEntry.model_validate(model or DEFAULT_READER).found_from(Path())
+    except ValidationError as error:
+        raise InputError(f"--model: {explain(error)}") from None
+    corpus, drafter, rows = read_corpus(paths), serve(Drafter(), Gateway([entry])), dict[str, list[str]]()
+    places = (each for _, each in zip(range(TRIES * wanted), _places(corpus.documents), strict=False))
+    with progress.task("Drafting questions", wanted) as advance, dspy.context(honed_batched=True):
+        for (document, quote), pair in in_order(lambda each: (each, drafter(each[0].title, each[1])), places, drafter):
+            # A spreadsheet would take such a cell for a formula. The quote alone can name the document.
+            if pair and letters(pair[0]) not in rows and not any(each.startswith(_FORMULA) for each in pair):
+                rows[letters(pair[0])] = [*pair, "" if document.id.startswith(_FORMULA) else document.id, quote, "model"]
+                advance(1)
+            if len(rows) == wanted:
+                break
+    if not rows:
+        raise InputError("No question could be drafted. That takes sentences of prose in documents with no access list.")
+    csv.writer(text := io.StringIO()).writerows([["question", "answer", "gold_ids", "gold_quotes", LABELLED_BY], *rows.values()])
+    write_bytes(sheet, text.getvalue().encode("utf-8-sig"))
+    relative = [Path(os.path.relpath(each, project)).as_posix() for each in paths]
+    keys = {"name": name, "program": "rag", "corpus": relative if relative[1:] else relative[0], "data": sheet.name}
+    write_bytes(experiment, yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).encode())
+    return Drafted(experiment, sheet, len(rows), len(corpus.documents), corpus.skipped)
+
+
+def _places(documents: Sequence[Document]) -> Iterator[tuple[Document, str]]:
+    """A sentence from each public document in turn, so that the questions are spread over the corpus."""
+    chance = random.Random(0)
+
+    def quotes(document: Document) -> Iterator[tuple[Document, str]]:
+        spans = sentences(document.text)
+        for start, end in chance.sample(spans, len(spans)):
+            quote = " ".join(document.text[start:end].split()).lstrip("-*+=@> ")
+            if len(quote.split()) in _WORDS and not quote.startswith(("#", "|", "[")):
+                yield document, quote
+
+    queues = [quotes(each) for each in documents if not each.access and not each.code]
+    chance.shuffle(queues)
+    while queues:
+        left = []
+        for queue in queues:
+            if found := next(queue, None):
+                left.append(queue)
+                yield found
+        queues = left

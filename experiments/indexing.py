@@ -1,0 +1,166 @@
+"""Indexing documents with no compile: into a folder of their own, or for the programs that already search them."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dspy
+from pydantic import ValidationError
+
+from honed.bundles.bundle import INDEX, Bundle
+from honed.bundles.manifest import FILE as MANIFEST
+from honed.core import settings
+from honed.core.errors import BundleError, InputError
+from honed.core.files import digest, write_json
+from honed.core.validation import explain
+from honed.data.corpus import Corpus, Skipped
+from honed.experiments.references import open_bundle
+from honed.models.encoding import encoder_entry, open_encoder
+from honed.models.entry import DEFAULT_READER, ModelEntry
+from honed.programs.search import Search
+from honed.retrieval.index import Following, Index
+from honed.retrieval.library import encoders_for, read
+from honed.retrieval.recipe import KNOBS, Recipe, source_names
+from honed.retrieval.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """The result of `honed.index`. With several indexes, the counts of changes are those of the first."""
+
+    folders: list[Path]
+    documents: int
+    chunks: int
+    added: int
+    changed: int
+    deleted: int
+    embedded: int
+    """The chunks that had to be embedded."""
+    restricted: int
+    """The documents that have an access list."""
+    skipped: list[Skipped]
+    ignored: dict[str, int]
+    settings: dict[str, Any]
+    vectors: str
+    stale: list[str]
+    """The experiments that search the same files, and whose indexes were not asked for."""
+    seconds: float
+
+
+def index(
+    paths: str | Path | Sequence[str | Path],
+    out: str | Path | None = None,
+    *,
+    program: str | Path | None = None,
+    trust: bool = False,
+    **recipe: Any,
+) -> Indexed:
+    """Index documents, or bring an index up to date. Programs that are running take it from their next query.
+
+    With neither `out` nor `program`, every index that this project's compiles made of these paths is updated.
+    `recipe` takes `encoder`, `chunker`, `chunk_tokens`, `prefix`, `questions` and `writer`.
+    """
+    started, roots = time.perf_counter(), [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
+    given, sources = {name: value for name, value in recipe.items() if value is not None}, source_names(roots)
+    following = {shelf.folder: (shelf, found) for shelf in Shelf.in_project() if shelf.reads(sources) and (found := shelf.recipe())}
+    program = out if out and not program and (Path(out) / MANIFEST).exists() else program
+    if out and program not in (None, out):
+        raise InputError("Give either a folder for the index, or a program whose index to update.")
+    if given and (program or not out):
+        raise InputError("A compiled program keeps the settings of its index. Set them under index: and compile again.")
+    targets: list[tuple[Shelf, Recipe | None]] = [*following.values()]
+    if program:
+        targets = [_of_bundle(open_bundle(program), trust)]
+    elif out:
+        targets = [(shelf := _own_folder(Path(out)), shelf.recipe())]
+    elif not targets:
+        raise InputError(f"No compiled program here searches {roots[0]}. Give --out DIR, or --for REF.")
+
+    corpus, made = read(roots, [shelf for shelf, _ in targets]), []
+    before = _contents(targets[0][0])
+    for shelf, known in targets:
+        chosen = known if known and not given else _recipe(known, given, corpus)
+        if out and not program:
+            _require_trust(chosen, trust, [each for each in chosen.remote if known and each in known.remote])
+            if any(each.needs_trust for each in chosen.remote):
+                write_json(_mark(chosen), {})
+        made.append(shelf.add(corpus, sources, chosen, "current", [each for each, _ in made]))
+    first, now = made[0][0], _contents(targets[0][0])
+    untouched = following.keys() - {shelf.folder for shelf, _ in targets}
+    return Indexed(
+        folders=[shelf.folder for shelf, _ in targets],
+        documents=len(now),
+        chunks=len(first.chunks),
+        added=len(now.keys() - before.keys()),
+        changed=sum(before.get(doc_id, state) != state for doc_id, state in now.items()),
+        deleted=len(before.keys() - now.keys()),
+        embedded=sum(count for _, count in made),
+        restricted=int(first.catalog.restricted.sum()),
+        skipped=corpus.skipped,
+        ignored=corpus.ignored,
+        settings=first.recipe.knobs,
+        vectors=first.vectors.kind,
+        stale=sorted({following[each][1].corpus.partition(":")[0] for each in untouched}),
+        seconds=time.perf_counter() - started,
+    )
+
+
+def open_index(folder: str | Path, *, trust: bool = False) -> dspy.Module:
+    """A `search` program over a folder that `honed.index` wrote. It follows later updates."""
+    shelf = Shelf(Path(folder).resolve() / INDEX if (Path(folder) / MANIFEST).exists() else Path(folder).resolve())
+    source = Following(shelf, check=lambda recipe: _require_trust(recipe, trust, [recipe.encoder]))
+    return Search(Index(source), plain=True)
+
+
+def _of_bundle(bundle: Bundle, trust: bool) -> tuple[Shelf, Recipe]:
+    if (used := bundle.manifest.index) is None:
+        raise InputError(f"{bundle.manifest.name} searches no corpus.")
+    bundle.require_trust_for(used.recipe.remote, trust)
+    return bundle.shelf, used.recipe
+
+
+def _own_folder(folder: Path) -> Shelf:
+    shelf = Shelf(folder)
+    if folder.exists() and not shelf.watched.exists():
+        if not folder.is_dir() or (any(folder.glob("[!.]*")) and not (folder / ".lock").exists()):
+            raise InputError(f"{folder} already exists and is not an index. Choose a new folder.")
+    elif (recipe := shelf.recipe()) and recipe.corpus:
+        raise InputError(f"{folder} is the index of a compiled program. Give --for REF, or the bundle's own folder.")
+    return shelf
+
+
+def _recipe(known: Recipe | None, given: Mapping[str, Any], corpus: Corpus) -> Recipe:
+    """What is not given stays as the index had it."""
+    for name in given.keys() - {*KNOBS, "writer"}:
+        raise InputError(f'An index has no setting "{name}". It has {", ".join(KNOBS)} and writer.')
+    values = {**(dict(known) if known else {}), **given}
+    try:
+        if "encoder" in given or not known:
+            entry = encoder_entry(given["encoder"], Path()) if "encoder" in given else encoders_for(corpus.documents)[0]
+            values |= {"encoder": entry, "revision": open_encoder(entry).revision}
+        writer = ModelEntry.model_validate(values.get("writer") or DEFAULT_READER).found_from(Path())
+        writes = values.get("prefix") == "written" or values.get("questions")
+        return Recipe.model_validate(values | {"writer": writer if writes else None})
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+def _contents(shelf: Shelf) -> dict[str, Any]:
+    try:
+        return shelf.states()
+    except (BundleError, OSError, ValueError):
+        return {}
+
+
+def _mark(recipe: Recipe) -> Path:
+    return settings.home() / "compiled" / f"{digest(recipe.remote)}.json"
+
+
+def _require_trust(recipe: Recipe, trust: bool, entries: Sequence[ModelEntry]) -> None:
+    for entry in (each for each in entries if each.needs_trust and not trust and not _mark(recipe).exists()):
+        raise BundleError(
+            f"This index was built outside this project, and it {entry.destination}. "
+            "If you trust its source, pass trust=True (--trust on the command line)."
+        )

@@ -1,0 +1,131 @@
+"""A corpus during a compile: the recipes worth trying on it, each built when a candidate first needs it."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import dspy
+
+from honed.core.progress import log
+from honed.data.corpus import Corpus, read_corpus
+from honed.data.documents import Document
+from honed.models.embedded.encoders import Encoder
+from honed.models.encoding import encoder_entry, open_encoder
+from honed.models.entry import ModelEntry
+from honed.retrieval.catalog import Catalog, entry_for
+from honed.retrieval.languages import language_of
+from honed.retrieval.recipe import KNOBS, IndexSettings, Recipe, source_names
+from honed.retrieval.shelf import Shelf, identity_of
+from honed.retrieval.snapshot import Snapshot
+
+CHARACTERS_A_MINUTE = 1_000_000
+"""How much may be indexed again for each minute of the budget. On two cores that takes about a fifth of it."""
+
+_OTHERS: Sequence[tuple[str, Any]] = (
+    ("chunk_tokens", 112),
+    ("prefix", "title"),
+    ("chunker", "sentence"),
+    ("chunker", "fixed"),
+    ("chunker", "recursive"),
+    ("chunker", "semantic"),
+    ("prefix", "none"),
+)
+"""Alternatives to the default recipe, the likeliest to matter first."""
+_FOREIGN = 0.2
+_SAMPLE = 300
+
+
+def read(paths: Sequence[Path], shelves: Sequence[Shelf]) -> Corpus:
+    """The documents. Files that one of these shelves has indexed, and that have not changed, are not parsed."""
+    sources = source_names(list(paths))
+    for shelf in (each for each in shelves if each.reads(sources)):
+        for _, snapshot in shelf.usable():
+            if earlier := shelf.reading(snapshot):
+                return read_corpus(paths, earlier)
+    return read_corpus(paths)
+
+
+def encoders_for(documents: Sequence[Document]) -> list[ModelEntry]:
+    """The default encoder reads only English. Where much of the text is not, the multilingual one is tried too."""
+    sample = [each for each in documents[:: max(len(documents) // _SAMPLE, 1)] if each.text and not each.code]
+    foreign = sum(language_of(each.text) != "english" for each in sample) / max(len(sample), 1)
+    names = [Encoder.default, *[Encoder.multilingual] * (foreign >= _FOREIGN)]
+    return [encoder_entry(name, Path()) for name in (names[::-1] if foreign > 0.5 else names)]
+
+
+class Library:
+    def __init__(
+        self,
+        name: str,
+        corpus: Corpus,
+        paths: Sequence[Path] = (),
+        *,
+        encoders: Sequence[ModelEntry] = (),
+        given: IndexSettings | None = None,
+        writer: ModelEntry | None = None,
+        minutes: float = 0,
+    ) -> None:
+        """A setting that is not `given` has as many alternatives as can be indexed in a part of `minutes`."""
+        self.name, self.corpus, self._sources, self.writer = name, corpus, source_names(list(paths)), writer
+        self.encoders = {each.name.removeprefix("local/"): each for each in encoders or encoders_for(corpus.documents)}
+        self.characters = sum(len(each.text) for each in corpus.documents)
+        fixed = {"encoder": list(self.encoders), **{key: values for key, values in given or () if values}}
+        self.choices = {key: fixed.get(key) or [Recipe.model_fields[key].default] for key in KNOBS}
+        # What a hosted encoder costs is spent only on what was asked for.
+        free = all(each.embedded for each in self.encoders.values())
+        room = int(free * minutes * CHARACTERS_A_MINUTE / self.characters)
+        for key, value in [(key, value) for key, value in _OTHERS if key not in fixed][:room]:
+            self.choices[key].append(value)
+        self._built: dict[tuple[Any, ...], Snapshot] = {}
+        self._lock = threading.RLock()
+
+    @cached_property
+    def id(self) -> str:
+        return identity_of(self.corpus)
+
+    @cached_property
+    def documents(self) -> dict[str, Document]:
+        return {each.id: each for each in self.corpus.documents}
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog([entry_for(each) for each in self.corpus.documents])
+
+    def recipe(self, knobs: Mapping[str, Any]) -> Recipe:
+        entry, written = self.encoders[knobs["encoder"]], knobs["prefix"] == "written" or knobs["questions"]
+        made = {"encoder": entry, "revision": open_encoder(entry).revision, "writer": self.writer if written else None}
+        return Recipe(corpus=self.name, **{**knobs, **made})
+
+    @property
+    def first(self) -> dict[str, Any]:
+        return {name: values[0] for name, values in self.choices.items()}
+
+    def snapshot(self, knobs: Mapping[str, Any]) -> Snapshot:
+        key = (*knobs.values(), rehearsed := bool(dspy.settings.get("honed_dry_run")))
+        with self._lock:
+            if key not in self._built:
+                recipe = self.recipe(knobs)
+                if rehearsed:
+                    # A dry run calls no model to index, and its scores are made up, so any snapshot will do.
+                    local = recipe.encoder if recipe.encoder.embedded else encoder_entry(None, Path())
+                    plain = {"prefix": "headings", "questions": False, "writer": None} if recipe.writer else {}
+                    recipe = recipe.model_copy(update={"encoder": local, "revision": open_encoder(local).revision, **plain})
+                others = list(self._built.values())
+                self._built[key], _ = Shelf.of(recipe).add(self.corpus, self._sources, recipe, "prepared", others)
+            return self._built[key]
+
+    def publish(self, chosen: Snapshot) -> None:
+        """From now on, every version that was compiled on this corpus searches these documents."""
+        Shelf.of(chosen.recipe).add(self.corpus, self._sources, chosen.recipe, "current")
+        for shelf in Shelf.in_project():
+            pointer = shelf.pointer()
+            if pointer and pointer.documents != self.id and (recipe := shelf.recipe()) and recipe.corpus == self.name:
+                if recipe.remote or recipe.writer:
+                    log.warning("An earlier version still searches the old documents. To update it, run honed index.")
+                else:
+                    shelf.add(self.corpus, self._sources, recipe, "current", list(self._built.values()))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self

@@ -1,0 +1,182 @@
+"""A corpus as it was indexed at one time, and the files that hold it."""
+
+import json
+import mmap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import bm25s
+import numpy as np
+from pydantic import ValidationError
+
+from honed.core.errors import BundleError
+from honed.core.files import checksums, digest
+from honed.core.validation import type_adapter
+from honed.data.documents import Document
+from honed.models.embedded.encoders import Encoder
+from honed.models.encoding import open_encoder
+from honed.retrieval import terms
+from honed.retrieval.catalog import Catalog
+from honed.retrieval.chunking import section_at, table_header
+from honed.retrieval.recipe import Recipe
+from honed.retrieval.vectors import Vectors
+from honed.signatures.values import Hit
+
+FORMAT = 1
+CONTENTS, DOCUMENTS, CATALOG, WRITTEN = "index.json", "documents.jsonl", "catalog.json", "written.json"
+
+_MAIN_LANGUAGE = 0.1
+"""The share of chunks from which a language's stop words make a query empty."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The rows that either retriever found. A score is NaN where that retriever did not."""
+
+    rows: np.ndarray
+    lexical: np.ndarray
+    dense: np.ndarray
+
+
+class Documents(Mapping[str, Document]):
+    """Each is parsed when it is asked for."""
+
+    def __init__(self, path: Path, ends: np.ndarray, catalog: Catalog) -> None:
+        with path.open("rb") as file:
+            self._lines = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._ends, self._catalog = ends, catalog
+        self.at = lru_cache(maxsize=512)(self._at)
+
+    def _at(self, number: int) -> Document:
+        line = self._lines[self._ends[number - 1] if number else 0 : self._ends[number]]
+        return type_adapter(Document).validate_json(line)
+
+    def __getitem__(self, doc_id: str) -> Document:
+        return self.at(self._catalog.numbers[doc_id])
+
+    def __contains__(self, doc_id: object) -> bool:
+        return doc_id in self._catalog.numbers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._catalog.ids)
+
+    def __len__(self) -> int:
+        return len(self._catalog.ids)
+
+
+class Snapshot:
+    """Never changes once written, so any number of threads and copies of a program share it.
+
+    Every file is opened at once, so it goes on working after a newer snapshot has replaced it on disk.
+    """
+
+    def __init__(self, folder: Path, identity: str, *, verify: bool = True) -> None:
+        self.folder, self.id = folder, identity
+        contents, self.recipe = _contents(folder, identity, verify)
+        self.languages: dict[str, int] = contents["languages"]
+        self.catalog = Catalog(json.loads((folder / CATALOG).read_bytes()))
+        self.documents = Documents(folder / DOCUMENTS, self.array("ends"), self.catalog)
+        self.chunks = self.array("chunks")
+        """For each row: its document's number, and its start and end in that text."""
+        self.owners = np.ascontiguousarray(self.chunks[:, 0])
+        self.lexical = bm25s.BM25.load(folder / "bm25", mmap=True, allow_pickle=False, show_progress=False)
+        self.lexical.scores = {k: np.asarray(v) if isinstance(v, np.ndarray) else v for k, v in self.lexical.scores.items()}
+        self.vectors = Vectors(folder)
+        self._terms, self._term_edges = self.array("terms"), self.array("term_edges")
+
+    def array(self, name: str) -> np.ndarray:
+        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return open_encoder(self.recipe.encoder, self.recipe.revision)
+
+    def matches(self, query: str) -> np.ndarray | None:
+        """Each row's BM25 score, or None if the query has no terms."""
+        asked = {language: terms.terms(query, language) for language in self.languages}
+        main = (language for language, rows in self.languages.items() if rows >= _MAIN_LANGUAGE * len(self.chunks))
+        if not any(asked.values()) or not all(asked[each] for each in main):
+            return None
+        return np.maximum.reduce([self.lexical.get_scores(list(each)) for each in set(map(tuple, asked.values())) if each])
+
+    def pool(self, matches: np.ndarray, vector: np.ndarray, documents: int, allowed: np.ndarray | None) -> Pool:
+        """The best rows of each retriever among the allowed documents, enough to span this many of them."""
+        if len(vector) != self.vectors.exact.shape[1]:
+            raise BundleError(
+                f"The index in {self.folder} was built with another encoder than the one that now answers as "
+                f"{self.recipe.encoder.name}. Index the documents again."
+            )
+        open_rows, depth = None if allowed is None else allowed[self.owners], documents
+        while True:
+            depth *= 2
+            nearest, similarities = self.vectors.search(vector, depth, open_rows)
+            # Long documents can fill the list with their own chunks.
+            if len(nearest) < depth or len(np.unique(self.owners[nearest])) >= documents:
+                break
+        # bm25s scores every row, matching or not.
+        matching = np.flatnonzero(matches if open_rows is None else matches * open_rows)
+        if len(matching) > depth:
+            matching = matching[np.argpartition(-matches[matching], depth)[:depth]]
+        rows = np.union1d(nearest, matching)
+        lexical, dense = np.full((2, len(rows)), np.nan)
+        lexical[rows.searchsorted(matching)], dense[rows.searchsorted(nearest)] = matches[matching], similarities
+        return Pool(rows, lexical, dense)
+
+    def terms_of(self, row: int) -> np.ndarray:
+        return self._terms[self._term_edges[row] : self._term_edges[row + 1]]
+
+    def rarity(self, ids: np.ndarray) -> np.ndarray:
+        edges = self.lexical.scores["indptr"]
+        return np.log((len(self.chunks) + 1) / (edges[ids + 1] - edges[ids] + 0.5))
+
+    def weighted_matches(self, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return sum(weight * self.lexical.get_scores([term]) for term, weight in zip(ids.tolist(), weights, strict=True))
+
+    def coverage(self, query: str, numbers: np.ndarray) -> np.ndarray:
+        """The share of the query's terms, by rarity, that each of these documents has in any of its chunks."""
+        asked = self.lexical.get_tokens_ids([word for each in self.languages for word in terms.terms(query, each)])
+        ids, (rows, edges) = np.unique(asked).astype(int), (self.lexical.scores[key] for key in ("indices", "indptr"))
+        rarity, found = self.rarity(ids), np.zeros(len(self.catalog.ids))
+        for term, weight in zip(ids, rarity, strict=True):
+            found[self.owners[rows[edges[term] : edges[term + 1]]]] += weight
+        return found[numbers] / (rarity.sum() or 1)
+
+    def rows_of(self, number: int) -> range:
+        return range(*self.owners.searchsorted([number, number + 1]))
+
+    def hit(self, row: int, score: float) -> Hit:
+        number, start, end = self.chunks[row].tolist()
+        found = self.documents.at(number)
+        section = section_at(found, start)
+        return Hit(
+            doc_id=found.id,
+            score=score,
+            text=found.text[start:end],
+            title=found.title,
+            url=found.url,
+            source=found.source,
+            page=section.page,
+            heading=section.heading,
+            start=start,
+            end=end,
+            date=found.date,
+            header=table_header(found.text, start) if found.text.startswith("|", start) else "",
+        )
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+def _contents(folder: Path, identity: str, verify: bool) -> tuple[dict[str, Any], Recipe]:
+    try:
+        contents = json.loads((folder / CONTENTS).read_text(encoding="utf-8"))
+        if contents["format"] > FORMAT or contents["recipe"]["terms"] > terms.VERSION:
+            raise BundleError(f"The index in {folder} was written by a newer Honed. Upgrade Honed.")
+        if digest(contents) == identity and (not verify or contents["files"].items() <= checksums(folder).items()):
+            return contents, Recipe.model_validate(contents["recipe"])
+    except (OSError, ValueError, KeyError, TypeError, ValidationError):
+        pass
+    raise BundleError(f"The index in {folder} is damaged. Index the documents again, or export again.")
