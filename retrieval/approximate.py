@@ -1,0 +1,73 @@
+"""The faiss indexes that propose candidates when there are too many vectors to score them all."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import faiss
+import numpy as np
+
+from honed.core import settings
+
+Kind = Literal["flat", "hnsw", "ivfpq"]
+
+BLOCK = 16_384
+"""Rows read at a time, since the vectors may be larger than memory."""
+
+_LINKS = 24
+_POINTS_PER_LIST = 40
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """OpenMP keeps this setting for each calling thread, so other searches are not affected."""
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(count)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
+
+
+def empty_index(kind: Kind, vectors: np.ndarray) -> Any:
+    """An index that is ready to take these vectors."""
+    count, width = vectors.shape
+    if kind == "hnsw":
+        index = faiss.IndexHNSWSQ(width, faiss.ScalarQuantizer.QT_fp16, _LINKS, faiss.METRIC_INNER_PRODUCT)
+        index.hnsw.efConstruction = 100
+        return index
+    lists = max(min(round(math.sqrt(count)), count // _POINTS_PER_LIST), 1)
+    # Four bits for every two dimensions, packed so that the processor scans 32 codes at once.
+    codes = width if width % 2 else width // 2
+    index = faiss.index_factory(width, f"IVF{lists},PQ{codes}x4fsr", faiss.METRIC_INNER_PRODUCT)
+    index.pq.cp.min_points_per_centroid = index.cp.min_points_per_centroid = 1
+    sample = np.random.default_rng(0).choice(count, min(count, max(lists * _POINTS_PER_LIST, 1024)), replace=False)
+    with threads(settings.cores()):
+        index.train(vectors[np.sort(sample)])
+    return index
+
+
+def add(index: Any, vectors: np.ndarray, rows: np.ndarray) -> None:
+    # Threads would link a graph in a different order each time.
+    with threads(1 if hasattr(index, "hnsw") else settings.cores()):
+        for start in range(0, len(rows), BLOCK):
+            index.add(vectors[rows[start : start + BLOCK]])
+
+
+def efforts(index: Any) -> tuple[list[int], list[int]]:
+    """The reaches (efSearch or nprobe) and the rescoring depths that are worth trying, the cheapest first."""
+    if hasattr(index, "hnsw"):
+        return [32, 48, 64, 96, 128, 192, 256, 384, 512], [0]
+    reaches = {math.ceil(index.nlist / 1.5**step) for step in range(13)}
+    return sorted(reaches), [30, 80, 200, 500]
+
+
+def candidates(index: Any, query: np.ndarray, count: int, reach: int) -> np.ndarray:
+    """The positions in the index of up to `count` vectors near the query."""
+    if hasattr(index, "hnsw"):
+        effort = faiss.SearchParametersHNSW(efSearch=max(reach, count))
+    else:
+        effort = faiss.SearchParametersIVF(nprobe=min(reach, index.nlist))
+    found = index.search(query[None], count, params=effort)[1][0]
+    return found[found >= 0]

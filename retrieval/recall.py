@@ -1,0 +1,46 @@
+"""Measuring how many of the truly nearest vectors a search finds, when there are no real queries to hand."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from honed.retrieval.approximate import BLOCK
+
+Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
+PROBES = 200
+NEAREST = 10
+
+_BLEND = 0.6
+_ROUNDING = 1e-5
+
+
+class Probes:
+    """Stand-ins for queries: each is a stored vector drawn towards another, and neither counts as an answer.
+
+    A stored vector lies in the middle of its own list or links, and so is an easier query than any real one.
+    """
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._sources = np.random.default_rng(0).integers(len(vectors), size=(PROBES, 2))
+        queries = vectors[self._sources[:, 0]] + np.float32(_BLEND) * vectors[self._sources[:, 1]]
+        self._queries = queries / np.maximum(np.linalg.norm(queries, axis=1, keepdims=True), np.float32(1e-9))
+        best = np.full((PROBES, NEAREST), -np.inf, dtype=np.float32)
+        for start in range(0, len(vectors), BLOCK):
+            scores = self._queries @ vectors[start : start + BLOCK].T
+            probe, which = np.nonzero((self._sources >= start) & (self._sources < start + BLOCK))
+            scores[probe, self._sources[probe, which] - start] = -np.inf
+            best = np.partition(np.hstack([best, scores]), -NEAREST)[:, -NEAREST:]
+        # Judged by score and not by row, since one duplicate is as good as another.
+        self._bars = best.min(axis=1) - _ROUNDING
+
+    def recall(self, search: Search, needed: float) -> float:
+        """The share of the nearest that it finds. It stops early, and gives 0, once `needed` is out of reach."""
+        missed, total = 0, PROBES * NEAREST
+        for query, sources, bar in zip(self._queries, self._sources, self._bars, strict=True):
+            rows, scores = search(query, NEAREST + len(sources))
+            found = np.count_nonzero((scores >= bar) & (rows != sources[0]) & (rows != sources[1]))
+            missed += max(NEAREST - int(found), 0)
+            if 1 - missed / total < needed:
+                return 0.0
+        return 1 - missed / total
