@@ -57,10 +57,11 @@ def add(index: Any, vectors: np.ndarray, rows: np.ndarray) -> None:
 
 def efforts(index: Any) -> tuple[list[int], list[int]]:
     """The reaches (efSearch or nprobe) and the rescoring depths that are worth trying, the cheapest first."""
+    # Less than the least of these would save only microseconds, and fail queries that are unlike the corpus.
     if hasattr(index, "hnsw"):
-        return [32, 48, 64, 96, 128, 192, 256, 384, 512], [0]
-    reaches = {math.ceil(index.nlist / 1.5**step) for step in range(13)}
-    return sorted(reaches), [30, 80, 200, 500]
+        return [128, 192, 256, 384, 512, 768], [0]
+    reaches = {min(max(math.ceil(index.nlist / 1.5**step), 16), index.nlist) for step in range(11)}
+    return sorted(reaches), [80, 200, 500]
 
 
 def candidates(index: Any, query: np.ndarray, count: int, reach: int) -> np.ndarray:

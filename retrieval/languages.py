@@ -25,7 +25,10 @@ def _words(listed: str) -> tuple[str, ...]:
 COMMON_WORDS: dict[str, tuple[str, ...]] = {
     "english": stopwords.STOPWORDS_EN_PLUS,
     "german": (*stopwords.STOPWORDS_GERMAN, *_words("wer wen wem wessen wann warum wurde wurden")),
-    "spanish": (*stopwords.STOPWORDS_SPANISH, *_words("cuánto cuánta cuántos cuántas cuáles")),
+    "spanish": (
+        *stopwords.STOPWORDS_SPANISH,
+        *_words("cuál cuáles cómo cuándo dónde quién quiénes cuánto cuántos cuántas"),
+    ),
     "french": (*stopwords.STOPWORDS_FRENCH, *_words("cette quel quelle quels quelles quoi")),
     "portuguese": stopwords.STOPWORDS_PORTUGUESE,
     "italian": stopwords.STOPWORDS_ITALIAN,
@@ -67,7 +70,7 @@ def _sample(text: str) -> str:
     """From three places, since a long text may open with a licence or an abstract in another language."""
     if len(text) <= _SAMPLE:
         return text
-    return " ".join(text[len(text) * part // 3 : len(text) * part // 3 + _SAMPLE // 3] for part in range(3))
+    return " ".join(text[start : start + _SAMPLE // 3] for start in (0, len(text) // 3, len(text) * 2 // 3))
 
 
 def _by_script(sample: str) -> str | None:
@@ -88,4 +91,5 @@ def _by_words(sample: str) -> str:
     # Repeats count for little, or a variable named `de` and a list of "et al." would be languages.
     scores = {language: sum(min(counts[word], 3) for word in seen) for language, seen in found.items()}
     best = max(scores, key=scores.__getitem__)
-    return best if len(found[best]) >= 2 and scores[best] >= 0.08 * len(words) else "english"
+    telling = found[best] - _COMMON["english"]
+    return best if len(telling) >= 2 and scores[best] >= 0.08 * len(words) else "english"

@@ -11,19 +11,20 @@ Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 PROBES = 200
 NEAREST = 10
 
-_BLEND = 0.6
+_BLENDS = np.array([[1, 0.6, 0, 0], [1, 1, 1, 1]], dtype=np.float32)
+"""Half of the probes have a clear subject. The others are vague, and near to nothing."""
 _ROUNDING = 1e-5
 
 
 class Probes:
-    """Stand-ins for queries: each is a stored vector drawn towards another, and neither counts as an answer.
+    """Stand-ins for queries: each is a blend of stored vectors, none of which counts as an answer.
 
     A stored vector lies in the middle of its own list or links, and so is an easier query than any real one.
     """
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self._sources = np.random.default_rng(0).integers(len(vectors), size=(PROBES, 2))
-        queries = vectors[self._sources[:, 0]] + np.float32(_BLEND) * vectors[self._sources[:, 1]]
+        self._sources = np.random.default_rng(0).integers(len(vectors), size=(PROBES, _BLENDS.shape[1]))
+        queries = np.einsum("ps,psd->pd", np.resize(_BLENDS, self._sources.shape), vectors[self._sources])
         self._queries = queries / np.maximum(np.linalg.norm(queries, axis=1, keepdims=True), np.float32(1e-9))
         best = np.full((PROBES, NEAREST), -np.inf, dtype=np.float32)
         for start in range(0, len(vectors), BLOCK):
@@ -39,7 +40,7 @@ class Probes:
         missed, total = 0, PROBES * NEAREST
         for query, sources, bar in zip(self._queries, self._sources, self._bars, strict=True):
             rows, scores = search(query, NEAREST + len(sources))
-            found = np.count_nonzero((scores >= bar) & (rows != sources[0]) & (rows != sources[1]))
+            found = np.count_nonzero((scores >= bar) & (rows[:, None] != sources).all(axis=1))
             missed += max(NEAREST - int(found), 0)
             if 1 - missed / total < needed:
                 return 0.0

@@ -19,7 +19,9 @@ _INNER_STOP = re.compile(
     r"(?<=\b[a-z])\.\s[A-ZÄ]\.|(?<=\b[du]\.\s[ah])\.|(?<=\bEE)\.\sUU|(?<=\bn)\.\sChr"
     r"|(?:(?<=\b\d)|(?<=\b\d\d))\.\s(?:Januar|Februar|März|Mai|Ju[nl]i|Oktober|Dezember|Jahrhunderts?)\b"
 )
-_ORDINAL = re.compile(r"\b(?:[AaIi]m|[Vv]om|[Zz]u[mr]|[Bb]eim|[Dd](?:e[mnrs]|as|ie)|[Ss]eit|bis|und)\s\d{1,2}\.$")
+_ORDINAL = re.compile(
+    r"(?<!I )\b(?:[AaIi]m|[Vv]om|[Zz]u[mr]|[Bb]eim|[Dd](?:e[mnrs]|as|ie)|[Ss]eit|bis|und)\s\d{1,2}\.$"
+)
 
 
 def sentences(text: str) -> list[Span]:

@@ -87,9 +87,10 @@ class _Vocabulary(dict[str, tuple[str, ...]]):
         if language not in Stemmer.algorithms():
             raise ValueError(f'There is no stemmer for "{language}". Use one of {", ".join(Stemmer.algorithms())}.')
         self._language = language
-        meaningful = _MEANINGFUL.get(language, "").split()
-        self._stopwords = {_unaccented(word.casefold()) for word in COMMON_WORDS.get(language, ())}
-        self._stopwords -= set(map(_unaccented, meaningful))
+        common = {word.casefold() for word in COMMON_WORDS.get(language, ())}
+        common -= set(_MEANINGFUL.get(language, "").split())
+        # "für" may be typed "fur", but "uña" is not "una".
+        self._stopwords = common | set(map(_unaccented, common))
 
     def __missing__(self, piece: str) -> tuple[str, ...]:
         found = tuple(self._piece(piece))
@@ -132,7 +133,7 @@ class _Vocabulary(dict[str, tuple[str, ...]]):
     def _word(self, word: str) -> Iterator[str]:
         folded = word.casefold()
         bare = _unaccented(folded)
-        if bare in self._stopwords:
+        if folded in self._stopwords:
             # IT, WHO and the A of "plan A" are names.
             if word.isupper() and word != "I":
                 yield bare

@@ -12,9 +12,9 @@ import numpy as np
 from honed.core.files import write_json
 from honed.retrieval import approximate
 from honed.retrieval.approximate import BLOCK, Kind
-from honed.retrieval.recall import Probes
+from honed.retrieval.recall import NEAREST, Probes
 
-FLAT_UP_TO = 30_000
+FLAT_UP_TO = 50_000
 HNSW_UP_TO = 200_000
 RECALL = 0.975
 """Of the ten nearest, on probes. It is above the 0.95 that is promised because probes are only a sample."""
@@ -64,18 +64,19 @@ class _Searcher:
         count = len(self.exact) if allowed is None else int(np.count_nonzero(allowed))
         if self.rows is None or (allowed is not None and count <= FLAT_UP_TO):
             return None
-        wanted, widening = self.facts.depth + 2 * k, len(self.rows) / count
-        for attempt in range(3):
+        wanted, share = self.facts.depth + 2 * k, count / len(self.rows)
+        # The effort was fitted to the ten nearest, and the hundredth is further afield.
+        reach = self.facts.reach * max(k / (2 * NEAREST), 1) ** 0.5
+        for widening in (1 / share, 4 / share, 16 / share):
             asked = math.ceil(wanted * widening)
-            if asked > count or ((attempt or allowed is not None) and asked * _ROWS_PER_CANDIDATE > count):
+            if asked > count or (allowed is not None and asked * _ROWS_PER_CANDIDATE > count):
                 break
-            rows = self.rows[approximate.candidates(self.index, query, asked, math.ceil(self.facts.reach * widening))]
-            rows = rows[rows >= 0]
+            near = self.rows[approximate.candidates(self.index, query, asked, math.ceil(reach * widening))]
+            rows = near[near >= 0]
             if allowed is not None:
                 rows = rows[allowed[rows]]
-            if 2 * len(rows) >= wanted:
+            if len(rows) >= max(k, min(wanted, len(near) * share) / 2):
                 return rows
-            widening *= 4
         return None
 
 

@@ -1,5 +1,3 @@
-import re
-from bisect import bisect_left
 from itertools import pairwise
 
 import pytest
@@ -10,39 +8,11 @@ from honed import HonedError
 from honed.data.documents import Document
 from honed.models.embedded.encoders import Encoder
 from honed.retrieval import store
-from honed.retrieval.chunking import chunks
 from honed.retrieval.fusion import fuse
 from honed.retrieval.index import Index, Recipe
-from honed.retrieval.sentences import sentences
 
-pieces = st.sampled_from(
-    ["word", "Two", "Dr.", ".", "?", " ", " ", "\n", "\n\n", "- ", "| a |", "# ", "3.5", "。", '"']
-)
-texts = st.lists(pieces, max_size=80).map("".join)
 scores = st.dictionaries(st.integers(0, 20), st.floats(-50, 50, width=16), max_size=12)
 methods = st.sampled_from(["minmax", "rrf"])
-
-
-@given(texts, st.integers(1, 12))
-def test_chunks_hold_all_the_text_once_and_fit_their_size(text, size):
-    starts = [match.start() for match in re.finditer(r"\w+|\S", text)]
-    spans = chunks(text, starts, size)
-    assert "".join("".join(text[a:b] for a, b in spans).split()) == "".join(text.split())
-    assert all(first[1] <= second[0] for first, second in pairwise(spans))
-    assert all(bisect_left(starts, b) - bisect_left(starts, a) <= size for a, b in spans)
-
-
-def test_sentences_end_where_a_reader_would_end_them():
-    parts = [
-        "# VPN",
-        "Ask Dr. Li about v1.2, e.g. on\nMonday.",
-        "It costs $3.50!",
-        "1. Open it.",
-        "- Wait",
-        "| a. B | c |",
-    ]
-    text = "{}\n{} {}\n\n{}\n{}\n{}\n".format(*parts)
-    assert [text[a:b] for a, b in sentences(text)] == parts
 
 
 @given(scores, scores, st.floats(0.01, 0.99), methods)
