@@ -7,7 +7,7 @@ import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,8 @@ class Sheet:
     rows: Grid
     found: int
     """How many of the wanted columns the header has."""
+    above: Sequence[list[str]] = ()
+    """Title rows."""
 
 
 Matcher = Callable[[list[str]], int]
@@ -47,6 +49,15 @@ def delimited(path: Path, wanted: Matcher) -> Sheet:
 
 def workbook(path: Path, wanted: Matcher, needed: int) -> Sheet:
     """The one visible worksheet that has the wanted headings."""
+    sheets = {title: _below_header(grid, wanted) for title, grid in worksheets(path).items()}
+    fitting = [title for title, sheet in sheets.items() if sheet.found >= needed]
+    if len(fitting) > 1:
+        raise InputError(f"{path}: the sheets {' and '.join(fitting)} both have the columns. Keep one in each file.")
+    return max(sheets.values(), key=lambda sheet: sheet.found)
+
+
+def worksheets(path: Path) -> dict[str, Grid]:
+    """The visible worksheets, by name."""
     import openpyxl
 
     check_file(path)
@@ -60,12 +71,7 @@ def workbook(path: Path, wanted: Matcher, needed: int) -> Sheet:
         raise
     except Exception as error:
         raise InputError(f"{path} is not a readable XLSX file ({describe(error)}). Save it again.") from None
-    shown = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-    sheets = {sheet.title: _below_header(_cells(path, sheet), wanted) for sheet in shown}
-    fitting = [title for title, sheet in sheets.items() if sheet.found >= needed]
-    if len(fitting) > 1:
-        raise InputError(f"{path}: the sheets {' and '.join(fitting)} both have the columns. Keep one in each file.")
-    return max(sheets.values(), key=lambda sheet: sheet.found)
+    return {sheet.title: _cells(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
 
 
 def _below_header(grid: Grid, wanted: Matcher) -> Sheet:
@@ -80,7 +86,7 @@ def _below_header(grid: Grid, wanted: Matcher) -> Sheet:
     texts = [["" if cell is None else str(cell).strip() for cell in cells] for _, cells in top]
     ranks = [(wanted(cells), min(2, sum(map(bool, cells)))) for cells in texts]
     at = ranks.index(max(ranks)) if max(ranks)[0] == 0 else [rank[0] for rank in ranks].index(max(ranks)[0])
-    return Sheet(texts[at], itertools.chain(top[at + 1 :], grid), ranks[at][0])
+    return Sheet(texts[at], itertools.chain(top[at + 1 :], grid), ranks[at][0], texts[:at])
 
 
 def _raising(error: InputError) -> Grid:

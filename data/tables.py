@@ -123,8 +123,8 @@ def _sheet(path: Path, columns: Columns) -> Records:
             yield number, {heading: cell.strip() for heading, cell in zip(header, cells, strict=False) if heading}
 
 
-def _json(path: Path, columns: Columns) -> Records:
-    """Objects one after another, in a list, or in the only list inside one object."""
+def json_values(path: Path) -> list[tuple[int, Any]]:
+    """The values that stand one after another in a file, each with its line number."""
     text, decoder = read_text(path), json.JSONDecoder()
     start, values, number, counted = re.compile(r"\S"), [], 1, 0
     position = 0
@@ -137,10 +137,19 @@ def _json(path: Path, columns: Columns) -> Records:
         raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}, line {number}: a value is nested too deeply, or a number is too long.") from None
+    return values
+
+
+def _json(path: Path, columns: Columns) -> Records:
+    """Objects one after another, in a list, or in the only fitting list inside one object."""
+    values = json_values(path)
     if len(values) == 1:
         only = values[0][1]
         if isinstance(only, dict) and not columns.count_in(list(only)):
-            lists = [item for item in only.values() if isinstance(item, list) and item and isinstance(item[0], dict)]
+            inner = [item for value in only.values() if isinstance(value, dict) for item in value.values()]
+            lists = [item for item in (*only.values(), *inner) if isinstance(item, list) and item]
+            lists = [item for item in lists if isinstance(item[0], dict)]
+            lists = [item for item in lists if columns.count_in(list(item[0]))] or lists
             only = lists[0] if len(lists) == 1 else only
         if isinstance(only, list):
             values = list(enumerate(only, start=1))

@@ -1,22 +1,17 @@
 """Text in the size and form that a model reads."""
 
-import re
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
+from honed.core.errors import InputError
+from honed.data.parsers.html import blocks_of, tree_of
 from honed.tools.errors import ToolError
 
 # Leaves room for a note within the 4,000 characters that a tool returns by default.
 PAGE_CHARACTERS = 3500
 
 Page = Annotated[int, Field(ge=1)]
-
-_UNSEEN = {"script", "style", "template", "svg"}
-_ON_ITS_OWN_LINE = re.compile(
-    "address|article|aside|blockquote|br|caption|d[dlt]|details|div|figcaption|figure|footer|form|h[1-6r]|header"
-    "|li|main|nav|[ou]l|option|p|pre|section|summary|table|title|tr"
-)
 
 
 def paged(text: str, page: int) -> str:
@@ -44,24 +39,17 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 def html_text(markup: bytes, charset: str | None) -> str:
     """The words of an HTML document, with a line for each block and each row of a table."""
-    from bs4 import BeautifulSoup, ParserRejectedMarkup
-    from bs4.element import NavigableString, Tag
-
     try:
-        # A stack, since unclosed tags nest deeper than Python recurses.
-        waiting: list[tuple[Any, bool]] = [(BeautifulSoup(markup, "html.parser", from_encoding=charset), False)]
-    except ParserRejectedMarkup:
+        blocks = blocks_of(tree_of(_decoded(markup, charset)).root)
+    except InputError:
         raise ToolError("The HTML is too broken to read.") from None
-    parts = []
-    while waiting:
-        node, preformatted = waiting.pop()
-        if type(node) is str:
-            parts.append(node)
-        elif type(node) is NavigableString:
-            parts.append(str(node) if preformatted else re.sub(r"\s+", " ", node))
-        elif isinstance(node, Tag) and node.name not in _UNSEEN:
-            edge = "\n" if _ON_ITS_OWN_LINE.fullmatch(node.name) else ""
-            parts.append(" | " if node.name in ("td", "th") else edge)
-            waiting += [(each, preformatted or node.name == "pre") for each in (edge, *reversed(node.contents))]
-    lines = (one_line(line).strip("| ") for line in "".join(parts).split("\n"))
-    return "\n".join(filter(None, lines))
+    lines = [line for block in blocks for line in list(map(" | ".join, block.rows)) or block.text.split("\n")]
+    return "\n".join(filter(None, (one_line(line).strip("| ") for line in lines)))
+
+
+def _decoded(markup: bytes, charset: str | None) -> str | bytes:
+    """A header's charset overrules the page's own, unless it names none that exists."""
+    try:
+        return markup.decode(charset, "replace") if charset else markup
+    except (LookupError, ValueError):
+        return markup

@@ -1,0 +1,1 @@
+"""From files to documents: a reader for each format, and what finds, spreads and remembers their work."""

@@ -1,0 +1,81 @@
+"""Workbooks, and delimited files that are a table rather than a list of documents."""
+
+import itertools
+from collections.abc import Iterable
+from pathlib import Path
+
+from honed.core.errors import InputError
+from honed.data import sheets
+from honed.data.parsers import headings, office
+from honed.data.parsers.draft import Draft
+from honed.data.parsers.reading import Reading
+
+MAX_CELLS = 5_000_000
+
+
+def read(path: Path) -> Reading:
+    draft, allowance = office.opened(path), MAX_CELLS
+    for title, grid in sheets.worksheets(path).items():
+        rows, allowance = _within(grid, allowance)
+        if any(_lists_documents(cells) for _, cells in rows[: sheets.HEADER_WITHIN]):
+            from honed.data.parsers import exports
+
+            return exports.read(path, alone=True)
+        if rows:
+            draft.heading(title)
+            _write(rows, draft)
+    # The first sheet's name is no title.
+    return Reading([office.untitled(draft)])
+
+
+def read_delimited(path: Path) -> Reading:
+    sheet, draft = sheets.delimited(path, lambda header: 0), Draft()
+    if headings.among(("access", "acl"), sheet.header):
+        raise InputError('It has an access column but no "text" column. Rename one of its columns.')
+    top = [(0, cells) for cells in (*sheet.above, sheet.header)]
+    # Some programs end every line of a CSV file with an empty one, so gaps do not part its tables.
+    _write([(0, cells) for _, cells in _within(itertools.chain(top, sheet.rows), MAX_CELLS)[0]], draft)
+    return draft.reading()
+
+
+def _lists_documents(cells: list[str]) -> bool:
+    short = [cell for cell in cells[:100] if 0 < len(cell) < 20]
+    keyed = headings.among(("id", "doc_id", *headings.ACCESS), short)
+    return bool(keyed and headings.among(("text", "body", "content"), short))
+
+
+def _within(grid: Iterable[tuple[int, list[str]]], allowance: int) -> tuple[list[tuple[int, list[str]]], int]:
+    rows = []
+    for number, cells in grid:
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if (allowance := allowance - len(cells)) < 0:
+            raise InputError(f"It has more than the limit of {MAX_CELLS:,} cells. Split it.")
+        rows.append((number, cells))
+    return rows, allowance
+
+
+def _write(rows: list[tuple[int, list[str]]], draft: Draft) -> None:
+    """Lone cells above a table are its title. After a gap, a title or a row of other labels starts a new table."""
+    table: list[list[str]] = []
+    previous = 0
+    for number, cells in rows:
+        filled = [cell for cell in cells if cell.strip()]
+        if table and number > previous + 1 and (len(filled) == 1 or _is_header(cells, table)):
+            draft.table(table)
+            table = []
+        if len(filled) == 1 and not table:
+            draft.paragraph(filled[0])
+        elif filled and (not table or cells != table[0]):
+            table.append(cells)
+        previous = number
+    draft.table(table)
+
+
+def _is_header(cells: list[str], table: list[list[str]]) -> bool:
+    def has_numbers(row: list[str]) -> bool:
+        return any(cell.lstrip("-")[:1].isdigit() for cell in row)
+
+    return len(cells) > len(table[0]) or (
+        not has_numbers(cells) and (has_numbers(table[-1]) or len(cells) != len(table[0]))
+    )

@@ -1,0 +1,148 @@
+"""Parsing on every core, in processes that a bad file can crash or hang without harm.
+
+They are plain subprocesses: `multiprocessing` would run the user's script again in each.
+"""
+
+import contextlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from honed.core.errors import HonedError
+from honed.core.progress import task
+from honed.core.settings import cores
+from honed.data.documents import from_json, to_json
+from honed.data.parsers.folders import File
+from honed.data.parsers.formats import parse, reader_of
+from honed.data.parsers.reading import Reading
+
+SECONDS_A_FILE = 120
+SECONDS_A_MEGABYTE = 10
+# A process takes about as long to start as this much HTML takes to parse.
+BYTES_A_WORKER = 3_000_000
+COMMAND = [sys.executable, "-P", "-m", __name__]
+
+_BYTES_A_FILE = 5_000
+
+
+def parse_all(files: list[File]) -> dict[File, Reading]:
+    if not files:
+        return {}
+    readers = {file: reader_of(file.path.name) for file in files}
+    # Sending an export's rows from one process to another takes as long as reading them.
+    apart = [file for file in files if readers[file] != "exports"]
+    wanted = sum(file.stamp.size + _BYTES_A_FILE for file in apart) // BYTES_A_WORKER
+    if wanted < 2:
+        # PDFium is native code that only one thread of a process may use.
+        apart = [file for file in apart if readers[file] == "pdf"]
+    wanted = max(wanted, 1, sum(reader == "pdf" for reader in readers.values()) // 3)
+    waiting = sorted(apart, key=lambda file: file.stamp.size)
+    done: queue.SimpleQueue[tuple[File, Reading] | Exception] = queue.SimpleQueue()
+    workers = [_Worker(waiting, done) for _ in range(min(wanted, cores(), len(apart)))]
+    readings, elsewhere = {}, set(apart)
+    with task("Reading documents", len(files)) as advance:
+        try:
+            for worker in workers:
+                worker.start()
+            for file in files:
+                if file not in elsewhere:
+                    readings[file] = parse(file.path, file.alone)
+                    advance(1)
+            for _ in apart:
+                if isinstance(result := done.get(), Exception):
+                    raise result
+                readings[result[0]] = result[1]
+                advance(1)
+        finally:
+            waiting.clear()
+            for worker in workers:
+                worker.stop()
+    return readings
+
+
+class _Worker(threading.Thread):
+    """Feeds one process, the largest file first, and starts another if it dies."""
+
+    def __init__(self, waiting: list[File], done: "queue.SimpleQueue[tuple[File, Reading] | Exception]") -> None:
+        super().__init__(daemon=True)
+        self._waiting, self._done = waiting, done
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self) -> None:
+        try:
+            while self._waiting:
+                self._serve()
+        except Exception as error:
+            self._done.put(error)
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+        if self.is_alive():
+            self.join()
+
+    def _serve(self) -> None:
+        # A notebook may have found Honed by adding to `sys.path`.
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([_home(), os.environ.get("PYTHONPATH", _home())])}
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(COMMAND, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment)
+        self._process = process
+        with contextlib.suppress(BrokenPipeError), process:
+            assert process.stdout
+            if not process.stdout.readline() and self._waiting:
+                raise HonedError(f"A process to read documents did not start. To see why, run: {' '.join(COMMAND)}")
+            while process.poll() is None:
+                try:
+                    file = self._waiting.pop()
+                except IndexError:
+                    return
+                self._done.put((file, _ask(process, file)))
+
+
+def _home() -> str:
+    return str(Path(sys.modules["honed"].__path__[0]).parent)
+
+
+def _ask(process: "subprocess.Popen[bytes]", file: File) -> Reading:
+    assert process.stdin and process.stdout
+    seconds = SECONDS_A_FILE + SECONDS_A_MEGABYTE * file.stamp.size / 2**20
+    late = threading.Event()
+
+    def give_up() -> None:
+        late.set()
+        process.kill()
+
+    timer, answer = threading.Timer(seconds, give_up), b""
+    timer.start()
+    with contextlib.suppress(OSError):
+        process.stdin.write(json.dumps([str(file.path), file.alone]).encode() + b"\n")
+        process.stdin.flush()
+        answer = process.stdout.readline()
+    timer.cancel()
+    if not answer.endswith(b"\n"):
+        process.kill()
+        process.wait()
+        problem = f"was not read within {seconds:.0f} seconds" if late.is_set() else "crashed its parser"
+        return Reading(failed=f"It {problem}. Save it again, or remove it.", lasting=False)
+    fields = json.loads(answer)
+    return Reading(**fields | {"documents": list(map(from_json, fields["documents"]))})
+
+
+def main() -> None:
+    # Whatever a library prints must stay out of the answers.
+    with os.fdopen(os.dup(1), "w") as answers:
+        os.dup2(2, 1)
+        print("ready", file=answers, flush=True)
+        for line in sys.stdin:
+            path, alone = json.loads(line)
+            reading = parse(Path(path), alone)
+            fields = vars(reading) | {"documents": list(map(to_json, reading.documents))}
+            print(json.dumps(fields), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()
