@@ -34,7 +34,7 @@ def empty_index(kind: Kind, vectors: np.ndarray) -> Any:
     """An index that is ready to take these vectors."""
     count, width = vectors.shape
     if kind == "hnsw":
-        index = faiss.IndexHNSWSQ(width, faiss.ScalarQuantizer.QT_fp16, _LINKS, faiss.METRIC_INNER_PRODUCT)
+        index: Any = faiss.index_factory(width, f"HNSW{_LINKS},SQfp16", faiss.METRIC_INNER_PRODUCT)
         index.hnsw.efConstruction = 100
         return index
     lists = max(min(round(math.sqrt(count)), count // _POINTS_PER_LIST), 1)
@@ -67,8 +67,10 @@ def efforts(index: Any) -> tuple[list[int], list[int]]:
 def candidates(index: Any, query: np.ndarray, count: int, reach: int) -> np.ndarray:
     """The positions in the index of up to `count` vectors near the query."""
     if hasattr(index, "hnsw"):
-        effort = faiss.SearchParametersHNSW(efSearch=max(reach, count))
+        effort: Any = faiss.SearchParametersHNSW()
+        effort.efSearch = max(reach, count)
     else:
-        effort = faiss.SearchParametersIVF(nprobe=min(reach, index.nlist))
+        effort = faiss.SearchParametersIVF()
+        effort.nprobe = min(reach, index.nlist)
     found = index.search(query[None], count, params=effort)[1][0]
     return found[found >= 0]

@@ -195,5 +195,6 @@ def _scores(exact: np.ndarray, rows: np.ndarray, query: np.ndarray) -> np.ndarra
     """Without copying the rows or waking BLAS's threads."""
     scores = np.empty(len(rows), dtype=np.float32)
     if len(rows):
-        faiss.fvec_inner_products_by_idx(*map(faiss.swig_ptr, (scores, query, exact, rows)), len(query), 1, len(rows))
+        pointers = map(faiss.swig_ptr, (scores, query, exact, rows))
+        faiss.fvec_inner_products_by_idx(*pointers, len(query), 1, len(rows))  # type: ignore[attr-defined]
     return scores

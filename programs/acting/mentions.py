@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from honed.retrieval.sentences import sentences
-from honed.retrieval.terms import stems
+from honed.retrieval.terms import stems as word_stems
 
 LONGEST_PHRASE = 9
 """In words."""
@@ -123,7 +123,7 @@ def _stretches(text: str) -> Iterator[str]:
 @lru_cache(maxsize=4096)
 def stems(text: str) -> frozenset[str]:
     """The text's terms, with `camelCase` taken apart."""
-    return frozenset(stems(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))) - _FUNCTION_WORDS
+    return frozenset(word_stems(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))) - _FUNCTION_WORDS
 
 
 def mentions(text: str, value: Any) -> bool:
