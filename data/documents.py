@@ -41,4 +41,5 @@ def to_json(document: Document) -> dict[str, Any]:
 
 def from_json(data: dict[str, Any]) -> Document:
     sections = tuple(Section(*section) for section in data["sections"])
-    return Document(**data | {"access": tuple(data["access"]), "sections": sections})
+    fields: dict[str, Any] = data | {"access": tuple(data["access"]), "sections": sections}
+    return Document(**fields)

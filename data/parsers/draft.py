@@ -1,5 +1,6 @@
 """Putting a document's text together, in the one form that every reader gives."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -31,7 +32,7 @@ def unwrapped(lines: Sequence[str]) -> str:
     lines = [line for line in map(squeezed, lines) if line]
     width = max(map(len, lines), default=0)
     parts = lines[:1]
-    for above, line in zip(lines, lines[1:], strict=False):
+    for above, line in itertools.pairwise(lines):
         full = len(above) >= 50 and len(above) + len(line.partition(" ")[0]) >= width - 8
         labelled = re.match(r"[*_]*\w[\w ]{0,20}[*_]*:[*_]* ", line)
         runs_on = (line[0].islower() and len(above) >= 30 and not labelled) or above.endswith(",")

@@ -2,18 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from honed.core.errors import InputError
 from honed.core.files import digest
+from honed.data import sheets
 from honed.data.documents import Document, Section
-from honed.data.parsers import headings, plain
+from honed.data.parsers import grids, headings, plain, records
 from honed.data.parsers.dates import dates_in
-from honed.data.parsers.draft import Draft, squeezed
-from honed.data.parsers.formats import IN_FILE, MAX_TEXT_BYTES
+from honed.data.parsers.draft import Draft
+from honed.data.parsers.formats import IN_FILE
 from honed.data.parsers.html import looks_like_html, write_fragment
 from honed.data.parsers.reading import Reading
 from honed.data.rows import as_text, text_in
@@ -28,16 +28,32 @@ _MARKDOWN = re.compile(r"^(#{1,6} |```)", re.MULTILINE)
 def read(path: Path, alone: bool) -> Reading:
     names = headings.TEXT + (_TEXT_IF_ALONE if alone else ())
     spellings = [spelling for name in names for spelling in dict.fromkeys((name, headings.bare(name)))]
+    columns = Columns(["text"], headings.ACCESS, {"text": spellings})
+    if not alone and path.suffix.lower() in (".csv", ".tsv") and not _headed(sheets.delimited(path, columns.count_in)):
+        return grids.read_delimited(path)
+    if path.suffix.lower() == ".json" and _wraps_access(json_values(path), columns):
+        raise InputError('It has an access list but no "text" field beside it. Put the list in each document.')
     try:
-        lines = read_table(path, Columns(["text"], headings.ACCESS, {"text": spellings}))
+        lines = read_table(path, columns)
     except InputError as error:
         if alone and isinstance(error, MissingColumn):
             mend = 'Name the one that holds the documents "text", or put the file in a folder to read it as one table.'
             raise InputError(f"{str(error).partition('. Rename one')[0]}. {mend}") from None
         if alone or not (isinstance(error, MissingColumn) or "must be a JSON object" in str(error)):
             raise
-        return _one_document(path)
+        return records.read(path)
     return _Export(path, lines).reading()
+
+
+def _headed(sheet: sheets.Sheet) -> bool:
+    """A cell that says "text" in the middle of some other table is not a heading."""
+    width = max(2, sum(map(bool, sheet.header)))
+    return bool(sheet.found) and all(sum(map(bool, row)) < width for row in sheet.above)
+
+
+def _wraps_access(values: list[tuple[int, Any]], columns: Columns) -> bool:
+    outer = list(values[0][1]) if len(values) == 1 and isinstance(values[0][1], dict) else []
+    return bool(headings.among(headings.ACCESS, outer)) and not columns.count_in(outer)
 
 
 class _Export:
@@ -94,9 +110,9 @@ class _Export:
         others = {key: value for key, value in others.items() if key not in self._bodies or key == "answer"}
         draft = Draft(title, url, date, access, headings.metadata_in(others))
         _write(body, draft)
-        for value in others.values():
-            if isinstance(value, str) and len(value) > headings.MAX_VALUE_CHARACTERS and " " in value and value != body:
-                _write(value, draft)
+        for _, text in records.leaves(others):
+            if len(text) > headings.MAX_VALUE_CHARACTERS and " " in text and text != body:
+                _write(text, draft)
         if not draft.length and not draft.paragraph(title):
             raise InputError("there is no text. Fill it in or delete the row.")
         return draft.document(doc_id)
@@ -115,9 +131,9 @@ def _first(values: dict[str, Any], keys: list[str]) -> str:
         value = values.get(key)
         if isinstance(value, dict):
             # WordPress and Confluence wrap a text in an object, beside the name of its format.
-            value = max((text for _, text in _leaves(value)), key=len, default="")
+            value = max((text for _, text in records.leaves(value)), key=len, default="")
         elif isinstance(value, list):
-            value = "\n\n".join(text for _, text in _leaves(value))
+            value = "\n\n".join(text for _, text in records.leaves(value))
         if text := as_text(value):
             return text
     return ""
@@ -150,33 +166,3 @@ def _with_ids(documents: list[Document]) -> list[Document]:
         return IN_FILE + digest([document.title, document.text, document.access])[:12]
 
     return [document if document.id else replace(document, id=made_up(document)) for document in documents]
-
-
-def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(item, (*path, key))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, path)
-    elif text := as_text(value):
-        yield path, text
-
-
-def _one_document(path: Path) -> Reading:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        from honed.data.parsers.grids import read_delimited
-
-        return read_delimited(path)
-    if path.suffix.lower() == ".parquet" or path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError('It has no "text" column. Give that name to the one that holds the documents.')
-    draft = Draft()
-    for _, value in json_values(path):
-        for record in value if isinstance(value, list) else [value]:
-            leaves = list(_leaves(record))
-            if headings.among(headings.ACCESS, {key for keys, _ in leaves for key in keys}):
-                raise InputError('It has an access list but no "text" field. Rename one of its fields.')
-            draft.paragraph(
-                "\n".join(f"{'.'.join(keys)}: {squeezed(text)}".removeprefix(": ") for keys, text in leaves)
-            )
-    return draft.reading()

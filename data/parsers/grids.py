@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from honed.core.errors import InputError
@@ -15,17 +16,24 @@ MAX_CELLS = 5_000_000
 
 def read(path: Path) -> Reading:
     draft, allowance = office.opened(path), MAX_CELLS
+    filled: dict[str, list[tuple[int, list[str]]]] = {}
     for title, grid in sheets.worksheets(path).items():
         rows, allowance = _within(grid, allowance)
-        if any(_lists_documents(cells) for _, cells in rows[: sheets.HEADER_WITHIN]):
-            from honed.data.parsers import exports
+        filled |= {title: rows} if rows else {}
+    for title, rows in filled.items():
+        header = next((cells for _, cells in rows if sum(map(bool, cells)) > 1), [])
+        if headings.among(("text", "body", "content"), header):
+            restricted = headings.among(headings.ACCESS, header)
+            if len(filled) == 1 and (restricted or headings.among(headings.ID, header)):
+                from honed.data.parsers import exports
 
-            return exports.read(path, alone=True)
-        if rows:
-            draft.heading(title)
-            _write(rows, draft)
+                return exports.read(path, alone=True)
+            if restricted:
+                raise InputError(f'The sheet "{title}" lists documents with access lists. Give it a file of its own.')
+        draft.heading(title)
+        _write(rows, draft)
     # The first sheet's name is no title.
-    return Reading([office.untitled(draft)])
+    return Reading([replace(draft.document(), title=draft.title)])
 
 
 def read_delimited(path: Path) -> Reading:
@@ -36,12 +44,6 @@ def read_delimited(path: Path) -> Reading:
     # Some programs end every line of a CSV file with an empty one, so gaps do not part its tables.
     _write([(0, cells) for _, cells in _within(itertools.chain(top, sheet.rows), MAX_CELLS)[0]], draft)
     return draft.reading()
-
-
-def _lists_documents(cells: list[str]) -> bool:
-    short = [cell for cell in cells[:100] if 0 < len(cell) < 20]
-    keyed = headings.among(("id", "doc_id", *headings.ACCESS), short)
-    return bool(keyed and headings.among(("text", "body", "content"), short))
 
 
 def _within(grid: Iterable[tuple[int, list[str]]], allowance: int) -> tuple[list[tuple[int, list[str]]], int]:

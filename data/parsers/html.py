@@ -30,7 +30,7 @@ class Block:
     """`paragraph`, `item`, `heading`, `code` or `table`."""
     text: str
     region: str = ""
-    """That of the nearest element above it that was given one."""
+    """`main`, `menu` or `margin`, if an element above it is known as one."""
     linked: int = 0
     """How many of its characters are in links."""
     level: int = 0
@@ -110,6 +110,7 @@ def _walk(root: Any, regions: dict[int, str], region: str) -> list[Block]:
             if pieces:
                 flush()
             inner = regions.get(node.mem_id, region)
+            inner = region if (region, inner) == ("menu", "margin") else inner
             if tag == "pre":
                 blocks.append(Block("code", _preformatted(node), inner))
             elif tag == "table" and _holds_data(node):

@@ -28,9 +28,9 @@ class Memory:
 
     def recall(self, file: File) -> Reading | None:
         """What the file gave last time, if it has not changed. Call it before parsing, so that no edit is missed."""
-        entry = self._earlier.get(file.key)
+        entry = self._earlier.get(file.key, {})
         try:
-            same_stamp = entry and entry["stamp"] == list(file.stamp)
+            same_stamp = entry.get("stamp") == list(file.stamp)
             self._checksums[file] = entry["checksum"] if same_stamp else checksum(file.path)
         except OSError:
             return None

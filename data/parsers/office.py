@@ -2,13 +2,11 @@
 
 import re
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 from lxml import etree
 
 from honed.core.errors import InputError
-from honed.data.documents import Document
 from honed.data.parsers.dates import date_in
 from honed.data.parsers.draft import Draft, squeezed
 from honed.data.parsers.headings import metadata_in
@@ -54,7 +52,3 @@ def opened(path: Path) -> Draft:
 def real_title(title: str) -> str:
     """The title, unless a program made it up."""
     return "" if _PLACEHOLDER.fullmatch(title.strip()) else title
-
-
-def untitled(draft: Draft) -> Document:
-    return replace(draft.document(), title=draft.title)

@@ -1,5 +1,6 @@
 """Reading order: running headers and footers taken out, and columns one after the other."""
 
+import itertools
 import re
 from collections import Counter
 
@@ -30,7 +31,7 @@ def _edge_lines(lines: list[list[Box]]) -> list[list[Box]]:
     sizes = sorted(box.size for line in lines for box in line)
     for inward in (lines, lines[::-1]):
         set_off = 0
-        for count, (line, inner) in enumerate(zip(inward[:_EDGE_LINES], inward[1:], strict=False), start=1):
+        for count, (line, inner) in enumerate(itertools.pairwise(inward[: _EDGE_LINES + 1]), start=1):
             if line[0].rows or line[0].size > 1.25 * sizes[len(sizes) // 2]:
                 break
             if abs(inner[0].baseline - line[0].baseline) > 1.9 * line[0].size:
@@ -64,18 +65,19 @@ def regions_of(boxes: list[Box], splits: int = 0) -> list[list[list[Box]]]:
     starts = Counter(round(box.left) for box in boxes if _is_prose(box))
     margin = min((box.left for box in boxes), default=0)
     gutters = [
-        left - 2.5 for left, count in sorted(starts.items()) if count + starts[left + 1] > 1 and left > margin + 60
+        left - 5 for left, count in sorted(starts.items()) if count + starts[left + 1] > 1 and left > margin + 60
     ]
-    for gutter in gutters if splits < _MAX_SPLITS else []:
-        bands = _bands(lines, gutter)
-        if any(in_columns for in_columns, _ in bands):
-            regions = []
-            for in_columns, band in bands:
-                left = [box for box in band if box.left < gutter]
-                for part in (left, [box for box in band if box.left >= gutter]) if in_columns else (band,):
-                    regions += regions_of(part, splits + 1)
-            return regions
-    return [lines] if lines else []
+    options = [(gutter, _bands(lines, gutter)) for gutter in gutters if splits < _MAX_SPLITS]
+    covered = [sum(len(band) for in_columns, band in bands if in_columns) for _, bands in options]
+    if not any(covered):
+        return [lines] if lines else []
+    gutter, bands = options[covered.index(max(covered))]
+    regions = []
+    for in_columns, band in bands:
+        sides = [box for box in band if box.left < gutter], [box for box in band if box.left >= gutter]
+        for part in sides if in_columns else (band,):
+            regions += regions_of(part, splits + 1)
+    return regions
 
 
 def _is_prose(box: Box) -> bool:

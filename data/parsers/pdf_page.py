@@ -36,7 +36,7 @@ Rule = tuple[float, float, float, float]
 
 
 def words_on(page: Any) -> tuple[list[list[Box]], int]:
-    """The words in each direction of writing, turned upright, and the quarter turns of the commonest, which is first."""
+    """The words in each direction of writing, turned upright, the commonest first; and the quarter turns of that."""
     text_page = page.get_textpage()
     handle = text_page.raw
     codes = [pdfium.FPDFText_GetUnicode(handle, index) for index in range(text_page.count_chars())]

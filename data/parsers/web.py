@@ -86,7 +86,7 @@ def _regions(body: Any) -> dict[int, str]:
         if node.tag == "main" or given.get("role") == "main":
             regions[node.mem_id] = "main"
         elif names & _MENUS and not _is_section(node, given):
-            regions[node.mem_id] = "menu"
+            regions[node.mem_id] = "menu" if _is_menu(node, given) else "margin"
         elif (names & _MARGINS or _named_margin(names)) and not _is_section(node, given):
             regions[node.mem_id] = "margin"
     return regions
@@ -100,7 +100,15 @@ def _is_section(node: Any, given: dict[str, str | None]) -> bool:
     """A wrapper of the whole page may be named `has-sidebar`, and a section on searching `search`."""
     if "sect" in (given.get("class") or ""):
         return True
-    return node.tag == "div" and node.css_first("h1, main, article") is not None and len(node.text()) > 3 * _LONG
+    return node.css_first("h1, main, article") is not None and len(node.text()) > 3 * _LONG
+
+
+def _is_menu(node: Any, given: dict[str, str | None]) -> bool:
+    """A class or an id is not proof enough."""
+    if node.tag == "nav" or given.get("role") in ("navigation", "search", "menubar"):
+        return True
+    links = [len(link.text(strip=True)) for link in node.css("a[href]")]
+    return bool(links) and len(node.text(strip=True)) - sum(links) < max(_LONG, sum(links))
 
 
 def _linky(block: Block) -> bool:
@@ -112,6 +120,8 @@ def _is_content(block: Block, has_main: bool) -> bool:
         return True
     if block.region == "menu":
         return not _linky(block) and len(block.text) - block.linked > _LONG / 2
+    if block.level == 2 and block.region == "margin":
+        return True
     # Links in the main part of a page are often its whole point, as in a table of contents.
     return not (_linky(block) and (block.region == "margin" or (has_main and block.region != "main")))
 

@@ -29,7 +29,7 @@ def read(path: Path) -> Reading:
         kind = relation.reltype.rpartition("/")[2]
         if not relation.is_external and kind in ("footnotes", "endnotes", "header", "footer", "diagramData"):
             parts.setdefault(kind, []).append(parse_xml(relation.target_part.blob))
-    body = _Body(document.styles.element, parts, draft)
+    body = _Body(document, parts, draft)
     body.write(document.element.body)
     for diagram in parts.get("diagramData", []):
         for label in diagram.iter("{*}p"):
@@ -56,9 +56,20 @@ def _inside(element: Any, *tags: str) -> Iterator[Any]:
             yield from _inside(child, *tags)
 
 
+def _looks_like_heading(paragraph: Any, text: str) -> bool:
+    """Many authors use bold or capitals in place of a heading style."""
+    if not 3 < len(text := text.strip()) < 80 or text.endswith((".", ",", "!")) or ": " in text:
+        return False
+    runs = [run for run in _inside(paragraph, f"{W}r") if (run.findtext(f"{W}t") or "").strip()]
+    bold = bool(runs) and all(_value(run, "rPr/b") in ("", "1", "true") for run in runs)
+    return bold or (text.isupper() and sum(map(str.isalpha, text)) > len(text) / 2)
+
+
 class _Body:
-    def __init__(self, styles: Any, parts: dict[str, list[Any]], draft: Draft) -> None:
-        self._styles = {style.get(f"{W}styleId"): style for style in styles.iter(f"{W}style")}
+    def __init__(self, document: Any, parts: dict[str, list[Any]], draft: Draft) -> None:
+        self._styles = {style.get(f"{W}styleId"): style for style in document.styles.element.iter(f"{W}style")}
+        used = {each.get(f"{W}val") for each in document.element.iter(f"{W}pStyle")} & self._styles.keys()
+        self._has_headings = any("heading" in (_value(self._styles[each], "name") or "").lower() for each in used)
         self._notes = {
             (f"{note.tag}Reference", note.get(f"{W}id")): note
             for part in (*parts.get("footnotes", []), *parts.get("endnotes", []))
@@ -92,7 +103,7 @@ class _Body:
             chain.append(self._styles[style])
             style = _value(chain[-1], "basedOn")
         names = [(_value(each, "name") or "").lower() for each in chain[1:]] or [""]
-        outline = next((level for each in chain if (level := _value(each, "pPr/outlineLvl"))), None)
+        outline = next((depth for each in chain if (depth := _value(each, "pPr/outlineLvl"))), None)
         named = next((match[1] for name in names if (match := re.fullmatch(r"heading ([1-9])", name))), "0")
         level = int(named) if outline is None else (int(outline) + 1) % 10
         numbering = next((number for each in chain if (number := _value(each, "pPr/numPr/numId"))), "0")
@@ -100,6 +111,8 @@ class _Body:
             self._draft.heading(text, level or 1)
         elif numbering != "0" or names[0].startswith(("list bullet", "list number")):
             self._draft.item(text)
+        elif not self._has_headings and _looks_like_heading(paragraph, text):
+            self._draft.heading(text, 2)
         else:
             self._draft.paragraph(text)
         for box in boxes:

@@ -54,7 +54,7 @@ def _write(element: Any, level: int, draft: Draft) -> None:
     kind = name.lower()
     # In a file of records, the facts are often in attributes.
     facts = [f"{key}: {value}" for key, value in element.attrib.items() if "}" not in key and value.strip()]
-    rows = [child for child in element.iter("{*}tr", "{*}row")] if kind in ("table", "informaltable") else []
+    rows = list(element.iter("{*}tr", "{*}row")) if kind in ("table", "informaltable") else []
     if rows and all(_name(cell) in _CELLS for row in rows for cell in row):
         draft.paragraph(" ".join(_text(child) for child in element if _name(child) in ("title", "caption")))
         draft.table([_text(cell) for cell in row] for row in rows)
