@@ -30,10 +30,16 @@ class Cutter:
     def windows(self) -> Iterator[Span]:
         """Spans that overlap, and heed nothing but words."""
         start, end = self.trimmed(0, len(self._text))
-        shared = round(self._size * OVERLAP)
+        shared, reached = round(self._size * OVERLAP), 0
         while (left := self.tokens(start, end)) > self._size:
             cut = self._between_words(start, min(self._size, self._target(left + shared)), lines=False)
-            yield self.trimmed(start, cut)
+            window = self.trimmed(start, cut)
+            if window[1] <= reached:
+                # The next word does not fit beside the overlap.
+                start = self._visible(cut, end)
+                continue
+            yield window
+            reached = window[1]
             back = self._starts[max(bisect_left(self._starts, cut) - shared, 0)] if shared else cut
             if not start < back < cut:
                 back = cut

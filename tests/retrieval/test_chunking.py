@@ -32,7 +32,7 @@ PIECES = [
     '"',
     "\n```",
 ]
-texts = st.lists(st.sampled_from([*PIECES, "\u3000", "\x0c"]), max_size=80).map("".join)
+texts = st.lists(st.sampled_from([*PIECES, "\u3000", "\x0c", "x" * 140]), max_size=80).map("".join)
 # Words, word pieces, and tokens that take in the space before them.
 tokenizers = st.sampled_from([r"\w+|\S", r"\w{1,2}|\S", r" ?\w+|[\s\S]"])
 
