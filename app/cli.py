@@ -31,7 +31,9 @@ def demo(as_json: AsJson = False) -> None:
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(help="A new folder, or one that holds your documents.")],
-    corpus: Annotated[list[Path] | None, typer.Option(help="Documents to draft for, with FOLDER as the project.")] = None,
+    corpus: Annotated[
+        list[Path] | None, typer.Option(help="Documents to draft for, with FOLDER as the project.")
+    ] = None,
     questions: Annotated[int, typer.Option(min=1, max=10_000, help="How many to draft.")] = 60,
     model: Annotated[str | None, typer.Option(help="The model that drafts them.")] = None,
     as_json: AsJson = False,

@@ -28,7 +28,8 @@ def indexed(result: "Indexed", out: Path | None) -> str:
     lines = [
         *_skipped(result.skipped),
         f"Indexed {_count(result.documents, 'document')} in {_count(result.chunks, 'chunk')} ({changes}). "
-        f"Embedded {_count(result.embedded, 'chunk')} with {result.settings['encoder']}. It took {result.seconds:.1f} s.",
+        f"Embedded {_count(result.embedded, 'chunk')} with {result.settings['encoder']}. "
+        f"It took {result.seconds:.1f} s.",
     ]
     if files:
         lines.append(f"{_count(files, 'file')} skipped, in whole or in part.")
@@ -47,18 +48,18 @@ def drafted(result: "Drafted") -> str:
         *_skipped(result.skipped),
         f"Drafted {_count(result.questions, 'question')} about {_count(result.documents, 'document')}, "
         f"in {result.questions_file}.",
-        'They are model-labelled. Mend or delete each, and put your name in place of "model". Add questions that people',
-        "really ask, and some with an empty answer that the documents do not answer.",
+        'They are model-labelled. Mend or delete each, and put your name in place of "model". Add questions',
+        "that people really ask, and some with an empty answer that the documents do not answer.",
         f"Next: honed compile {result.experiment}",
     ]
     return "\n".join(lines)
 
 
 def hits(found: Sequence[Mapping[str, Any]], query: str = "") -> str:
-    lines = (
-        f"{hit['score']:.2f}  {place(hit)}{' > ' + hit['heading'] if hit.get('heading') else ''}\n      {_snippet(hit['text'], query)}"
-        for hit in found
-    )
+    lines = []
+    for hit in found:
+        where = " > ".join(filter(None, [place(hit), hit.get("heading")]))
+        lines += [f"{hit['score']:.2f}  {where}", f"      {_snippet(hit['text'], query)}"]
     return "\n".join(lines) or "(Nothing matches.)"
 
 

@@ -40,7 +40,9 @@ def search(
     folder: Annotated[Path, typer.Argument(help="A folder that honed index wrote.")],
     text: str,
     k: Annotated[int, typer.Option("--k", "-k", min=1, help="How many documents.")] = 10,
-    where: Annotated[list[str] | None, typer.Option(help="FIELD=VALUE, after=DATE or before=DATE. May be repeated.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(help="FIELD=VALUE, after=DATE or before=DATE. May be repeated.")
+    ] = None,
     user: User = None,
     roles: Roles = None,
     tenant: Tenant = None,

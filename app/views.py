@@ -119,7 +119,9 @@ def prediction(outputs: Mapping[str, Any]) -> str:
     if outputs.keys() == {"answer", "citations", "abstained"}:
         if outputs["abstained"]:
             return "(The documents do not answer this.)"
-        sources = (f'  {document_views.place(each)}: "{" ".join(each["quote"].split())}"' for each in outputs["citations"])
+        sources = (
+            f'  {document_views.place(each)}: "{" ".join(each["quote"].split())}"' for each in outputs["citations"]
+        )
         return "\n".join([outputs["answer"], *sources])
     if outputs.keys() == {"intent", "confidence"}:
         return f"{outputs['intent']} (confidence {outputs['confidence']:.2f})"

@@ -7,7 +7,7 @@ from functools import partial
 import dspy
 
 import honed
-from honed.data.documents import read_corpus
+from honed.data.corpus import read_corpus
 from honed.data.shapes import Questions
 from honed.evaluation.metrics import f1
 from honed.evaluation.records import score
@@ -31,7 +31,7 @@ def speed(data):
 
     folder = data / "xquad-en"
     rows = random.Random(0).sample(Questions().read(folder / "test.jsonl"), ROWS + 1)
-    rival = StockRag([document.text for document in read_corpus(folder / "corpus.jsonl")])
+    rival = StockRag([document.text for document in read_corpus(folder / "corpus.jsonl").documents])
     lm = dspy.LM("stock", engine=TransformersEngine(SMOL), cache=False)
     runs = {
         "stock": (rival, None),

@@ -90,7 +90,11 @@ class Bundle:
     def snapshot_id(self) -> str | None:
         """The snapshot to search: the current one, or else the one that was scored."""
         used = self.manifest.index
-        return used and (pointer.snapshot if (pointer := self.shelf.pointer()) else used.snapshot)
+        return None if used is None else (self.shelf.pointer() or used).snapshot
+
+    @property
+    def lacks_index(self) -> bool:
+        return bool((identity := self.snapshot_id()) and not (self.shelf.folder / identity).is_dir())
 
     def require_trust_for(self, entries: Iterable[ModelEntry], trust: bool) -> None:
         for entry in (each for each in entries if each.needs_trust):
@@ -115,7 +119,8 @@ class Bundle:
             gateway.is_public = lambda doc_id: source.catalog.is_public(doc_id)
             if (kept := spec.quoting_only(gateway.is_public)) != spec:
                 log.warning(
-                    "Demos that quote deleted or restricted documents were dropped from %s. Compile it again.", manifest.name
+                    "Demos that quote deleted or restricted documents were dropped from %s. Compile it again.",
+                    manifest.name,
                 )
                 spec = kept
         self._load_weights(program)
@@ -167,7 +172,7 @@ class Bundle:
     def _source(self) -> Following | None:
         if (used := self.manifest.index) is None:
             return None
-        if not (self.shelf.folder / str(self.snapshot_id())).is_dir() and not self.shelf.pointer():
+        if self.lacks_index and not self.shelf.pointer():
             raise BundleError(f"The bundle in {self.folder} has no index. Use honed export, which copies it in.")
 
         def check(found: Recipe) -> None:

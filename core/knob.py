@@ -20,7 +20,15 @@ class Knob(Parameter, Generic[T]):
     Read it as `knob.value` inside `forward`.
     """
 
-    def __init__(self, default: T, *, choices: Sequence[T] = (), low: float | None = None, high: float | None = None, dear: bool = False):
+    def __init__(
+        self,
+        default: T,
+        *,
+        choices: Sequence[T] = (),
+        low: float | None = None,
+        high: float | None = None,
+        dear: bool = False,
+    ):
         """A `dear` knob takes long to try, as when it means indexing again, so it is tried last and on its own."""
         if not choices and low is not None and high is not None and low < high:
             steps = [low + (high - low) * step / (RANGE_STEPS - 1) for step in range(RANGE_STEPS)]

@@ -1,22 +1,16 @@
 """The shapes of labelled files for `agent` and `tool_call`: a request, and the calls that it should lead to."""
 
-import ast
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import pydantic
-
 from honed.core.errors import suggest
-from honed.core.files import jsonable
-from honed.core.validation import explain, type_adapter
 from honed.data.cells import caller_in, cell, history_in, parsed, typed_list
 from honed.data.rows import Row, as_text, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line
-from honed.signatures.actions import ToolSpec, Turn
+from honed.signatures.actions import ToolSpec
 from honed.signatures.schemas import mended, plain
 
 _NO_CALL = ("", "none", "-")
@@ -129,5 +123,3 @@ def _known(line: Line, name: Any, tools: list[str]) -> str:
     if name not in alike and len(alike) != 1:
         raise line.error(f'there is no tool "{name}". {suggest(str(name), tools)}')
     return name if name in alike else alike[0]
-
-

@@ -66,7 +66,9 @@ def diagnose(records: Sequence[Record], snapshot: Snapshot | None) -> Diagnosis 
         for rows, metrics in ((ranked, RANKING), (answered, {"f1": f1, "exact_match": exact_match}), (cited, GROUNDING))
         for name, metric in (metrics.items() if rows else ())
     }
-    wrong = [each for each in answered if each.score < WRONG] if answered else [each for each in ranked if not each.score]
+    wrong = (
+        [each for each in answered if each.score < WRONG] if answered else [each for each in ranked if not each.score]
+    )
     causes = [(cause(each, snapshot), each.row.origin) for each in wrong]
     findings = [
         Finding(found, count, REMEDIES[found], [origin for each, origin in causes if each == found])
@@ -99,7 +101,11 @@ def cause(record: Record, snapshot: Snapshot) -> Cause:
     stages = (each.outputs for each in record.events if isinstance(each.outputs, dspy.Prediction))
     hits = [hit for stage in stages for hit in stage.get("hits", ()) if isinstance(hit, Hit)]
     found = {hit.doc_id for hit in hits}
-    if not (all(each.id in found for each in documents) if gold else any(each.id in found and has_it(each.text) for each in documents)):
+    if not (
+        all(each.id in found for each in documents)
+        if gold
+        else any(each.id in found and has_it(each.text) for each in documents)
+    ):
         return "not retrieved"
     if traceable and not any(has_it(hit.text) for hit in hits) and not has_it(" ".join(h.text for h in hits)):
         return "cut by chunking"

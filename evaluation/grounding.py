@@ -65,7 +65,9 @@ def accepted(labels: Any) -> list[str]:
 def holds(text: str, answer: str) -> bool:
     """A span has to stand in the text. Of a longer answer, most words have to."""
     if len(wanted := words(answer)) <= _SHORT:
-        return f" {' '.join(wanted)} " in f" {' '.join(words(text))} " or (len(letters(answer)) > 4 and letters(answer) in letters(text))
+        return f" {' '.join(wanted)} " in f" {' '.join(words(text))} " or (
+            len(letters(answer)) > 4 and letters(answer) in letters(text)
+        )
     return len(set(stems(answer)).intersection(stems(text))) >= SUPPORTED * len(set(stems(answer)))
 
 

@@ -1,6 +1,5 @@
 """The built-in metrics. Each takes a DSPy example and prediction, and gives a score from 0 to 1."""
 
-import math
 import re
 from collections import Counter
 from typing import Any
@@ -14,7 +13,6 @@ from honed.evaluation.calls import argument_values, exact_calls, task_success, t
 from honed.evaluation.grounding import GROUNDING
 from honed.evaluation.ranking import RANKING
 from honed.evaluation.wording import words
-
 
 
 def f1(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
@@ -47,10 +45,14 @@ def accuracy(example: dspy.Example, prediction: dspy.Prediction, trace: Any = No
     return float(all(_plain(prediction[name]) == _plain(example[name]) for name in judged))
 
 
-METRICS: dict[str, Metric] = {
-    each.__name__: each
-    for each in (f1, exact_match, accuracy, task_success, exact_calls, tool_choice, argument_values)
-} | RANKING | GROUNDING
+METRICS: dict[str, Metric] = (
+    {
+        each.__name__: each
+        for each in (f1, exact_match, accuracy, task_success, exact_calls, tool_choice, argument_values)
+    }
+    | RANKING
+    | GROUNDING
+)
 
 
 def _answers(example: dspy.Example, prediction: dspy.Prediction) -> tuple[list[str], list[list[str]]]:
@@ -74,5 +76,3 @@ def _fields(prediction: Any) -> list[str]:
             f"forward returned a {type(prediction).__name__}. Return dspy.Prediction(answer=...), with named outputs."
         )
     return list(prediction.keys())
-
-

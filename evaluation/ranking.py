@@ -37,7 +37,13 @@ def average_precision(example: dspy.Example, prediction: dspy.Prediction, trace:
     return sum(found / rank for found, rank in enumerate(_ranks(example, prediction), 1)) / len(set(example.gold_ids))
 
 
-RANKING: dict[str, Metric] = {"ndcg": ndcg, "recall": recall, "precision": precision, "mrr": mrr, "map": average_precision}
+RANKING: dict[str, Metric] = {
+    "ndcg": ndcg,
+    "recall": recall,
+    "precision": precision,
+    "mrr": mrr,
+    "map": average_precision,
+}
 
 
 def _ranks(example: dspy.Example, prediction: dspy.Prediction) -> list[int]:

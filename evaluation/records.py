@@ -72,7 +72,10 @@ class Snapshots(list[Any]):
 
 
 def saw_private(events: Sequence[Event]) -> bool:
-    return any(event.kind == "private" or (isinstance(event.outputs, Observation) and event.outputs.private) for event in events)
+    return any(
+        event.kind == "private" or (isinstance(event.outputs, Observation) and event.outputs.private)
+        for event in events
+    )
 
 
 def outputs_of(prediction: Any) -> dict[str, Any]:

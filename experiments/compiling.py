@@ -19,6 +19,7 @@ from honed.core.parts import spares, walk
 from honed.core.run import running
 from honed.data import splits
 from honed.evaluation.conduct import conduct, tool_notes
+from honed.evaluation.diagnosis import diagnose
 from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import compare, summarise
@@ -36,7 +37,6 @@ from honed.optimizers.front import front
 from honed.optimizers.objective import Standing
 from honed.programs.interface import fingerprint
 from honed.retrieval.index import snapshot_of
-from honed.evaluation.diagnosis import diagnose
 
 
 def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: int | None = None) -> Compiled:

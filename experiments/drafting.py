@@ -83,13 +83,22 @@ def draft(paths: Sequence[Path], project: Path, wanted: int, model: str | None) 
         for (document, quote), pair in in_order(lambda each: (each, drafter(each[0].title, each[1])), places, drafter):
             # A spreadsheet would take such a cell for a formula. The quote alone can name the document.
             if pair and letters(pair[0]) not in rows and not any(each.startswith(_FORMULA) for each in pair):
-                rows[letters(pair[0])] = [*pair, "" if document.id.startswith(_FORMULA) else document.id, quote, "model"]
+                rows[letters(pair[0])] = [
+                    *pair,
+                    "" if document.id.startswith(_FORMULA) else document.id,
+                    quote,
+                    "model",
+                ]
                 advance(1)
             if len(rows) == wanted:
                 break
     if not rows:
-        raise InputError("No question could be drafted. That takes sentences of prose in documents with no access list.")
-    csv.writer(text := io.StringIO()).writerows([["question", "answer", "gold_ids", "gold_quotes", LABELLED_BY], *rows.values()])
+        raise InputError(
+            "No question could be drafted. That takes sentences of prose in documents with no access list."
+        )
+    csv.writer(text := io.StringIO()).writerows(
+        [["question", "answer", "gold_ids", "gold_quotes", LABELLED_BY], *rows.values()]
+    )
     write_bytes(sheet, text.getvalue().encode("utf-8-sig"))
     relative = [Path(os.path.relpath(each, project)).as_posix() for each in paths]
     keys = {"name": name, "program": "rag", "corpus": relative if relative[1:] else relative[0], "data": sheet.name}

@@ -19,12 +19,12 @@ from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
 from honed.data.text import read_text
-from honed.models.entry import ModelEntry
 from honed.models.encoding import encoder_entry
-from honed.retrieval.recipe import IndexSettings
+from honed.models.entry import ModelEntry
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
+from honed.retrieval.recipe import IndexSettings
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 MAX_CHARACTERS = 1_000_000
@@ -121,7 +121,9 @@ class Experiment(Settings):
         # A key with nothing after it is as good as left out.
         given = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
         return given | {
-            key: [given[key]] for key in ("models", "include", "tune", "corpus", "encoder") if isinstance(given.get(key), str | dict | Path | ModelEntry)
+            key: [given[key]]
+            for key in ("models", "include", "tune", "corpus", "encoder")
+            if isinstance(given.get(key), str | dict | Path | ModelEntry)
         }
 
     @field_validator("name")

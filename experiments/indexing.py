@@ -24,6 +24,7 @@ from honed.retrieval.index import Following, Index
 from honed.retrieval.library import encoders_for, read
 from honed.retrieval.recipe import KNOBS, Recipe, source_names
 from honed.retrieval.shelf import Shelf
+from honed.retrieval.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,11 @@ def index(
     """
     started, roots = time.perf_counter(), [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     given, sources = {name: value for name, value in recipe.items() if value is not None}, source_names(roots)
-    following = {shelf.folder: (shelf, found) for shelf in Shelf.in_project() if shelf.reads(sources) and (found := shelf.recipe())}
+    following = {
+        shelf.folder: (shelf, found)
+        for shelf in Shelf.in_project()
+        if shelf.reads(sources) and (found := shelf.recipe())
+    }
     program = out if out and not program and (Path(out) / MANIFEST).exists() else program
     if out and program not in (None, out):
         raise InputError("Give either a folder for the index, or a program whose index to update.")
@@ -78,7 +83,7 @@ def index(
     elif not targets:
         raise InputError(f"No compiled program here searches {roots[0]}. Give --out DIR, or --for REF.")
 
-    corpus, made = read(roots, [shelf for shelf, _ in targets]), []
+    corpus, made = read(roots, [shelf for shelf, _ in targets]), list[tuple[Snapshot, int]]()
     before = _contents(targets[0][0])
     for shelf, known in targets:
         chosen = known if known and not given else _recipe(known, given, corpus)

@@ -12,8 +12,8 @@ from honed.bundles.manifest import Labelling
 from honed.core.errors import InputError, suggest
 from honed.core.parts import walk
 from honed.core.protocols import Metric
-from honed.data.fields import Fields
 from honed.data.documents import Document
+from honed.data.fields import Fields
 from honed.data.rows import Row
 from honed.data.shapes import Queries, Shape
 from honed.data.tasks import Tasks

@@ -1,7 +1,7 @@
 """Modules inside a program that have labels of their own, and are compiled on those before the whole is."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 

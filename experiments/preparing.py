@@ -22,18 +22,17 @@ from honed.data import splits
 from honed.data.corpus import corpus_file
 from honed.data.rows import Row
 from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
+from honed.experiments.corpora import library_for
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import default_metric, find_metric, shape_of
 from honed.experiments.parts import Part, read_parts
 from honed.experiments.warm import Ancestor, ancestor, carried_over
-from honed.models.embedded.encoders import Encoder
 from honed.models.gateway import Gateway
 from honed.optimizers.equipping import equip
 from honed.programs.agent import Agent
 from honed.programs.base import serve
 from honed.retrieval.index import Index
 from honed.retrieval.library import Library
-from honed.experiments.corpora import library_for
 from honed.tools.stock import mark_tools
 
 FEWEST_GROUPS = 12

@@ -20,7 +20,14 @@ _LONGEST = 100_000
 """The registry's limit, in characters."""
 
 
-def log_prompts(client: MlflowClient, experiment_id: str, run_id: str, job: Experiment, program: dspy.Module, unused: Collection[str]) -> None:
+def log_prompts(
+    client: MlflowClient,
+    experiment_id: str,
+    run_id: str,
+    job: Experiment,
+    program: dspy.Module,
+    unused: Collection[str],
+) -> None:
     """A prompt gets a new version only if it differs from its latest one."""
     linked = []
     for path, predictor in ((path, each) for path, each in predictors(program).items() if path not in unused):

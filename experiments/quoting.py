@@ -19,13 +19,13 @@ from honed.evaluation.records import no_trace, outputs_of
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import detectable_gain
 from honed.experiments.audit import Finding, audit_rows
+from honed.experiments.corpora import indexing_notes
 from honed.experiments.experiment import Experiment, read_experiment
 from honed.experiments.preparing import Job, prepare
 from honed.experiments.searching import budgeted, optimize
 from honed.models.mimic import REMOTE_SECONDS, Mimic
 from honed.models.tab import open_tab
 from honed.programs.interface import example_for
-from honed.experiments.corpora import indexing_notes
 
 _TEST_SAMPLE = 8
 _LOGGING_SECONDS = 5
@@ -68,7 +68,8 @@ def quote(experiment: str | Path | Mapping[str, Any] | Experiment) -> Quote:
         rows={name: len(rows) for name, rows in job.splits.named().items()},
         detectable_gain=detectable_gain(job.splits.test),
         audit=audit_rows(job),
-        notes=job.notes + indexing_notes(job.library)
+        notes=job.notes
+        + indexing_notes(job.library)
         + [f"A remote call is taken to last {REMOTE_SECONDS:g} s, and its reply to be as long as a label."] * remote,
         **measured,
     )

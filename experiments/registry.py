@@ -80,7 +80,7 @@ class Registry:
         if bundle.manifest.id != expected:
             raise BundleError(f"The files of {self.name}/{version.version} are not the ones that were registered.")
         bundle.ref = f"{self.name}/{version.version}"
-        if (used := bundle.manifest.index) and not (bundle.shelf.folder / str(bundle.snapshot_id())).exists():
+        if (used := bundle.manifest.index) and bundle.lacks_index and not bundle.shelf.pointer():
             bundle.shelf.keep(Snapshot(self.artifact(version.tags[INDEX_RUN_TAG], "index"), used.snapshot))
         return bundle
 

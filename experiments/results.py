@@ -6,12 +6,12 @@ import dspy
 
 from honed.evaluation.conduct import Conduct
 from honed.evaluation.diagnosis import Diagnosis
-from honed.retrieval.snapshot import Snapshot
 from honed.evaluation.records import Record
 from honed.evaluation.statistics import Gain, Summary, Verdict
 from honed.experiments.audit import Finding
 from honed.optimizers.front import Front
 from honed.optimizers.optimizer import Candidate
+from honed.retrieval.snapshot import Snapshot
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def _bundle_of(origin: Mapping[str, Any]) -> Bundle:
     """Its folder is tried first, since that needs no MLflow."""
     try:
         bundle = Bundle(Path(origin["folder"]))
-        if bundle.manifest.id == origin["bundle"] and (not (index := bundle.index_folder()) or index[0].exists()):
+        if bundle.manifest.id == origin["bundle"] and not bundle.lacks_index:
             return bundle
     except BundleError:
         pass

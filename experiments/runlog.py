@@ -12,12 +12,11 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
 from honed.bundles.bundle import INDEX, Bundle
-from honed.retrieval.shelf import Shelf
-from honed.core.parts import spares
 from honed.bundles.spec import brief
 from honed.core import settings
 from honed.core.errors import HonedError, describe
 from honed.core.files import digest
+from honed.core.parts import spares
 from honed.evaluation.records import Record
 from honed.experiments import evidence, tracking
 from honed.experiments.audit import Finding, audit_result
@@ -29,6 +28,7 @@ from honed.experiments.results import Measured
 from honed.experiments.traces import log_traces
 from honed.optimizers import front
 from honed.optimizers.optimizer import Candidate
+from honed.retrieval.shelf import Shelf
 
 
 def register(job: Job, measured: Measured, bundle: Bundle, audit: list[Finding], started: float) -> tuple[Version, int]:
@@ -71,7 +71,14 @@ def _register(
         if measured.diagnosis:
             client.log_dict(run.run_id, asdict(measured.diagnosis), "diagnosis.json")
         log_traces(experiment, run.run_id, name, measured.after)
-        log_prompts(client, experiment, run.run_id, job.experiment, measured.program, spares(measured.program) - measured.reached)
+        log_prompts(
+            client,
+            experiment,
+            run.run_id,
+            job.experiment,
+            measured.program,
+            spares(measured.program) - measured.reached,
+        )
 
         test = [Case.of(r.row, score=r.score, usd=r.usage.usd, fault=r.fault) for r in measured.after]
         outputs = sorted({name for record in measured.after for name in record.outputs()})

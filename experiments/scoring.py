@@ -15,6 +15,7 @@ from honed.core.protocols import Metric
 from honed.core.run import running
 from honed.data.shapes import Messages, one_spelling
 from honed.evaluation.conduct import Conduct, conduct, tool_notes
+from honed.evaluation.diagnosis import Diagnosis, diagnose
 from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain, Summary, compare, summarise
@@ -23,7 +24,6 @@ from honed.experiments.references import bundle_behind, open_bundle, served
 from honed.models.tab import open_tab
 from honed.programs.agent import Agent
 from honed.retrieval.index import snapshot_of
-from honed.evaluation.diagnosis import Diagnosis, diagnose
 from honed.tools.stock import mark_tools
 
 

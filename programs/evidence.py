@@ -29,7 +29,7 @@ class Evidence:
 
 def best_sentences(question: str, hits: Sequence[Hit], judge: Reranker | Encoder, count: int | None) -> list[Evidence]:
     """The sentences to read, or with no `count` all of them, in the order of their passages."""
-    found = {}
+    found: dict[tuple[str, int, int], tuple[Citation, str, int]] = {}
     for rank, hit in enumerate(hits):
         for source, text in _readable(hit):
             # Chunks may overlap.
@@ -75,10 +75,13 @@ def _readable(hit: Hit) -> Iterator[tuple[Citation, str]]:
             header = cells
             continue
         if cells and len(cells) == len(header):
-            text = "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip(header, cells, strict=True) if cell) + "."
+            text = (
+                "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip(header, cells, strict=True) if cell)
+                + "."
+            )
         # A bare title or a table's ruled line can look relevant, and never holds an answer.
         if stems(quote) and quote != f"# {hit.title}":
-            yield Citation(**place | {"start": hit.start + start, "end": hit.start + end}, quote=quote), text
+            yield Citation.model_validate(place | {"start": hit.start + start, "end": hit.start + end, "quote": quote}), text
 
 
 def _cells(row: str) -> list[str]:

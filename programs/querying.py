@@ -7,7 +7,7 @@ from typing import Literal
 import dspy
 
 from honed.data.rows import MAX_INPUT_CHARACTERS
-from honed.retrieval.terms import stems
+from honed.retrieval.terms import terms
 from honed.signatures import prompts
 from honed.signatures.actions import Turn
 from honed.signatures.values import Hit
@@ -16,8 +16,6 @@ FollowUps = Literal["join", "rewrite", "ignore"]
 Strategy = Literal["plain", "expand", "decompose", "hyde"]
 
 _TURNS, _TURN_CHARACTERS = 4, 400
-_KEPT = 0.5
-"""The share of a question's words that a rewrite has to keep, since a small model may write another question."""
 
 
 class Querying(dspy.Module):
@@ -42,8 +40,8 @@ class Querying(dspy.Module):
         if how == "rewrite":
             said = " ".join(each.content[:_TURN_CHARACTERS] for each in turns)
             rewrite = self.rewrite(conversation=said, question=question).rewrite.strip()
-            words = set(stems(question))
-            if stems(rewrite) and len(words.intersection(stems(rewrite))) >= _KEPT * len(words) and rewrite != question:
+            # A small model may write another question. A true rewrite only adds to what was asked.
+            if set(terms(question)) < set(terms(rewrite)):
                 return rewrite, rewrite
         earlier = [each.content[:_TURN_CHARACTERS] for each in turns if each.role == "user"]
         return question, joined(question, *earlier[::-1])

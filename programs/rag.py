@@ -45,7 +45,9 @@ class Rag(Stage):
         self.answer.wordings = WORDINGS
         self.ask = Querying()
 
-    def forward(self, question: str, history: Sequence[Turn] = (), where: dict[str, Any] | None = None) -> dspy.Prediction:
+    def forward(
+        self, question: str, history: Sequence[Turn] = (), where: dict[str, Any] | None = None
+    ) -> dspy.Prediction:
         turns = checked_list("history", history, Turn)
         question, query = self.ask.standalone(checked("question", question), turns, self.follow_ups.value)
         evidence = self._gather(query, where, self.strategy.value, 1)

@@ -73,7 +73,7 @@ class Search(Stage):
         return dspy.Prediction(hits=reported(snapshot, ranking.hits(k)))
 
     def fit(self, examples: Sequence[dspy.Example]) -> None:
-        """Learn from the rows that name their documents. They are searched for as by a caller who may see everything."""
+        """Learn from the rows that name their documents. Each is searched for with access to everything."""
         self.weights = Weights()
         if not self.tuned.value and self.fusion.value != "learned":
             return
@@ -119,7 +119,9 @@ def _tuned(snapshot: Snapshot, labelled: Sequence[tuple[str, Sequence[str]]]) ->
     if memo is not None and key in memo:
         return memo[key]
     numbers = snapshot.catalog.numbers
-    rows = [[row for each in gold if each in numbers for row in snapshot.rows_of(numbers[each])] for _, gold in labelled]
+    rows = [
+        [row for each in gold if each in numbers for row in snapshot.rows_of(numbers[each])] for _, gold in labelled
+    ]
     queries = [text for (text, _), found in zip(labelled, rows, strict=True) if found]
     weights = tune_queries(snapshot.encoder, queries, [*filter(None, rows)], snapshot.vectors.exact)
     return weights if memo is None else memo.setdefault(key, weights)

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import bm25s
@@ -58,7 +59,9 @@ def write_snapshot(documents: Sequence[Document], recipe: Recipe, folder: Path, 
     """Fill the folder. The id is a hash of everything in it."""
     encoder, writer = open_encoder(recipe.encoder, recipe.revision), Writer(recipe, earlier)
     same = next((each for each in earlier if each.recipe == recipe), None)
-    prints = [_hash(json.dumps([each.title, each.code, [vars(s) for s in each.sections]]), each.text) for each in documents]
+    prints = [
+        _hash(json.dumps([each.title, each.code, [vars(s) for s in each.sections]]), each.text) for each in documents
+    ]
     # A compile's memo would keep a second copy of every vector.
     with running(memo=None if not recipe.writer else current_run().memo):
         rows = _cut(documents, prints, recipe, encoder, writer, same)
@@ -105,7 +108,7 @@ def _cut(
                 rows.languages.append(languages[old])
                 writer.keep(prints[number])
                 for row in same.rows_of(old):
-                    rows.spans.append((number, *spans[row][1:]))
+                    rows.spans.append((number, spans[row][1], spans[row][2]))
                     rows.keys.append(keys[row])
                     rows.terms.append(words[edges[row] : edges[row + 1]])
             else:
@@ -120,7 +123,9 @@ def _cut(
                 )
                 for span, text in _indexed(document, prints[number], found, recipe, writer):
                     # bm25s cannot index a chunk with no terms. No query has the empty one.
-                    ids = [rows.vocabulary.setdefault(each, len(rows.vocabulary)) for each in terms(text, language) or [""]]
+                    ids = [
+                        rows.vocabulary.setdefault(each, len(rows.vocabulary)) for each in terms(text, language) or [""]
+                    ]
                     rows.spans.append((number, *span))
                     rows.keys.append(key := _hash(text))
                     rows.terms.append(np.array(ids, np.int32))
@@ -144,7 +149,9 @@ def _indexed(
 def _write_dense(
     rows: _Rows, recipe: Recipe, encoder: Encoder, earlier: Sequence[Snapshot], same: Snapshot | None, folder: Path
 ) -> int:
-    alike = [each for each in earlier if (each.recipe.encoder, each.recipe.revision) == (recipe.encoder, recipe.revision)]
+    alike = [
+        each for each in earlier if (each.recipe.encoder, each.recipe.revision) == (recipe.encoder, recipe.revision)
+    ]
     vectors, missing, kept = None, np.arange(len(rows.keys)), None
     for each in dict.fromkeys([*filter(None, [same]), *alike]):
         places = {key: row for row, key in enumerate(each.array("keys").tolist())}
@@ -179,8 +186,10 @@ def _write_lexical(rows: _Rows, folder: Path) -> None:
     flat, edges = renumbered[flat], np.cumsum([0, *map(len, rows.terms)])
     _save(folder, terms=flat, term_edges=edges)
     lexical, bounds = bm25s.BM25(), edges.tolist()
-    ids = [flat[start:end].tolist() for start, end in zip(bounds, bounds[1:], strict=False)]
-    lexical.index((ids, {names[old]: new for new, old in enumerate(used)}), create_empty_token=False, show_progress=False)
+    ids = [flat[start:end].tolist() for start, end in pairwise(bounds)]
+    lexical.index(
+        (ids, {names[old]: new for new, old in enumerate(used)}), create_empty_token=False, show_progress=False
+    )
     lexical.save(folder / "bm25", allow_pickle=False, show_progress=False)
 
 

@@ -63,7 +63,7 @@ def context(document: Document, span: Span) -> str:
         path = "" if path in (own, opening[1].strip()) else path.removesuffix(f" > {own}")
         path = path.removesuffix(f" > {opening[1].strip()}")
     path = f" > {path} > ".replace(f" > {document.title.strip()} > ", " > ")[3:-3]
-    header = "" if document.code else _table_header(text, start)
+    header = "" if document.code else table_header(text, start)
     return "\n".join(line[:_LONGEST_CONTEXT] for line in (path, header) if line)
 
 
@@ -116,7 +116,7 @@ def _changes_of_subject(document: Document, pieces: list[Unit], embed: Embed) ->
     return worth
 
 
-def _table_header(text: str, offset: int) -> str:
+def table_header(text: str, offset: int) -> str:
     tables = _tables(id(text), text)
     after = bisect_right(tables, offset, key=lambda table: table[1][0])
     if not after or offset >= tables[after - 1][1][1]:

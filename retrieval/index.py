@@ -81,7 +81,9 @@ class Following:
             pointer = self._shelf.pointer()
             identity = pointer.snapshot if pointer else held.id if held else self._otherwise
             if identity is None:
-                raise InputError(f"There is no index in {self._shelf.folder}. Make one with honed index PATH --out DIR.")
+                raise InputError(
+                    f"There is no index in {self._shelf.folder}. Make one with honed index PATH --out DIR."
+                )
             try:
                 found = held if held and held.id == identity else self._shelf.open(identity)
                 break

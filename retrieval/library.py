@@ -111,7 +111,9 @@ class Library:
                     # A dry run calls no model to index, and its scores are made up, so any snapshot will do.
                     local = recipe.encoder if recipe.encoder.embedded else encoder_entry(None, Path())
                     plain = {"prefix": "headings", "questions": False, "writer": None} if recipe.writer else {}
-                    recipe = recipe.model_copy(update={"encoder": local, "revision": open_encoder(local).revision, **plain})
+                    recipe = recipe.model_copy(
+                        update={"encoder": local, "revision": open_encoder(local).revision, **plain}
+                    )
                 others = list(self._built.values())
                 self._built[key], _ = Shelf.of(recipe).add(self.corpus, self._sources, recipe, "prepared", others)
             return self._built[key]

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from honed.core import settings
 from honed.core.errors import BundleError
-from honed.core.files import digest, draft_folder, publish, write_bytes, write_json
+from honed.core.files import draft_folder, publish, write_bytes, write_json
 from honed.core.validation import type_adapter
 from honed.data.corpus import Corpus
 from honed.data.documents import Document
@@ -75,7 +75,9 @@ class Shelf:
         """That of the current snapshot, if it can be told."""
         with suppress(BundleError, OSError, ValueError, KeyError):
             if pointer := self.pointer():
-                return Recipe.model_validate(json.loads((self.folder / pointer.snapshot / CONTENTS).read_bytes())["recipe"])
+                return Recipe.model_validate(
+                    json.loads((self.folder / pointer.snapshot / CONTENTS).read_bytes())["recipe"]
+                )
         return None
 
     def states(self) -> dict[str, tuple[bytes, list[Any]]]:

@@ -83,7 +83,9 @@ class Snapshot:
         """For each row: its document's number, and its start and end in that text."""
         self.owners = np.ascontiguousarray(self.chunks[:, 0])
         self.lexical = bm25s.BM25.load(folder / "bm25", mmap=True, allow_pickle=False, show_progress=False)
-        self.lexical.scores = {k: np.asarray(v) if isinstance(v, np.ndarray) else v for k, v in self.lexical.scores.items()}
+        self.lexical.scores = {
+            k: np.asarray(v) if isinstance(v, np.ndarray) else v for k, v in self.lexical.scores.items()
+        }
         self.vectors = Vectors(folder)
         self._terms, self._term_edges = self.array("terms"), self.array("term_edges")
 
@@ -100,7 +102,9 @@ class Snapshot:
         main = (language for language, rows in self.languages.items() if rows >= _MAIN_LANGUAGE * len(self.chunks))
         if not any(asked.values()) or not all(asked[each] for each in main):
             return None
-        return np.maximum.reduce([self.lexical.get_scores(list(each)) for each in set(map(tuple, asked.values())) if each])
+        return np.maximum.reduce(
+            [self.lexical.get_scores(list(each)) for each in set(map(tuple, asked.values())) if each]
+        )
 
     def pool(self, matches: np.ndarray, vector: np.ndarray, documents: int, allowed: np.ndarray | None) -> Pool:
         """The best rows of each retriever among the allowed documents, enough to span this many of them."""
@@ -133,7 +137,7 @@ class Snapshot:
         return np.log((len(self.chunks) + 1) / (edges[ids + 1] - edges[ids] + 0.5))
 
     def weighted_matches(self, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return sum(weight * self.lexical.get_scores([term]) for term, weight in zip(ids.tolist(), weights, strict=True))
+        return weights @ np.array([self.lexical.get_scores([term]) for term in ids.tolist()])
 
     def coverage(self, query: str, numbers: np.ndarray) -> np.ndarray:
         """The share of the query's terms, by rarity, that each of these documents has in any of its chunks."""

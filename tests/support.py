@@ -243,3 +243,13 @@ def python(script, *arguments, cwd=None):
 def stored():
     """Every file in the project's state, with its checksum."""
     return {name: value for name, value in checksums(Path(".honed")).items() if not name.endswith(".lock")}
+
+
+def index_of(documents, **settings):
+    """An index over these documents, as a compile gives one to a program."""
+    from honed.data.corpus import Corpus
+    from honed.retrieval.index import Index
+    from honed.retrieval.library import Library
+    from honed.retrieval.recipe import IndexSettings
+
+    return Index(Library("test", Corpus(list(documents)), given=IndexSettings(**settings)))

@@ -15,7 +15,7 @@ from typing import Any
 
 from honed.core.files import jsonable
 from honed.core.run import Event, current_run
-from honed.signatures.actions import Call, Observation
+from honed.signatures.actions import Call
 from honed.tools.calling import explained
 from honed.tools.errors import ToolError
 from honed.tools.functions import hidden_arguments
@@ -54,9 +54,7 @@ def wrapped(mark: Mark) -> Any:
         shown = {key: value for key, value in given.arguments.items() if key not in (*hidden, "self")}
         given.apply_defaults()
         if restricted:
-            run.emit(
-                Event("private", mark.name, time.time(), 0.0, None, None)
-            )
+            run.emit(Event("private", mark.name, time.time(), 0.0, None, None))
         if not mark.policy.admits(run.caller):
             raise ToolError("The user's role does not permit this tool.")
         if mark.policy.allow:

@@ -1,17 +1,18 @@
+import json
+from pathlib import Path
+
 import dspy
 import pytest
 
+import honed
 from honed import HonedError
 from honed.data.documents import Document
-from honed.models.embedded.encoders import Encoder
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Gateway
 from honed.programs.base import serve
 from honed.programs.rag import Rag
-from honed.retrieval import store
-from honed.retrieval.index import Recipe
 
-from support import READER
+from support import READER, index_of
 
 DOCUMENTS = [
     Document("pets", "Animals", "Dogs may visit on Fridays. Cats are not allowed.", "https://help.example/pets"),
@@ -21,8 +22,7 @@ DOCUMENTS = [
 
 @pytest.fixture
 def rag(project):
-    recipe = Recipe(corpus="test", encoder=Encoder.default, revision=Encoder().revision)
-    return Rag(store.build(DOCUMENTS, recipe, project / "index"))
+    return Rag(index_of(DOCUMENTS))
 
 
 def scripted(rag, server, text):
@@ -71,12 +71,116 @@ def test_a_question_that_is_no_question_is_refused(rag, question):
         rag(question=question)
 
 
-def test_a_second_hop_follows_the_best_sentence_and_titles_lead_their_sentences(project, server):
+def test_a_second_hop_follows_a_title_in_the_best_passage_and_titles_lead_their_sentences(project, server):
     tern = Document("tern", "Tern", "It was written by Harbour Software.")
-    recipe = Recipe(corpus="test", encoder=Encoder.default, revision=Encoder().revision)
-    rag = scripted(Rag(store.build([*DOCUMENTS, tern], recipe, project / "index")), server, "Harbour Software")
-    rag.passages.value, rag.sentences.value, rag.titles.value = 1, 1, True
+    rag = scripted(Rag(index_of([*DOCUMENTS, tern])), server, "Harbour Software")
+    rag.passages.value, rag.sentences.value, rag.titles.value = 1, None, True
     rag(question="What is the VPN called, and who made it?")
-    rag.hops.value = 2
+    rag.hops.value, rag.passages.value = 2, 2
     assert [each.doc_id for each in rag(question="What is the VPN called, and who made it?").citations] == ["tern"]
     assert ["Tern: It was written" in each.last for each in server.calls] == [False, True]
+
+
+def fields(server, **values):
+    """A model that gives these values for whichever of them it is asked for."""
+
+    def answer(call):
+        asked = call.body["response_format"]["json_schema"]["schema"]["properties"]
+        return json.dumps({name: values[name] for name in asked})
+
+    server.answer = answer
+
+
+HISTORY = [{"role": "user", "content": "Tell me about dogs."}, {"role": "assistant", "content": "They may visit."}]
+
+
+@pytest.mark.parametrize(("how", "asked"), [("join", "And when?"), ("rewrite", "And when may dogs visit?")])
+def test_a_follow_up_is_searched_for_in_the_light_of_the_conversation(rag, server, how, asked):
+    rag = scripted(rag, server, "")
+    fields(server, answer="Fridays", rewrite="And when may dogs visit?")
+    rag.follow_ups.value = how
+    assert rag(question="And when?", history=HISTORY).citations[0].doc_id == "pets"
+    assert asked in server.calls[-1].last
+
+
+@pytest.mark.parametrize("knobs", [{"strategy": "expand"}, {"strategy": "hyde"}, {"strategy": "decompose"}, {"retry": True}])
+def test_a_models_suggestion_brings_in_what_the_question_alone_missed(rag, server, knobs):
+    rag, lead = scripted(rag, server, ""), "Dogs cats animals visit on Fridays, dogs and cats allowed"
+    fields(server, answer="Fridays", keywords=lead, passage=lead, first_question=lead, second_question="", answerable="no")
+    rag.passages.value, rag.sentences.value = 1, None
+    rag(question="Which port?")
+    assert "Fridays" not in server.calls[-1].last
+    for name, value in knobs.items():
+        getattr(rag, name).value = value
+    assert rag(question="Which port?").citations[0].doc_id == "pets"
+
+
+@pytest.mark.parametrize(
+    "knobs",
+    [
+        {"strategy": "expand"},
+        {"strategy": "hyde"},
+        {"strategy": "decompose"},
+        {"retry": True},
+        {"follow_ups": "rewrite"},
+        {"picker": "encoder"},
+        {"hops": 2, "titles": True},
+    ],
+)
+def test_each_strategy_works_with_a_real_model(rag, knobs):
+    rag = serve(rag, Gateway([ModelEntry(name=READER)]))
+    for name, value in knobs.items():
+        getattr(rag, name).value = value
+    history = [{"role": "user", "content": "What is the VPN called?"}]
+    assert "443" in rag(question="Which port does the VPN use?", history=history).answer
+
+
+def test_the_best_passage_can_come_last(rag, server):
+    rag = scripted(rag, server, "443")
+    for order in ("passages", "best last"):
+        rag.order.value = order
+        rag(question="Which port does the VPN use?")
+    assert [each.last.index("443") < each.last.index("Dogs") for each in server.calls] == [True, False]
+
+
+def test_quoted_sentences_are_an_answer_that_needs_no_model(rag, server):
+    rag.quotes.value = 1
+    result = scripted(rag, server, "")(question="When may dogs visit?")
+    assert (result.answer, result.citations[0].quote, server.calls) == (*["Dogs may visit on Fridays."] * 2, [])
+
+
+def test_it_abstains_when_the_model_is_less_sure_than_the_threshold(rag):
+    rag = serve(rag, Gateway([ModelEntry(name=READER)]))
+    assert not rag(question="When may dogs visit?").abstained
+    rag.min_confidence.value = 1.01
+    assert rag(question="When may dogs visit?").abstained
+
+
+def test_a_tables_row_is_read_with_its_headings_and_cited_as_it_stands(server):
+    text = "| Plan | Price |\n" + "".join(f"| Basic{n} | {n} euros |\n" for n in range(80)) + "| Pro | 99 euros |"
+    rag = scripted(Rag(index_of([Document("plans", "Plans", text)])), server, "99 euros")
+    [citation] = rag(question="What is the price of Pro?").citations
+    assert "Plan: Pro; Price: 99 euros." in server.calls[0].last
+    assert citation.quote == text[citation.start : citation.end] == "| Pro | 99 euros |"
+
+
+def test_a_second_hop_does_not_follow_a_title_into_a_restricted_document(server):
+    tern = Document("tern", "Tern", "It was written by Harbour Software.", access=("staff",))
+    rag = scripted(Rag(index_of([*DOCUMENTS, tern])), server, "nobody")
+    rag.hops.value, rag.sentences.value = 2, None
+    rag(question="Who wrote Tern, the VPN?")
+    assert "Harbour" not in server.calls[0].text
+
+
+def test_an_answer_is_withheld_if_its_document_is_withdrawn_while_the_model_writes(server):
+    Path("docs").mkdir(), Path("docs/vpn.md").write_text("The VPN uses port 443."), Path("docs/b.md").write_text("Hi.")
+    honed.index("docs", "ix")
+    rag = scripted(Rag(honed.open_index("ix").index), server, "")
+
+    def answer(call):
+        Path("docs/vpn.md").unlink()
+        honed.index("docs", "ix")
+        return '{"answer": "443"}'
+
+    server.answer = answer
+    assert rag(question="Which port does the VPN use?").abstained and server.calls

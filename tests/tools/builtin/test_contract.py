@@ -66,6 +66,6 @@ def test_every_tool_and_argument_is_described_under_a_name_of_its_own(toolsets):
 def test_declaring_the_tools_loads_none_of_their_libraries():
     code = (
         "import sys; from honed.tools.builtin import *; python().tools(); calendar('a').tools(); email('a').tools();"
-        "fetch('example.com').tools(); print({'bs4', 'icalendar', 'pydantic_monty'} & set(sys.modules))"
+        "fetch('example.com').tools(); print({'selectolax', 'icalendar', 'pydantic_monty'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,104 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import honed
+from honed import HonedError
+from honed.data.corpus import Corpus
+from honed.data.documents import Document
+from honed.experiments.references import open_bundle
+from honed.models.embedded.encoders import Encoder
+from honed.retrieval.library import Library
+
+ANIMALS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "jay", "koi", "owl", "pig", "ram", "yak", "elk", "emu"]
+
+
+def rooms(server, restricted=(), **changes):
+    """A model that can read a room's code only when it has demos."""
+    Path("docs").mkdir(exist_ok=True)
+    rows = []
+    for n, name in enumerate(ANIMALS):
+        front = "---\naccess: [staff]\n---\n" * (name in restricted)
+        Path(f"docs/{name}.md").write_text(f"{front}The code of the {name} room is {700 + n}.")
+        roles = ["staff"] * (name in restricted)
+        asked = (f"What is the code of the {name} room?", f"Code for the {name} room?", f"The {name} room: which code?")
+        rows += [{"question": each, "answer": str(700 + n), "gold_ids": [f"{name}.md"], "roles": roles} for each in asked]
+    Path("q.json").write_text(json.dumps(rows))
+
+    def answer(call):
+        name = re.findall(r"(\w+) room", call.last)[-1:]
+        code = name and len(call.body["messages"]) > 2 and re.search(rf"{name[0]} room is (\d+)", call.last)
+        return json.dumps({"answer": code[1] if code else "dunno"})
+
+    server.answer = answer
+    return {"name": "r", "program": "rag", "corpus": "docs", "data": "q.json", "models": [server.entry()], **changes}
+
+
+@pytest.mark.parametrize("settings", [{"tune": "demos"}, {"optimizer": "bootstrap", "teacher": None}])
+def test_a_restricted_passage_never_reaches_another_callers_prompt(server, store, settings):
+    hidden = ANIMALS[::2]
+    experiment = rooms(server, hidden, **settings)
+    if "optimizer" in settings:
+        able = server.answer
+        server.answer = lambda call: able(type(call)(call.path, {}, {**call.body, "messages": [{}, *call.body["messages"]]}))
+    program = honed.load(honed.compile(experiment).ref)
+    assert program.answer.demos
+    server.calls.clear()
+    for name in ANIMALS:
+        program(question=f"What is the code of the {name} room?")
+    assert server.calls and not any(f"{name} room is" in call.text for name in hidden for call in server.calls)
+    with honed.caller(roles="staff"):
+        assert program(question="What is the code of the ant room?").answer == "700"
+
+
+def test_a_running_program_drops_a_demo_when_its_document_becomes_restricted(server, store):
+    result = honed.compile(rooms(server, tune="demos"))
+    program, quoted = honed.load(result.ref), open_bundle(result.ref).spec.predictors["answer"].demos[0].documents[0]
+    Path("docs/access.yaml").write_text(f"{quoted}: [staff]")
+    honed.index("docs")
+    program(question="What is the code of the cat room, or the dog room?")
+    assert f"{quoted[:-3]} room is" not in server.calls[-1].text
+
+
+def test_an_optimizer_that_writes_rows_into_prompts_is_refused_for_restricted_rows(server):
+    with pytest.raises(HonedError, match="everyone's prompt"):
+        honed.compile(rooms(server, ["ant"] + ANIMALS[4:], optimizer="mipro"))
+
+
+def test_labels_inside_the_corpus_are_refused(server):
+    experiment = rooms(server, data="docs/q.csv")
+    Path("docs/q.csv").write_text("question,answer\nThe ant room?,700\n")
+    with pytest.raises(HonedError, match="lies inside the corpus"):
+        honed.compile(experiment)
+
+
+def test_a_gold_quote_that_is_not_in_the_corpus_is_named(server):
+    experiment = rooms(server, data="q.csv")
+    Path("q.csv").write_text("question,answer,gold_quote\nA?,700,the code of the ANT room\nB?,1,no such words\n")
+    with pytest.raises(HonedError, match='q.csv, row 3: the quote "no such words"'):
+        honed.compile(experiment)
+
+
+def test_the_compiler_picks_an_index_setting_and_the_loaded_program_searches_that_index(store):
+    Path("docs").mkdir()
+    for name in ANIMALS:
+        Path(f"docs/{name}.md").write_text(f"---\ntitle: {name}\n---\nIt is fed twice a day.")
+    asked = [f"{how} {name},{name}.md\n" for name in ANIMALS for how in ("feeding the", "meals for a")]
+    Path("q.csv").write_text("query,gold_ids\n" + "".join(asked))
+    index = {"prefix": ["none", "title"], "chunker": "sentence", "chunk_tokens": 64}
+    result = honed.compile({"name": "s", "program": "search", "corpus": "docs", "data": "q.csv", "index": index})
+    assert "index.prefix: none -> title" in result.changes and result.compiled.score == 100
+    assert honed.load(result.ref)(query="feeding the yak").hits[0].doc_id == "yak.md"
+    assert result.diagnosis.scores["map"] == 100
+
+
+def test_a_large_corpus_gets_fewer_alternatives_and_a_foreign_one_the_multilingual_encoder():
+    def choices(text, count):
+        return Library("x", Corpus([Document(str(n), "", text) for n in range(count)]), minutes=1).choices
+
+    english, german = "This is what we have. " * 50, "Das ist nicht das, was wir mit den Kindern wollen. " * 20
+    assert len(choices(english, 5)["chunker"]) == 5 and len(choices(english, 2000)["chunker"]) == 1
+    assert choices(english, 5)["encoder"] == [Encoder.default]
+    assert choices(german, 5)["encoder"] == [Encoder.multilingual, Encoder.default]
