@@ -18,8 +18,8 @@ MAX_DEPTH = 100
 _PASSED_OVER = re.compile(r"\.|~\$|(node_modules|__pycache__|__MACOSX)\Z")
 _SECRET = re.compile(
     r"(.*\.)?env|.*\.(pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519)\b.*"
-    r"|(.*[._-])?(secrets?|credentials|service[_-]?account(.key)?)(\.(json|ya?ml|toml|ini|cfg|conf|xml|csv|txt))?"
-    r"|client_secret.*\.json",
+    r"|(.*[._-])?(secrets?|credentials|service[_-]?account(.key)?)\.(json|ya?ml|toml|ini|cfg|conf|xml)"
+    r"|(secrets|credentials|passwords)(\.txt|\.csv)?|client_secret.*\.json",
     re.IGNORECASE,
 )
 

@@ -11,7 +11,7 @@ from honed.data.parsers.reading import Reading
 from honed.data.text import read_text
 
 _NESTING = 100
-_PARSER = MarkdownIt("commonmark", {"maxNesting": _NESTING}).enable("table").disable("inline")
+_PARSER = MarkdownIt("commonmark", {"maxNesting": _NESTING}).enable("table").disable(["inline", "reference"])
 _ANCHOR = re.compile(r" \{#[\w-]+\}\Z")
 
 
