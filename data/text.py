@@ -24,7 +24,9 @@ def check_file(path: Path) -> None:
 def read_text(path: Path) -> str:
     """The file's text, with every line ending as a newline."""
     check_file(path)
-    match = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=_ODDNESS).best()
+    matches = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=_ODDNESS)
+    # The library ranks by how usual the letters are, which puts rare Chinese characters below their own mojibake.
+    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
     if match is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")

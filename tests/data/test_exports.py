@@ -79,3 +79,8 @@ def test_other_tables_and_records_in_a_folder_are_one_document():
     ]
     with pytest.raises(HonedError, match='no "text" column'):
         read_corpus(Path("plans.json"))
+
+
+def test_rare_chinese_characters_in_utf_8_are_not_taken_for_windows_1252():
+    Path("a.csv").write_bytes("Plan,Fee,Since\n骋核奸赌,1200.5,2026-03-25\nCafé,3,2026-04-02\n".encode())
+    assert "| 骋核奸赌 |" in read_corpus(Path()).documents[0].text
