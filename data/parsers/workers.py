@@ -10,6 +10,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 from honed.core.errors import HonedError
@@ -27,6 +28,8 @@ BYTES_A_WORKER = 3_000_000
 COMMAND = [sys.executable, "-P", "-m", __name__]
 
 _BYTES_A_FILE = 5_000
+# Small files are sent together, so that a process seldom waits for its next.
+_BATCH_FILES, _BATCH_BYTES = 16, 500_000
 
 
 def parse_all(files: list[File]) -> dict[File, Reading]:
@@ -70,16 +73,18 @@ class _Worker(threading.Thread):
     def __init__(self, waiting: list[File], done: "queue.SimpleQueue[tuple[File, Reading] | Exception]") -> None:
         super().__init__(daemon=True)
         self._waiting, self._done = waiting, done
+        self._stopped = False
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self) -> None:
         try:
-            while self._waiting:
+            while self._waiting and not self._stopped:
                 self._serve()
         except Exception as error:
             self._done.put(error)
 
     def stop(self) -> None:
+        self._stopped = True
         if self._process:
             self._process.kill()
         if self.is_alive():
@@ -93,43 +98,43 @@ class _Worker(threading.Thread):
         self._process = process
         with contextlib.suppress(BrokenPipeError), process:
             assert process.stdout
-            if not process.stdout.readline() and self._waiting:
+            if not process.stdout.readline() and not self._stopped:
                 raise HonedError(f"A process to read documents did not start. To see why, run: {' '.join(COMMAND)}")
-            while process.poll() is None:
-                try:
-                    file = self._waiting.pop()
-                except IndexError:
-                    return
-                self._done.put((file, _ask(process, file)))
+            while process.poll() is None and (batch := self._batch()):
+                self._ask(process, batch)
+
+    def _batch(self) -> list[File]:
+        batch: list[File] = []
+        with contextlib.suppress(IndexError):
+            while len(batch) < _BATCH_FILES and sum(file.stamp.size for file in batch) < _BATCH_BYTES:
+                batch.append(self._waiting.pop())
+        return batch
+
+    def _ask(self, process: "subprocess.Popen[bytes]", batch: list[File]) -> None:
+        assert process.stdin and process.stdout
+        seconds = SECONDS_A_FILE + SECONDS_A_MEGABYTE * batch[0].stamp.size / 2**20
+        deadline = time.monotonic() + seconds
+        timer = threading.Timer(seconds, process.kill)
+        timer.start()
+        with contextlib.suppress(OSError):
+            process.stdin.write(json.dumps([[str(file.path), file.alone] for file in batch]).encode() + b"\n")
+            process.stdin.flush()
+        while batch and (answer := process.stdout.readline()).endswith(b"\n"):
+            fields = json.loads(answer)
+            fields["documents"] = list(map(from_json, fields["documents"]))
+            self._done.put((batch.pop(0), Reading(**fields)))
+        timer.cancel()
+        if batch:
+            process.kill()
+            process.wait()
+            late = time.monotonic() >= deadline
+            problem = f"was not read within {seconds:.0f} seconds" if late else "crashed its parser"
+            self._done.put((batch[0], Reading(failed=f"It {problem}. Save it again, or remove it.", lasting=False)))
+            self._waiting += batch[1:]
 
 
 def _home() -> str:
     return str(Path(sys.modules["honed"].__path__[0]).parent)
-
-
-def _ask(process: "subprocess.Popen[bytes]", file: File) -> Reading:
-    assert process.stdin and process.stdout
-    seconds = SECONDS_A_FILE + SECONDS_A_MEGABYTE * file.stamp.size / 2**20
-    late = threading.Event()
-
-    def give_up() -> None:
-        late.set()
-        process.kill()
-
-    timer, answer = threading.Timer(seconds, give_up), b""
-    timer.start()
-    with contextlib.suppress(OSError):
-        process.stdin.write(json.dumps([str(file.path), file.alone]).encode() + b"\n")
-        process.stdin.flush()
-        answer = process.stdout.readline()
-    timer.cancel()
-    if not answer.endswith(b"\n"):
-        process.kill()
-        process.wait()
-        problem = f"was not read within {seconds:.0f} seconds" if late.is_set() else "crashed its parser"
-        return Reading(failed=f"It {problem}. Save it again, or remove it.", lasting=False)
-    fields = json.loads(answer)
-    return Reading(**fields | {"documents": list(map(from_json, fields["documents"]))})
 
 
 def main() -> None:
@@ -137,8 +142,7 @@ def main() -> None:
     with os.fdopen(os.dup(1), "w") as answers:
         os.dup2(2, 1)
         print("ready", file=answers, flush=True)
-        for line in sys.stdin:
-            path, alone = json.loads(line)
+        for path, alone in (request for line in sys.stdin for request in json.loads(line)):
             reading = parse(Path(path), alone)
             fields = vars(reading) | {"documents": list(map(to_json, reading.documents))}
             print(json.dumps(fields), file=answers, flush=True)
