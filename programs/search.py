@@ -44,7 +44,7 @@ class Search(Stage):
         self.passages = passages
         self.fusion: Knob[Method] = Knob("minmax", choices=("rrf",) if plain else ("learned", "rrf"))
         self.dense_weight = Knob(0.5, choices=(0.35, 0.65, 0.2, 0.8))
-        self.feedback = knob(0.0, 0.3)
+        self.feedback = knob(0.0, 0.5, 0.3)
         self.rerank = knob(0, 10)
         self.recency = knob(0.0, *((0.1, 0.4) if catalog.dated else ()))
         self.diversity = knob(0.0, 0.3)
@@ -58,19 +58,21 @@ class Search(Stage):
     ) -> dspy.Prediction:
         if not isinstance(k, int) or k < 1:
             raise InputError(f'"k" must be a whole number above 0, not {k!r}.')
+        return dspy.Prediction(hits=self.find(checked("query", query), k, _mapping("where", where), _shares(boosts)))
+
+    def find(self, query: str, k: int, where: Mapping[str, Any], boosts: Mapping[str, float]) -> list[Hit]:
         snapshot = self.index.snapshot
-        ranking = self._first_stage(snapshot, checked("query", query), k, _mapping("where", where))
-        if ranking is None:
-            return dspy.Prediction(hits=[])
+        if (ranking := self._first_stage(snapshot, query, k, where)) is None:
+            return []
         if self.fusion.value == "learned" and "fusion" in self.weights:
             ranking = learning.applied(ranking, self.weights, k)
         if self.recency.value or boosts:
-            ranking = ranking.boosted(self.recency.value, _shares(boosts))
+            ranking = ranking.boosted(self.recency.value, boosts)
         if self.rerank.value and self.reranker:
             ranking = ranking.reranked(self.reranker, self.rerank.value)
         if self.diversity.value:
             ranking = ranking.diverse(self.diversity.value, k)
-        return dspy.Prediction(hits=reported(snapshot, ranking.hits(k)))
+        return _reported(snapshot, ranking.hits(k))
 
     def fit(self, examples: Sequence[dspy.Example]) -> None:
         """Learn from the rows that name their documents. Each is searched for with access to everything."""
@@ -105,7 +107,7 @@ class Search(Stage):
         return ranked(ranking.expanded(self.feedback.value)) if self.feedback.value else ranking
 
 
-def reported(snapshot: Snapshot, hits: list[Hit]) -> list[Hit]:
+def _reported(snapshot: Snapshot, hits: list[Hit]) -> list[Hit]:
     """Tell the run if one of these is restricted, so that nothing made from it becomes a demo or an instruction."""
     if not all(snapshot.catalog.is_public(hit.doc_id) for hit in hits):
         current_run().emit(Event("private", "search", time.time(), 0.0, None, None))

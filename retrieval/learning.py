@@ -17,7 +17,7 @@ FEWEST_QUERIES, MOST_QUERIES = 8, 2000
 
 _RECALLED = 8
 """The likest labelled questions, whose documents join the shortlist."""
-_PLAIN, _PULL = 7.0, 1.0
+_PLAIN, _PULL = 7.0, 0.5
 """The weight of plain fusion that the fit starts from, and how strongly it is pulled back there."""
 
 

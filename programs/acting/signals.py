@@ -100,7 +100,7 @@ class Reading:
 
     @cached_property
     def _in_corpus(self) -> float:
-        hits = Search(self._index, passages=True, plain=True).forward(self.request, 1).hits if self._index else []
+        hits = Search(self._index, passages=True, plain=True).find(self.request, 1, {}, {}) if self._index else []
         return max(self._reranker.scores(self.request, [hit.text for hit in hits]), default=-10.0) / 5 + 1
 
     def part_for(self, name: str, done: Sequence[Call]) -> str | None:
