@@ -70,21 +70,21 @@ class Budget:
             raise BudgetReached("minutes")
 
     @contextmanager
-    def attempt(self, worst_usd: float) -> Iterator[Attempt]:
-        """Reserve one call at its worst cost, and settle it afterwards."""
+    def attempt(self, worst_usd: float, *, lm_call: bool = True) -> Iterator[Attempt]:
+        """Reserve one call at its worst cost, and settle it afterwards. An encoder's counts only as money."""
         with self._settled:
             # Calls in flight usually cost less than they reserved, so it is worth waiting for them.
             self._settled.wait_for(lambda: self._affords(worst_usd) or not self._in_flight)
-            if not math.isinf(self.limits.seconds):
+            if lm_call and not math.isinf(self.limits.seconds):
                 # Replaying what was stored has caught up with the interruption, and so does the clock.
                 self.skip(max(self._earlier_seconds - self.seconds, 0))
             self.largest_reserve = max(self.largest_reserve, worst_usd)
             self.check_time()
-            if self._closed or self.calls + 1 > self.limits.calls:
+            if lm_call and (self._closed or self.calls + 1 > self.limits.calls):
                 raise BudgetReached("lm_calls")
             if not self._affords(worst_usd):
                 raise BudgetReached("usd")
-            self.calls += 1
+            self.calls += lm_call
             self._in_flight += 1
             self._held += worst_usd
             self._keep((self.calls, self.usd + self._held, max(self.seconds, self._earlier_seconds)))

@@ -9,16 +9,14 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-import httpx
 from dspy import lm15
 
 from honed.core.files import digest
+from honed.models.endpoint import Endpoint, ollama_address
 from honed.models.engine import reply, schema_of, text_of, turns
 from honed.models.entry import ModelEntry
-from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
-from honed.models.hosted import OVERFLOW
+from honed.models.errors import ModelError, PromptTooLong
 
-DEFAULT_URL = "http://127.0.0.1:11434"
 DEFAULT_CONTEXT = 8192
 
 
@@ -29,11 +27,7 @@ class OllamaEngine:
     def __init__(self, entry: ModelEntry) -> None:
         self._entry = entry
         self._facts: dict[str, Any] = {}
-        self._url = (entry.url or DEFAULT_URL).rstrip("/").removesuffix("/v1")
-        key = entry.key()
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
-        # A proxy from the environment must not see prompts meant for this machine.
-        self._client = httpx.Client(headers=headers, timeout=entry.timeout, trust_env=entry.leaves_machine)
+        self._post = Endpoint(entry, ollama_address(entry), entry.key()).post
 
     @property
     def supports_function_calling(self) -> bool:
@@ -93,30 +87,6 @@ class OllamaEngine:
             if calls
             else response
         )
-
-    def _post(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
-        where = f"{self._entry.name} at {self._url}"
-        try:
-            response = self._client.post(self._url + path, json=body)
-            if response.is_success:
-                return response.json()
-        except httpx.ReadTimeout:
-            raise ModelTimeout(f"{where} did not answer within {self._entry.timeout:g} seconds.") from None
-        except httpx.TransportError as error:
-            raise ModelUnreachable(f"{where} cannot be reached ({error}). Is Ollama running?") from None
-        except ValueError:
-            raise ModelUnavailable(f"{where} did not reply with JSON. Is that Ollama's address?") from None
-        status, detail = response.status_code, " ".join(response.text.split())[:300]
-        if OVERFLOW.search(detail):
-            raise PromptTooLong(self._entry.name, detail)
-        if status == 404:
-            raise ModelUnavailable(f"{where} was not found. Run: ollama pull {self._entry.model}")
-        if status in (401, 403):
-            raise ModelUnavailable(f"{where} refused access (HTTP {status}). Check key_env.")
-        if status == 429 or status >= 500:
-            wait = response.headers.get("Retry-After", "")
-            raise ModelBusy(f"{where} did not answer: {detail}", retry_after=float(wait) if wait.isdigit() else None)
-        raise ModelError(f"{where} refused the request: {detail}")
 
 
 def _with_tools(request: lm15.Request) -> dict[str, Any]:

@@ -2,8 +2,17 @@
 
 import threading
 import time
+from collections.abc import Callable
+from typing import TypeVar
 
 from honed.core.run import current_run
+from honed.models.errors import ModelBusy, ModelUnavailable, ModelUnreachable
+
+FIRST_WAIT = 0.5
+LONGEST_WAIT = 30.0
+"""Seconds between attempts, whatever a server's Retry-After asks for."""
+
+T = TypeVar("T")
 
 
 class Pace:
@@ -28,3 +37,17 @@ class Pace:
         """The server has asked for a pause, which then holds for every thread."""
         with self._lock:
             self._free = max(self._free, time.monotonic() + seconds)
+
+    def retrying(self, attempt: Callable[[], T], retries: int) -> T:
+        """Try again while the server is busy. The attempt calls `wait`, which keeps the pause."""
+        failures = 0
+        while True:
+            try:
+                return attempt()
+            except ModelBusy as error:
+                failures += 1
+                if failures > retries:
+                    kind = ModelUnavailable if isinstance(error, ModelUnreachable) else ModelBusy
+                    raise kind(f"{error} (tried {failures} times)" if failures > 1 else str(error)) from None
+                wait = FIRST_WAIT * 2 ** (failures - 1) if error.retry_after is None else error.retry_after
+                self.hold(min(wait, LONGEST_WAIT))

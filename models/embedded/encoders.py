@@ -4,10 +4,13 @@ Texts run one at a time, each on one core. That wastes nothing on padding, and a
 it is sent with: 8-bit activations are scaled over a whole batch, so batching would change it.
 """
 
+import copy
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property, lru_cache
+from contextlib import nullcontext
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -15,11 +18,14 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from honed.core import progress, settings
+from honed.core.protocols import Weights
 from honed.core.run import current_run
+from honed.models.embedded.network import Network, open_network, tuned_network
 from honed.models.embedded.store import Role, converted
+from honed.models.entry import ModelEntry
+from honed.models.prefixes import known_prefixes
 
-_BLOCK = 256
-
+Kind = Literal["query", "document"]
 T = TypeVar("T")
 
 
@@ -32,64 +38,60 @@ def open_tokenizer(folder: Path) -> Tokenizer:
     return tokenizer
 
 
-class Network:
-    def __init__(self, folder: Path) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        # Without this, 8-bit products overflow on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        self._session = onnxruntime.InferenceSession(str(folder / "model.onnx"), options, ["CPUExecutionProvider"])
-        self._inputs = {node.name for node in self._session.get_inputs()}
-        self.tokenizer = open_tokenizer(folder)
-
-    def run(self, encoding: Encoding) -> np.ndarray:
-        given = {"ids": encoding.ids, "types": encoding.type_ids}
-        return self._session.run(None, {name: np.array([given[name]], dtype=np.int64) for name in self._inputs})[0][0]
+_shared_tokenizer = lru_cache(maxsize=8)(open_tokenizer)
 
 
-_open_network = lru_cache(maxsize=8)(Network)
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(settings.cores(), "honed-encoder")
+
+
+def _on_all_cores(work: Callable[[str], T], texts: list[str]) -> list[T]:
+    return list(_pool(os.getpid()).map(work, texts) if len(texts) > 1 else map(work, texts))
 
 
 class TextModel:
     role: Role
     default: str
+    _block = 256
 
     def __init__(self, name: str | None = None, revision: str | None = None) -> None:
         self.name = name or self.default
         self._converted = converted(self.name, self.role, revision)
         self._facts = self._converted.facts()
-        self.revision = self._converted.revision
         self.context: int = self._facts["context"]
+
+    @property
+    def revision(self) -> str:
+        return self._converted.revision
 
     @cached_property
     def _network(self) -> Network:
-        return _open_network(self._converted.folder)
+        return open_network(self._converted.folder)
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return _shared_tokenizer(self._converted.folder)
 
     def _windows(self, text: str, room: int) -> list[Encoding]:
         """The text's tokens in pieces of at most `room`, so that none of a long text is left out."""
-        encoding = self._network.tokenizer.encode(text, add_special_tokens=False)
+        encoding = self._tokenizer.encode(text, add_special_tokens=False)
         encoding.truncate(room)
         return [encoding, *encoding.overflowing]
 
-    def _each(self, work: Callable[[str], T], texts: Sequence[str], *key: str) -> Iterator[T]:
-        """`work` for every text on all cores, reusing what this run has worked out already."""
+    def _each(self, work: Callable[[list[str]], list[T]], texts: Sequence[str], *key: str) -> Iterator[T]:
+        """The result of `work` for every text, reusing what this run has worked out already."""
         run = current_run()
         known = {} if run.memo is None else run.memo.setdefault((self.role, self.revision, *key), {})
-        for start in range(0, len(texts), _BLOCK):
-            block, clock = texts[start : start + _BLOCK], time.perf_counter()
+        for start in range(0, len(texts), self._block):
+            block, clock = texts[start : start + self._block], time.perf_counter()
             if saved := sum(known[text][1] for text in block if text in known):
                 run.replayed(self.name, saved)
-            fresh = [text for text in dict.fromkeys(block) if text not in known]
-            if len(fresh) > 1:
-                with ThreadPoolExecutor(settings.cores()) as pool:
-                    results = list(pool.map(work, fresh))
-            else:
-                results = list(map(work, fresh))
-            each = (time.perf_counter() - clock) / max(len(fresh), 1)
-            known.update((text, (result, each)) for text, result in zip(fresh, results, strict=True))
+            if fresh := [text for text in dict.fromkeys(block) if text not in known]:
+                results = work(fresh)
+                each = (time.perf_counter() - clock) / len(fresh)
+                known.update((text, (result, each)) for text, result in zip(fresh, results, strict=True))
             yield from (known[text][0] for text in block)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -101,28 +103,63 @@ class Encoder(TextModel):
 
     role = "encoder"
     default = "sentence-transformers/all-MiniLM-L6-v2"
+    multilingual = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-    def encode(self, texts: Sequence[str], kind: Literal["query", "document"] = "query") -> np.ndarray:
-        prompt = self._facts["prompts"][kind]
-        vectors = self._each(lambda text: self._embed(prompt + text), texts, prompt)
-        if len(texts) <= _BLOCK:
-            return np.stack(list(vectors))
-        rows = []
-        with progress.task("Embedding", len(texts)) as advance:
-            for vector in vectors:
-                rows.append(vector)
-                advance(1)
-        return np.stack(rows)
+    _original: "Encoder | None" = None
+    """For a tuned encoder, the one that it was made from."""
+    _tuning = ""
+
+    def __init__(self, name: str | None = None, revision: str | None = None) -> None:
+        super().__init__(name, revision)
+        self.entry = ModelEntry(name=f"local/{self.name}")
+        own: dict[str, str] = self._facts["prompts"]
+        self.prefixes = own if any(own.values()) else known_prefixes(self.name)
+
+    @property
+    def dimension(self) -> int:
+        return self._facts["dimension"]
+
+    @property
+    def untuned(self) -> "Encoder":
+        return self._original or self
+
+    def encode(self, texts: Sequence[str], kind: Kind = "query") -> np.ndarray:
+        if self._original and kind == "document":
+            return self._original.encode(texts, kind)
+        prefix, rows = self.prefixes[kind], np.empty((len(texts), self.dimension), dtype=np.float32)
+        with progress.task("Embedding", len(texts)) if len(texts) > self._block else nullcontext() as advance:
+            for at, vector in enumerate(self._each(partial(self._embed_all, prefix), texts, prefix, self._tuning)):
+                rows[at] = vector
+                if advance:
+                    advance(1)
+        return rows
 
     def token_starts(self, text: str) -> list[int]:
         """The offset in the text at which each of its tokens begins."""
-        return [start for start, _ in self._network.tokenizer.encode(text, add_special_tokens=False).offsets]
+        return [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
 
-    def _embed(self, text: str) -> np.ndarray:
-        network = self._network
-        windows = self._windows(text, self.context - network.tokenizer.num_special_tokens_to_add(False))
-        total = sum((len(window) + 1) * network.run(network.tokenizer.post_process(window)) for window in windows)
-        return total / np.linalg.norm(total)
+    def tuned(self, weights: Weights) -> "Encoder":
+        """This encoder with what `tune_queries` learned, in place of any earlier tuning. Documents are unaffected."""
+        if not weights:
+            return self.untuned
+        tuned = copy.copy(self.untuned)
+        tuned._original, tuned._tuning = self.untuned, weights.identity
+        tuned._network = tuned_network(self._converted, weights)
+        return tuned
+
+    def _embed_all(self, prefix: str, texts: list[str]) -> list[np.ndarray]:
+        network, tokenizer = self._network, self._tokenizer
+        room = self.context - tokenizer.num_special_tokens_to_add(False)
+
+        def embed(text: str) -> np.ndarray:
+            windows = self._windows(prefix + text, room)
+            if prefix and len(windows) > 1:
+                lead = tokenizer.encode(prefix.rstrip(), add_special_tokens=False)
+                windows = [Encoding.merge([lead, window]) for window in self._windows(text, room - len(lead))]
+            total = sum((len(window) + 1) * network.run(tokenizer.post_process(window)) for window in windows)
+            return total / np.linalg.norm(total)
+
+        return _on_all_cores(embed, texts)
 
 
 class Reranker(TextModel):
@@ -132,12 +169,12 @@ class Reranker(TextModel):
     default = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
     def scores(self, query: str, texts: Sequence[str]) -> list[float]:
-        network = self._network
+        network, tokenizer = self._network, self._tokenizer
         asked = self._windows(query, self.context // 2)
-        room = self.context - len(asked[0]) - network.tokenizer.num_special_tokens_to_add(True)
+        room = self.context - len(asked[0]) - tokenizer.num_special_tokens_to_add(True)
 
         def score(text: str) -> float:
-            pairs = (network.tokenizer.post_process(a, b) for a in asked for b in self._windows(text, room))
-            return max(float(network.run(pair)[0]) for pair in pairs)
+            windows = self._windows(text, room)
+            return max(float(network.run(tokenizer.post_process(a, b))[0]) for a in asked for b in windows)
 
-        return list(self._each(score, texts, query))
+        return list(self._each(partial(_on_all_cores, score), texts, query))

@@ -20,8 +20,8 @@ from honed.models.errors import ModelUnavailable
 
 Role = Literal["encoder", "reranker", "lm"]
 
-LAYOUT = "v1"
-"""Changes when a conversion's files do, so that older ones are converted again."""
+LAYOUTS: dict[Role, str] = {"encoder": "v2", "reranker": "v2", "lm": "v1"}
+"""Each changes when its conversion's files do, so that older ones are converted again."""
 FACTS = "honed.json"
 
 # Weights in any other form are pickles, and Python files are code to run.
@@ -52,11 +52,16 @@ def pinned(revisions: Mapping[str, str]) -> Iterator[None]:
         _pins.reset(token)
 
 
+def pinned_revision(name: str) -> str | None:
+    return (_pins.get() or {}).get(name)
+
+
 def converted(name: str, role: Role, revision: str | None = None) -> Converted:
     """The named hub model or local folder, ready to run. Once converted, it needs no network."""
-    revision = revision or (_pins.get() or {}).get(name)
+    revision = revision or pinned_revision(name)
     is_folder = Path(name).is_absolute()
-    shelf = settings.model_cache() / LAYOUT / role / (digest(name) if is_folder else re.sub(r"[^\w.-]+", "--", name))
+    label = digest(name) if is_folder else re.sub(r"[^\w.-]+", "--", name)
+    shelf = settings.model_cache() / LAYOUTS[role] / role / label
     if is_folder:
         revision = _folder_revision(Path(name), shelf, revision)
     if found := _find(shelf, revision):
@@ -71,6 +76,16 @@ def converted(name: str, role: Role, revision: str | None = None) -> Converted:
         if not target.exists():
             _convert(name, role, source, target)
     return Converted(name, target.name, target)
+
+
+def original(model: Converted) -> Path:
+    """The files that a model was converted from, downloaded again if they are gone."""
+    folder = Path(model.name)
+    if not folder.is_absolute():
+        return _download(model.name, model.revision)
+    if _folder_revision(folder, model.folder.parent, None) != model.revision:
+        raise ModelUnavailable(f"The model in {folder} has changed since the index was built. Build it again.")
+    return folder
 
 
 def _find(shelf: Path, revision: str | None) -> Path | None:

@@ -1,0 +1,137 @@
+"""Fit low-rank changes to a sentence-transformers model's query vectors. Run as a process of its own.
+
+It reads the name of a job's folder from each line of its input, and leaves `weights.npz` there.
+"""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+
+RANK = 16
+LAYERS = 18
+"""How many linear layers are tuned, from the last: three blocks of a BERT."""
+EPOCHS = 3
+BATCH = 16
+PULL = 0.2
+"""The weight of staying near the original vector, beside ranking well. It keeps a few labels from doing harm."""
+MOST_TOKENS = 60_000
+"""In all epochs together."""
+LONGEST = 128
+"""The tokens of a query that are trained on."""
+
+
+@dataclass(frozen=True)
+class Job:
+    queries: list[str]
+    """With their prefix."""
+    originals: np.ndarray
+    """The queries' untuned vectors."""
+    chunks: np.ndarray
+    """The vectors of all the positives and negatives."""
+    positives: list[list[int]]
+    layers: list[str]
+    seed: int
+
+
+class _Branch(torch.nn.Module):
+    def __init__(self, layer: Any, rank: int) -> None:
+        super().__init__()
+        self.down = torch.nn.Parameter(torch.randn(layer.in_features, rank) / math.sqrt(layer.in_features))
+        self.up = torch.nn.Parameter(torch.zeros(rank, layer.out_features))
+        self.hook = layer.register_forward_hook(lambda _, given, result: result + given[0] @ self.down @ self.up)
+
+
+def load(source: str) -> Any:
+    # cuBLAS gives the same result twice only with a fixed workspace.
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    model = SentenceTransformer(
+        source,
+        device="cuda" if torch.cuda.is_available() else "cpu",
+        model_kwargs={"attn_implementation": "eager", "use_safetensors": True, "dtype": "float32"},
+    )
+    return model.eval().requires_grad_(False)
+
+
+def fit(model: Any, job: Job) -> dict[str, np.ndarray]:
+    torch.manual_seed(job.seed)
+    device, network = model.device, model[0].auto_model
+    branches = {name: _Branch(network.get_submodule(name), RANK).to(device) for name in job.layers[-LAYERS:]}
+    chunks, originals = (torch.from_numpy(array).to(device) for array in (job.chunks, job.originals))
+    relevant = torch.zeros(len(job.queries), len(chunks), dtype=torch.bool)
+    for row, positives in zip(relevant, job.positives, strict=True):
+        row[positives] = True
+    relevant = relevant.to(device)
+    scale = _sharpness(originals[:256] @ chunks.T, relevant[:256])
+
+    longest = min(LONGEST, model.max_seq_length)
+    ids = model.tokenizer(job.queries, truncation=True, max_length=longest)["input_ids"]
+    batches = _batches([len(each) for each in ids], np.random.default_rng(job.seed))
+    # Long steps pay off only when there are many queries to agree on them.
+    rate = 1e-3 * min(max(math.sqrt(len(ids) / 100), 1), 2)
+    optimizer = torch.optim.AdamW([each for branch in branches.values() for each in branch.parameters()], rate)
+    rates = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 5, 1 - step / len(batches)))
+    for batch in batches:
+        features = model.tokenizer.pad({"input_ids": [ids[at] for at in batch]}, return_tensors="pt").to(device)
+        vectors = torch.nn.functional.normalize(model(dict(features))["sentence_embedding"])
+        drift = 1 - (vectors * originals[batch]).sum(dim=1)
+        (_ranking_loss(scale * vectors @ chunks.T, relevant[batch]) + PULL * scale * drift.mean()).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        rates.step()
+
+    for branch in branches.values():
+        branch.hook.remove()
+    return {
+        f"{name}:{half}": array.detach().cpu().numpy().astype(np.float16)
+        for name, branch in branches.items()
+        for half, array in branch.named_parameters()
+    }
+
+
+def _ranking_loss(logits: Any, relevant: Any) -> Any:
+    """How unlikely it is that a query picks any of its positives."""
+    return (logits.logsumexp(dim=1) - logits.masked_fill(~relevant, -math.inf).logsumexp(dim=1)).mean()
+
+
+def _sharpness(similarities: Any, relevant: Any) -> float:
+    """The scale that suits the untuned model. Some spread their similarities five times as widely as others."""
+    return min((20.0, 30.0, 45.0, 70.0, 100.0), key=lambda scale: float(_ranking_loss(scale * similarities, relevant)))
+
+
+def _batches(lengths: Sequence[int], random: np.random.Generator) -> list[list[int]]:
+    """Queries of about the same length go together, so that little is spent on padding."""
+    batches: list[list[int]] = []
+    for _ in range(EPOCHS):
+        order = np.argsort(np.array(lengths) * random.uniform(0.85, 1.15, len(lengths)))
+        parts = np.array_split(order, math.ceil(len(order) / BATCH))
+        batches += [parts[at].tolist() for at in random.permutation(len(parts))]
+    spent = np.cumsum([sum(lengths[at] for at in batch) for batch in batches])
+    return batches[: int(np.searchsorted(spent, MOST_TOKENS)) + 1]
+
+
+def main() -> None:
+    # Libraries print too, and must not be mistaken for a reply.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    for line in sys.stdin:
+        folder = Path(json.loads(line))
+        given = json.loads((folder / "job.json").read_text(encoding="utf-8"))
+        model = load(given.pop("source"))
+        with np.load(folder / "job.npz", allow_pickle=False) as arrays:
+            weights: dict[str, Any] = fit(model, Job(**given, **arrays))
+        np.savez(folder / "weights.npz", **weights)
+        print("done", file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()
