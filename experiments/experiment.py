@@ -147,6 +147,14 @@ class Experiment(Settings):
             raise ValueError("Name one Python file. MCP servers, OpenAPI specs and built-in tools are declared in it.")
         return tools
 
+    @field_validator("encoder", mode="before")
+    @classmethod
+    def _priced_as_encoders(cls, given: Any) -> Any:
+        """An encoder's price has no output."""
+        if not isinstance(given, list):
+            return given
+        return [encoder_entry(each, Path()) if isinstance(each, dict) and "price" in each else each for each in given]
+
     @field_validator("rules", mode="before")
     @classmethod
     def _one_text(cls, rules: Any) -> Any:

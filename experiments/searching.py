@@ -46,7 +46,7 @@ def budgeted(job: Job, tab: Tab) -> Iterator[Budget]:
         # A first download or conversion is no part of the search's minutes.
         _ = model.engine
     # Nor is indexing, unless it calls a model that the budget has to cover.
-    if job.library and not ((recipe := job.library.recipe(job.library.first)).remote or recipe.writer):
+    if job.library and not job.library.calls_models(job.library.first):
         job.library.snapshot(job.library.first)
     earlier: Spent = tab.get("spent") or (0, 0.0, 0.0)
     # Until the models are known to work, there is nothing to resume, and nothing is stored.

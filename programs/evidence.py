@@ -81,7 +81,10 @@ def _readable(hit: Hit) -> Iterator[tuple[Citation, str]]:
             )
         # A bare title or a table's ruled line can look relevant, and never holds an answer.
         if stems(quote) and quote != f"# {hit.title}":
-            yield Citation.model_validate(place | {"start": hit.start + start, "end": hit.start + end, "quote": quote}), text
+            yield (
+                Citation.model_validate(place | {"start": hit.start + start, "end": hit.start + end, "quote": quote}),
+                text,
+            )
 
 
 def _cells(row: str) -> list[str]:

@@ -93,27 +93,24 @@ class Library:
     def catalog(self) -> Catalog:
         return Catalog([entry_for(each) for each in self.corpus.documents])
 
-    def recipe(self, knobs: Mapping[str, Any]) -> Recipe:
-        entry, written = self.encoders[knobs["encoder"]], knobs["prefix"] == "written" or knobs["questions"]
-        made = {"encoder": entry, "revision": open_encoder(entry).revision, "writer": self.writer if written else None}
-        return Recipe(corpus=self.name, **{**knobs, **made})
-
     @property
     def first(self) -> dict[str, Any]:
         return {name: values[0] for name, values in self.choices.items()}
 
+    def calls_models(self, knobs: Mapping[str, Any]) -> bool:
+        """Whether indexing with these settings takes anything that a budget counts."""
+        return _written(knobs) or not self.encoders[knobs["encoder"]].embedded
+
     def snapshot(self, knobs: Mapping[str, Any]) -> Snapshot:
-        key = (*knobs.values(), rehearsed := bool(dspy.settings.get("honed_dry_run")))
+        entry = self.encoders[knobs["encoder"]]
+        if dspy.settings.get("honed_dry_run") and self.calls_models(knobs):
+            # A dry run's scores are made up, so a snapshot that costs nothing will do.
+            entry = entry if entry.embedded else encoder_entry(None, Path())
+            knobs = {**knobs, "encoder": entry.model, "prefix": "headings", "questions": False}
         with self._lock:
-            if key not in self._built:
-                recipe = self.recipe(knobs)
-                if rehearsed:
-                    # A dry run calls no model to index, and its scores are made up, so any snapshot will do.
-                    local = recipe.encoder if recipe.encoder.embedded else encoder_entry(None, Path())
-                    plain = {"prefix": "headings", "questions": False, "writer": None} if recipe.writer else {}
-                    recipe = recipe.model_copy(
-                        update={"encoder": local, "revision": open_encoder(local).revision, **plain}
-                    )
+            if (key := tuple(knobs.values())) not in self._built:
+                made = {"encoder": entry, "revision": open_encoder(entry).revision}
+                recipe = Recipe(corpus=self.name, writer=self.writer if _written(knobs) else None, **{**knobs, **made})
                 others = list(self._built.values())
                 self._built[key], _ = Shelf.of(recipe).add(self.corpus, self._sources, recipe, "prepared", others)
             return self._built[key]
@@ -131,3 +128,7 @@ class Library:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+
+def _written(knobs: Mapping[str, Any]) -> bool:
+    return bool(knobs["prefix"] == "written" or knobs["questions"])

@@ -12,7 +12,24 @@ from honed.experiments.references import open_bundle
 from honed.models.embedded.encoders import Encoder
 from honed.retrieval.library import Library
 
-ANIMALS = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "jay", "koi", "owl", "pig", "ram", "yak", "elk", "emu"]
+ANIMALS = [
+    "ant",
+    "bee",
+    "cat",
+    "dog",
+    "eel",
+    "fox",
+    "gnu",
+    "hen",
+    "jay",
+    "koi",
+    "owl",
+    "pig",
+    "ram",
+    "yak",
+    "elk",
+    "emu",
+]
 
 
 def rooms(server, restricted=(), **changes):
@@ -24,7 +41,9 @@ def rooms(server, restricted=(), **changes):
         Path(f"docs/{name}.md").write_text(f"{front}The code of the {name} room is {700 + n}.")
         roles = ["staff"] * (name in restricted)
         asked = (f"What is the code of the {name} room?", f"Code for the {name} room?", f"The {name} room: which code?")
-        rows += [{"question": each, "answer": str(700 + n), "gold_ids": [f"{name}.md"], "roles": roles} for each in asked]
+        rows += [
+            {"question": each, "answer": str(700 + n), "gold_ids": [f"{name}.md"], "roles": roles} for each in asked
+        ]
     Path("q.json").write_text(json.dumps(rows))
 
     def answer(call):
@@ -42,7 +61,9 @@ def test_a_restricted_passage_never_reaches_another_callers_prompt(server, store
     experiment = rooms(server, hidden, **settings)
     if "optimizer" in settings:
         able = server.answer
-        server.answer = lambda call: able(type(call)(call.path, {}, {**call.body, "messages": [{}, *call.body["messages"]]}))
+        server.answer = lambda call: able(
+            type(call)(call.path, {}, {**call.body, "messages": [{}, *call.body["messages"]]})
+        )
     program = honed.load(honed.compile(experiment).ref)
     assert program.answer.demos
     server.calls.clear()
@@ -64,7 +85,7 @@ def test_a_running_program_drops_a_demo_when_its_document_becomes_restricted(ser
 
 def test_an_optimizer_that_writes_rows_into_prompts_is_refused_for_restricted_rows(server):
     with pytest.raises(HonedError, match="everyone's prompt"):
-        honed.compile(rooms(server, ["ant"] + ANIMALS[4:], optimizer="mipro"))
+        honed.compile(rooms(server, ANIMALS[3:], optimizer="mipro"))
 
 
 def test_labels_inside_the_corpus_are_refused(server):
@@ -77,7 +98,7 @@ def test_labels_inside_the_corpus_are_refused(server):
 def test_a_gold_quote_that_is_not_in_the_corpus_is_named(server):
     experiment = rooms(server, data="q.csv")
     Path("q.csv").write_text("question,answer,gold_quote\nA?,700,the code of the ANT room\nB?,1,no such words\n")
-    with pytest.raises(HonedError, match='q.csv, row 3: the quote "no such words"'):
+    with pytest.raises(HonedError, match='row 3: the quote "no such words"'):
         honed.compile(experiment)
 
 

@@ -103,10 +103,14 @@ def test_a_follow_up_is_searched_for_in_the_light_of_the_conversation(rag, serve
     assert asked in server.calls[-1].last
 
 
-@pytest.mark.parametrize("knobs", [{"strategy": "expand"}, {"strategy": "hyde"}, {"strategy": "decompose"}, {"retry": True}])
+@pytest.mark.parametrize(
+    "knobs", [{"strategy": "expand"}, {"strategy": "hyde"}, {"strategy": "decompose"}, {"retry": True}]
+)
 def test_a_models_suggestion_brings_in_what_the_question_alone_missed(rag, server, knobs):
     rag, lead = scripted(rag, server, ""), "Dogs cats animals visit on Fridays, dogs and cats allowed"
-    fields(server, answer="Fridays", keywords=lead, passage=lead, first_question=lead, second_question="", answerable="no")
+    fields(
+        server, answer="Fridays", keywords=lead, passage=lead, first_question=lead, second_question="", answerable="no"
+    )
     rag.passages.value, rag.sentences.value = 1, None
     rag(question="Which port?")
     assert "Fridays" not in server.calls[-1].last

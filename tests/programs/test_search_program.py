@@ -14,7 +14,9 @@ DOCUMENTS = [
     Document("long", "Minutes", "The committee met and nothing happened. " * 300 + "The spare key is under the fern."),
     Document("marks", "", "***"),
     Document("pay", "Salaries", "The committee sets each salary in March.", access=("hr",), metadata={"type": ["md"]}),
-    Document("pets", "Animals", "Dogs may come to the office on Fridays.", metadata={"type": ["md"]}, date="2026-03-01"),
+    Document(
+        "pets", "Animals", "Dogs may come to the office on Fridays.", metadata={"type": ["md"]}, date="2026-03-01"
+    ),
 ]
 
 
@@ -123,7 +125,9 @@ def test_learned_fusion_finds_a_document_by_the_questions_that_it_answered():
     search = Search(index_of([*documents, *(Document(f"z{n}", "", f"Lunch is in hall {n}.") for n in range(9))]))
     search.fusion.value = "learned"
     endings = ["today", "again", "since Monday", "upstairs", "for everyone", "at times"]
-    search.fit([dspy.Example(query=f"{text} {end}", gold_ids=[name]) for name, text in topics.items() for end in endings])
+    search.fit(
+        [dspy.Example(query=f"{text} {end}", gold_ids=[name]) for name, text in topics.items() for end in endings]
+    )
     assert [ids(search(query=f"help, {text}"))[0] for text in topics.values()] == list(topics)
 
 
