@@ -1,33 +1,99 @@
 """Running together the requests that arrive while the model is busy."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+
+from honed.core.run import Run
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 SIZE = 8
+PATIENCE = 0.1
+"""Seconds between a waiting thread's looks at whether its run was cancelled."""
+
+
+@dataclass(eq=False)
+class _Job(Generic[T, R]):
+    item: T
+    kind: Hashable
+    outcome: Future[R] = field(default_factory=Future)
 
 
 class Batcher(Generic[T, R]):
-    """A lone request waits for nothing. Whichever thread finds the model free works off the queue."""
+    """A lone request waits for nothing. Whichever thread finds the model free runs the next batch.
 
-    def __init__(self, work: Callable[[list[T]], Sequence[R]]) -> None:
-        self._work, self._busy = work, threading.Lock()
-        self._queue: list[tuple[T, Future[R]]] = []
+    A batch is the oldest item and those of its kind. `work` is never run twice at once. If it fails, it is given
+    each item that it had not answered again, alone.
+    """
 
-    def __call__(self, item: T) -> R:
-        self._queue.append((item, mine := Future[R]()))
-        with self._busy:
-            while not mine.done():
-                batch = self._queue[:SIZE]
-                del self._queue[: len(batch)]
-                try:
-                    for (_, future), result in zip(batch, self._work([item for item, _ in batch]), strict=True):
-                        future.set_result(result)
-                except BaseException as error:
-                    for _, future in (each for each in batch if not each[1].done()):
-                        future.set_exception(error)
-        return mine.result()
+    def __init__(self, work: Callable[[list[T]], Iterable[R]]) -> None:
+        self._work = work
+        self._changed = threading.Condition()
+        self._queue: list[_Job[T, R]] = []
+        self._busy = False
+        self._members = 0
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        """Promise one item after another throughout this block, so that each batch waits for the next one.
+
+        Otherwise the first thread to come back from a batch would run its next item alone.
+        """
+        with self._changed:
+            self._members += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._members -= 1
+                self._changed.notify_all()
+
+    def __call__(self, item: T, kind: Hashable, run: Run) -> R:
+        mine = _Job[T, R](item, kind)
+        with self._changed:
+            self._queue.append(mine)
+        try:
+            while batch := self._turn(mine, run):
+                self._lead(batch)
+        finally:
+            with self._changed:
+                self._queue = [job for job in self._queue if job is not mine]
+        return mine.outcome.result()
+
+    def _turn(self, mine: _Job[T, R], run: Run) -> list[_Job[T, R]]:
+        """Wait until there is a batch for this thread to run, or none because its own item is done."""
+        with self._changed:
+            while not mine.outcome.done():
+                run.check()
+                if not self._busy and len(self._queue) >= self._members:
+                    self._busy = True
+                    return [job for job in self._queue if job.kind == self._queue[0].kind][:SIZE]
+                self._changed.wait(PATIENCE)
+        return []
+
+    def _lead(self, batch: list[_Job[T, R]]) -> None:
+        # If this thread is interrupted, the others' items stay in the queue, and one of them takes over.
+        try:
+            self._attempt(batch)
+        finally:
+            with self._changed:
+                self._busy = False
+                self._queue = [job for job in self._queue if not job.outcome.done()]
+                self._changed.notify_all()
+
+    def _attempt(self, batch: list[_Job[T, R]]) -> None:
+        try:
+            for job, result in zip(batch, self._work([job.item for job in batch]), strict=True):
+                job.outcome.set_result(result)
+        except Exception as error:
+            for job in (each for each in batch if not each.outcome.done()):
+                if len(batch) == 1:
+                    job.outcome.set_exception(error)
+                else:
+                    # One by one, so that an error reaches only the request that caused it.
+                    self._attempt([job])

@@ -1,7 +1,6 @@
-"""The engine for decoder-only chat models: prefix caching, and replies held to a schema."""
+"""The engine for decoder-only chat models: prefix caching, batching, and replies held to a schema."""
 
 import re
-import threading
 import time
 from collections.abc import Callable
 from functools import cached_property
@@ -13,7 +12,6 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from llguidance import LLTokenizer
 from tokenizers import Tokenizer
 
-from honed.core.run import current_run
 from honed.models.embedded.decoder import Decoder, State
 from honed.models.embedded.grammar import Grammar
 from honed.models.embedded.store import Converted
@@ -26,6 +24,7 @@ CLOSING_TOKENS = 128
 
 class ChatEngine:
     max_tokens = 256
+    batches = True
     supports_function_calling = False
     supports_response_schema = True
 
@@ -33,7 +32,7 @@ class ChatEngine:
         facts = model.facts()
         self._model = model
         self._context: int = facts["context"]
-        self._decoder = Decoder(model.folder, self._context)
+        self._decoder = Decoder(model.folder)
         self._tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
@@ -42,7 +41,6 @@ class ChatEngine:
         self._template = environment.from_string(facts["template"], globals=names)
         special = [token.content for token in self._tokenizer.get_added_tokens_decoder().values() if token.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
-        self._lock = threading.Lock()
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return f"{self._model.revision}/{self._model.facts()['precision']}"
@@ -55,10 +53,8 @@ class ChatEngine:
         if length + room > self._context:
             raise PromptTooLong(request.model, f"{length} tokens and {room} for the reply, of {self._context}")
         grammar = Grammar(self._grammar_tokenizer, schema) if schema else None
-        with self._lock:
-            opening = grammar.forced() if grammar else []
-            state, cached = self._decoder.start(prefix, rest + opening, room - len(opening))
-            logprobs: list[float] = []
+        opening, logprobs = grammar.forced() if grammar else [], list[float]()
+        with self._decoder.reading(prefix, rest + opening, max(room - len(opening), 0)) as state:
             tokens, finished = self._generate(state, opening, grammar, request, limit, room, logprobs)
         text = self._tokenizer.decode(tokens)
         text = text if schema else before_stop(text, request)
@@ -68,7 +64,7 @@ class ChatEngine:
             input_tokens=length,
             output_tokens=len(tokens),
             finished=finished,
-            cached=cached,
+            cached=state.reused,
             logprob=fmean(logprobs or [0.0]),
         )
 
@@ -99,11 +95,10 @@ class ChatEngine:
         room: int,
         logprobs: list[float],
     ) -> tuple[list[int], bool]:
-        tokens, run = list(opening), current_run()
+        tokens = list(opening)
         temperature, random = request.config.temperature, np.random.default_rng(request.config.seed)
         while not (grammar and grammar.complete):
-            run.check()
-            logits = grammar.restrict(state.logits(), len(tokens) >= limit) if grammar else state.logits()
+            logits = grammar.restrict(state.logits, len(tokens) >= limit) if grammar else state.logits
             token = int(np.argmax(logits / temperature + random.gumbel(size=len(logits)) if temperature else logits))
             if request.config.logprobs is not None:
                 logprobs.append(float(logits[token] - logits.max() - np.log(np.exp(logits - logits.max()).sum())))

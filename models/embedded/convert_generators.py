@@ -1,4 +1,4 @@
-"""Seq2seq models to CTranslate2, and chat models to onnxruntime-genai.
+"""Seq2seq models to CTranslate2, and chat models to ONNX by onnxruntime-genai's builder.
 
 The check feeds both versions the original's own replies to the probes. Its error is the mean gap between the
 log-probabilities that they give to each token.
@@ -67,13 +67,13 @@ def chat(source: Path) -> Attempt:
 
     def attempt(precision: str, target: Path) -> dict[str, Any]:
         _build(source, target, precision.replace("float", "fp"))
-        decoder, found = Decoder(target, context), list[list[float]]()
+        decoder, found = Decoder(target), list[list[float]]()
         for prompt, (ids, _) in zip(prompts, replies, strict=True):
-            state, _ = decoder.start([], prompt, room=len(ids))
             found.append([])
-            for token in ids:
-                found[-1].append(float(torch.tensor(state.logits()).log_softmax(-1)[token]))
-                state.append([token])
+            with decoder.reading([], prompt, room=len(ids)) as state:
+                for token in ids:
+                    found[-1].append(float(torch.tensor(state.logits).log_softmax(-1)[token]))
+                    state.append([token])
         template = {"template": tokenizer.get_chat_template(), "special_tokens": tokenizer.special_tokens_map}
         return {"runtime": "chat", "context": context, **template, **_compare(found, replies)}
 

@@ -1,69 +1,76 @@
-"""A chat model's attention state on onnxruntime-genai, kept between calls for prompts that start alike."""
+"""A chat model shared by threads. Each follows its own reply, and their next tokens are read in one step."""
 
-import json
-from collections import OrderedDict
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnxruntime_genai as genai
 
-from honed.core import settings
+from honed.core.run import Run, current_run
+from honed.models.embedded.batching import PATIENCE, Batcher
+from honed.models.embedded.rows import Rows, Sequence
+from honed.models.embedded.transformer import Transformer
 
-SLOTS = 4
-"""Prefixes kept at once, so that a few predictors can take turns without reading their demos again."""
-_SMALLEST_STATE = 1024
+
+@dataclass(frozen=True)
+class _Reading:
+    sequence: Sequence
+    tokens: list[int]
+    starts: bool = False
 
 
 class State:
-    """The tokens read so far, and the scores for the next one."""
+    """One prompt and the reply so far."""
 
-    def __init__(self, model: genai.Model, capacity: int) -> None:
-        params = genai.GeneratorParams(model)
-        params.set_search_options(max_length=capacity)
-        self._generator = genai.Generator(model, params)
-        self.capacity = capacity
+    def __init__(self, batcher: Batcher[_Reading, np.ndarray], sequence: Sequence, rest: list[int], run: Run) -> None:
+        self._batcher, self._sequence, self._run = batcher, sequence, run
+        self.logits = batcher(_Reading(sequence, rest, starts=True), sequence, run)
+        """The scores for the next token."""
+        self.reused = sequence.reused
+        """How many tokens of the prompt did not have to be read again."""
 
     def append(self, tokens: list[int]) -> None:
-        if tokens:
-            self._generator.append_tokens(tokens)
-
-    def rewind(self, length: int) -> None:
-        self._generator.rewind_to(length)
-
-    def logits(self) -> np.ndarray:
-        return self._generator.get_logits()[0, -1]
+        # Only single tokens can share a step. Reading several is bound by arithmetic, and would gain little.
+        kind = None if len(tokens) == 1 else self._sequence
+        self.logits = self._batcher(_Reading(self._sequence, tokens), kind, self._run)
 
 
 class Decoder:
-    """Not safe for two threads at once."""
+    def __init__(self, folder: Path) -> None:
+        model = Transformer(folder)
+        self.vocabulary_size, self.end_tokens = model.vocabulary_size, model.end_tokens
+        self._rows = Rows(model)
+        self._batcher = Batcher(self._read)
+        self._line: list[Sequence] = []
+        """In order of arrival. Those at the front are running, as many as fit."""
+        self._moved = threading.Condition()
 
-    def __init__(self, folder: Path, context: int) -> None:
-        config = genai.Config(str(folder))
-        threads = {"intra_op_num_threads": settings.cores()}
-        config.overlay(json.dumps({"model": {"decoder": {"session_options": threads}}}))
-        self._model = genai.Model(config)
-        self._context = context
-        self._states: OrderedDict[tuple[int, ...], State] = OrderedDict()
-        facts = json.loads((folder / "genai_config.json").read_text(encoding="utf-8"))["model"]
-        self.vocabulary_size: int = facts["vocab_size"]
-        self.end_tokens: list[int] = np.atleast_1d(facts["eos_token_id"]).tolist()
+    @contextmanager
+    def reading(self, prefix: list[int], rest: list[int], room: int) -> Iterator[State]:
+        """Read a prompt, leaving room for a reply. Other threads' replies wait for each token of this one."""
+        sequence, run = Sequence(tuple(prefix), len(prefix) + len(rest) + room), current_run()
+        try:
+            with self._moved:
+                self._line.append(sequence)
+                while not self._fits(sequence):
+                    run.check()
+                    self._moved.wait(PATIENCE)
+            with self._batcher.joined():
+                yield State(self._batcher, sequence, rest, run)
+        finally:
+            with self._moved:
+                sequence.ended = True
+                self._line.remove(sequence)
+                self._moved.notify_all()
 
-    def start(self, prefix: list[int], rest: list[int], room: int) -> tuple[State, int]:
-        """Read a prompt, leaving room for a reply. Also returns how many tokens did not have to be read again.
+    def _fits(self, sequence: Sequence) -> bool:
+        front = self._line[: self._line.index(sequence) + 1]
+        return len(front) <= self._rows.fitting(max(each.longest for each in front))
 
-        The two parts are always read separately, so a reply does not depend on what was cached.
-        """
-        needed = len(prefix) + len(rest) + room
-        state = self._states.pop(tuple(prefix), None)
-        if state and state.capacity >= needed:
-            state.rewind(len(prefix))
-            reused = len(prefix)
-        else:
-            if len(self._states) >= SLOTS:
-                self._states.popitem(last=False)
-            state = State(self._model, min(self._context, max(_SMALLEST_STATE, 1 << needed.bit_length())))
-            state.append(prefix)
-            reused = 0
-        state.append(rest)
-        self._states[tuple(prefix)] = state
-        return state, reused
+    def _read(self, batch: list[_Reading]) -> Iterable[np.ndarray]:
+        if len(batch) > 1:
+            return self._rows.step({each.sequence: each.tokens[0] for each in batch})
+        (only,) = batch
+        return [(self._rows.start if only.starts else self._rows.read)(only.sequence, only.tokens)]

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from dspy import lm15
 
 from honed.core import settings
+from honed.core.run import current_run
 from honed.models.embedded.batching import Batcher
 from honed.models.embedded.encoders import open_tokenizer
 from honed.models.embedded.fields import FieldFiller
@@ -21,6 +21,8 @@ from honed.models.engine import before_stop, reply, schema_of, turns
 from honed.models.errors import PromptTooLong
 
 _UNKNOWN = "<unk>"
+_BATCH_TOKENS = 1024
+"""A larger batch is sorted by length and split, since padding costs more than long prompts gain from sharing."""
 
 
 def open_translator(folder: Path) -> ctranslate2.Translator:
@@ -36,6 +38,13 @@ class _Tally:
     """The lowest of its pieces' means."""
 
 
+@dataclass(frozen=True)
+class _Writing:
+    prompt: list[str]
+    limit: int
+    temperature: float | None
+
+
 class Seq2SeqEngine:
     max_tokens = 128
     batches = True
@@ -47,7 +56,7 @@ class Seq2SeqEngine:
         self._context: int = model.facts()["context"]
         self._translator = open_translator(model.folder)
         self._tokenizer = open_tokenizer(model.folder)
-        self._batcher = lru_cache(maxsize=16)(lambda *settings: Batcher(partial(self._translate, *settings)))
+        self._batcher = Batcher(self._translate)
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return f"{self._model.revision}/{self._model.facts()['precision']}"
@@ -78,17 +87,26 @@ class Seq2SeqEngine:
 
     def _write(self, prompt: str, request: lm15.Request, tally: _Tally) -> str:
         limit, temperature = request.config.max_tokens or self.max_tokens, request.config.temperature
-        result = self._batcher(limit, temperature)(self._read(prompt, request, tally))
+        writing = _Writing(self._read(prompt, request, tally), limit, temperature)
+        result = self._batcher(writing, (limit, temperature), current_run())
         tokens = result.hypotheses[0]
         tally.logprob = min(tally.logprob, result.scores[0])
         tally.written += len(tokens)
         tally.finished &= len(tokens) < limit
         return _restore_unknown(self._tokenizer.decoder.decode(tokens).strip(), prompt)
 
-    def _translate(self, limit: int, temperature: float | None, prompts: list[list[str]]) -> list[Any]:
+    def _translate(self, batch: list[_Writing]) -> list[Any]:
+        prompts, limit, temperature = [each.prompt for each in batch], batch[0].limit, batch[0].temperature
         sampling = {"sampling_topk": 0, "sampling_temperature": temperature} if temperature else {}
         return self._translator.translate_batch(
-            prompts, beam_size=1, max_input_length=0, max_decoding_length=limit, return_scores=True, **sampling
+            prompts,
+            max_batch_size=_BATCH_TOKENS,
+            batch_type="tokens",
+            beam_size=1,
+            max_input_length=0,
+            max_decoding_length=limit,
+            return_scores=True,
+            **sampling,
         )
 
     def _likeliest(self, prompt: str, options: Sequence[str], request: lm15.Request, tally: _Tally) -> int:
