@@ -3,6 +3,7 @@
 One signal is memory. A document is indexed by the labelled questions that it answers, and so is found by one like them.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from honed.retrieval.ranking import Ranking
 SHORTLIST = 60
 FEWEST_QUERIES, MOST_QUERIES = 8, 2000
 
+_REPEAT_EVERY = 3
+"""One in this many questions is fitted as if its document had been asked about before."""
 _RECALLED = 8
 """The likest labelled questions, whose documents join the shortlist."""
 _PLAIN, _PULL = 7.0, 0.5
@@ -31,10 +34,15 @@ def fit(rankings: Sequence[Ranking], gold: Sequence[Collection[str]]) -> Weights
         "answered_by": np.array([doc_id for _, doc_id in pairs], str),
         "kinds": np.array(rankings[0].snapshot.catalog.kinds, str),
     }
+    askers = defaultdict(set)
+    for at, ids in enumerate(gold):
+        askers[min(ids)].add(at)
     known, tables, wanted = _Memory(Weights(**memory)), [], []
     for at, ranking in enumerate(rankings[:MOST_QUERIES]):
-        # A question is not helped by the memory of itself.
-        shortlist, table = _signals(ranking, known, SHORTLIST, without=at)
+        # A question is not helped by the memory of itself. Most are not helped by any of their group either,
+        # since it must do no harm where new questions are about other documents than the labelled ones.
+        forgotten = {at} if at % _REPEAT_EVERY == 0 else askers[min(gold[at])]
+        shortlist, table = _signals(ranking, known, SHORTLIST, forgotten)
         right = np.array([ranking.snapshot.catalog.ids[number] in gold[at] for number in shortlist.owners])
         if right.any():
             tables.append(table)
@@ -68,11 +76,11 @@ class _Memory:
             self.answers[at].append(doc_id)
 
 
-def _signals(ranking: Ranking, memory: _Memory, size: int, without: int | None = None) -> tuple[Ranking, np.ndarray]:
+def _signals(ranking: Ranking, memory: _Memory, size: int, forgotten: Collection[int] = ()) -> tuple[Ranking, np.ndarray]:
     snapshot, query = ranking.snapshot, ranking.query
     likeness = memory.questions @ query.vector
     recalled: dict[int, list[float]] = {}
-    for at in [at for at in np.argsort(-likeness, kind="stable")[: _RECALLED + 1] if at != without][:_RECALLED]:
+    for at in [at for at in np.argsort(-likeness, kind="stable")[: _RECALLED + len(forgotten)] if at not in forgotten][:_RECALLED]:
         for number in (snapshot.catalog.numbers.get(doc_id) for doc_id in memory.answers[at]):
             if number is not None and (query.allowed is None or query.allowed[number]) and snapshot.rows_of(number):
                 recalled.setdefault(number, []).append(max(float(likeness[at]), 0.0))
@@ -94,6 +102,7 @@ def _signals(ranking: Ranking, memory: _Memory, size: int, without: int | None =
         snapshot.coverage(query.text, shortlist.owners),
         2 * likest**2,
         2 * likest**6,
+        2 * likest**2 * plain,
         np.log1p([sum(like**3 for like in each) for each in likes]),
         shortlist.recency(),
         *(shortlist.having(kind) for kind in memory.kinds),
