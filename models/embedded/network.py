@@ -1,5 +1,7 @@
 """A converted graph on one core of ONNX Runtime, with the fastest kernels that are exact on this processor."""
 
+import tempfile
+import threading
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -19,9 +21,9 @@ PRODUCT_SIZE = 64
 
 
 class Network:
-    def __init__(self, folder: Path, graph: bytes | None = None) -> None:
+    def __init__(self, folder: Path, graph: Path | None = None) -> None:
         """The folder's model, or `graph` in its place."""
-        self._session = _session(graph or str(folder / MODEL), careful=_overflows((folder / PRODUCT).read_bytes()))
+        self._session = _session(str(graph or folder / MODEL), careful=_overflows((folder / PRODUCT).read_bytes()))
         self._inputs = {node.name for node in self._session.get_inputs()}
 
     def run(self, encoding: Encoding) -> np.ndarray:
@@ -30,10 +32,12 @@ class Network:
 
 
 open_network = lru_cache(maxsize=8)(Network)
+_patching = threading.Lock()
 
 
 def tuned_network(model: Converted, weights: Weights) -> Network:
-    return _open_tuned(_Tuned(model, weights.identity, weights))
+    with _patching:
+        return _open_tuned(_Tuned(model, weights.identity, weights))
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,11 @@ class _Tuned:
 @lru_cache(maxsize=6)
 def _open_tuned(tuned: _Tuned) -> Network:
     folder = tuned.model.folder
-    return Network(folder, with_branches(folder / MODEL, tuned.model.facts()["layers"], tuned.weights))
+    # A session that is given bytes rather than a file keeps them, which doubles its size.
+    with tempfile.TemporaryDirectory(prefix="honed-") as scratch:
+        graph = Path(scratch) / MODEL
+        graph.write_bytes(with_branches(folder / MODEL, tuned.model.facts()["layers"], tuned.weights))
+        return Network(folder, graph)
 
 
 @cache

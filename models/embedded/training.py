@@ -53,7 +53,8 @@ class _Branch(torch.nn.Module):
 def load(source: str) -> Any:
     # cuBLAS gives the same result twice only with a fixed workspace.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True)
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False
     model = SentenceTransformer(
         source,
         device="cuda" if torch.cuda.is_available() else "cpu",

@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 import queue
 import subprocess
 import sys
@@ -72,8 +73,10 @@ class _Process:
         self._replies: queue.SimpleQueue[bool] = queue.SimpleQueue()
         # -P keeps the working folder off its path, where a user's own file could shadow a library.
         command = [sys.executable, "-P", "-m", "honed.models.embedded.training"]
+        # Threads that spin while they wait make a fit many times slower when the cores have other work.
+        environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
         self.child = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, bufsize=0
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, bufsize=0, env=environment
         )
         threading.Thread(target=self._listen, daemon=True).start()
 
