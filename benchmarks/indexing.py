@@ -46,10 +46,15 @@ def beside_rivals(name, data):
     for each in random.Random(0).sample(documents, round(CHANGED * len(documents))):
         each["text"] = f"This has been revised. {each['text']} So has this."
     update, made = timed(honed.index, write(), name)
-    print(f"{name}: {made.changed} documents updated in {update:.2f} s, {indexing / update:.0f}x as fast as a full build")
+    print(
+        f"{name}: {made.changed} documents updated in {update:.2f} s, {indexing / update:.0f}x as fast as a full build"
+    )
 
     documents = [json.loads(line) for line in (data / name / "corpus.jsonl").read_text(encoding="utf-8").splitlines()]
-    job, results = json.dumps({"documents": [each for each in documents if each["text"]], "queries": queries}), {"honed": ours}
+    job, results = (
+        json.dumps({"documents": [each for each in documents if each["text"]], "queries": queries}),
+        {"honed": ours},
+    )
     for rival in ("llamaindex", "haystack"):
         script = [os.environ["RIVALS"], str(Path(__file__).with_name("rival_indexes.py")), rival]
         done = subprocess.run(script, input=job, stdout=subprocess.PIPE, text=True, check=True)
@@ -81,7 +86,9 @@ def pages(data):
         target = "pages" / each.relative_to(source)
         target.write_bytes(target.read_bytes().replace(b"<p>", b"<p>Revised. "))
     update, made = timed(command, "index", "pages")
-    print(f"{made['chunks']} chunks; {made['changed']} pages updated in {update:.1f} s, {made['embedded']} chunks embedded")
+    print(
+        f"{made['chunks']} chunks; {made['changed']} pages updated in {update:.1f} s, {made['embedded']} chunks embedded"
+    )
     searching, _ = timed(command, "search", made["folders"][0], "default port")
     print(f"honed search takes {searching:.1f} s")
 

@@ -47,7 +47,9 @@ def answering(name, data):
     if len(lines := files["test"].read_text(encoding="utf-8").splitlines()) > MOST_TEST:
         files["test"] = Path(f"{name}-test.jsonl")
         files["test"].write_text("\n".join(random.Random(0).sample(lines, MOST_TEST)), encoding="utf-8")
-    result = compile_experiment(name=name, program="rag", corpus=data / name / "corpus.jsonl", data=files, budget=BUDGET)
+    result = compile_experiment(
+        name=name, program="rag", corpus=data / name / "corpus.jsonl", data=files, budget=BUDGET
+    )
     found = result["diagnosis"]
     print({key: round(value, 1) for key, value in found["scores"].items()})
     print({each["cause"]: each["count"] for each in found["findings"]}, flush=True)
@@ -75,7 +77,9 @@ def documents(data):
     search, ranks = honed.open_index("documents"), []
     for row in map(json.loads, (data / "documents" / "expected.jsonl").read_text(encoding="utf-8").splitlines()):
         if phrase := row["must_contain"]:
-            found = [f"files/{hit.doc_id}" == row["file"] and plain(phrase) in plain(hit.text) for hit in search(phrase).hits]
+            found = [
+                f"files/{hit.doc_id}" == row["file"] and plain(phrase) in plain(hit.text) for hit in search(phrase).hits
+            ]
             ranks.append(found.index(True) + 1 if any(found) else None)
     print(f"documents: ranks of the hits that hold each phrase {ranks}; skipped {[each.file for each in made.skipped]}")
 

@@ -47,7 +47,9 @@ def haystack():
     from haystack.document_stores.types import DuplicatePolicy
     from haystack_integrations.components.embedders import sentence_transformers as embedders
 
-    for_documents = embedders.SentenceTransformersDocumentEmbedder(ENCODER, meta_fields_to_embed=["title"], progress_bar=False)
+    for_documents = embedders.SentenceTransformersDocumentEmbedder(
+        ENCODER, meta_fields_to_embed=["title"], progress_bar=False
+    )
     for_queries = embedders.SentenceTransformersTextEmbedder(ENCODER, progress_bar=False)
     for_documents.warm_up(), for_queries.warm_up()
 

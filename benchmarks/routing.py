@@ -92,4 +92,9 @@ def exported(data):
     print(f"first answer in a new process: {mine:.2f} s against {other:.2f} s, {other / mine:.1f}x sooner")
 
 
-start(__doc__, quality=quality, exported=exported)
+def clinc150(data):
+    files = {split: data / "clinc150" / f"{split}.csv" for split in ("train", "dev", "test")}
+    compile_experiment(name="clinc150", program="router", data=files)
+
+
+start(__doc__, quality=quality, exported=exported, clinc150=clinc150)

@@ -22,13 +22,9 @@ from honed.models.embedded.batching import SIZE as BATCH
 from honed.models.embedded.store import Converted, converted
 from honed.models.engine import Engine, text_of
 from honed.models.entry import ModelEntry, Price
-from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
+from honed.models.errors import ModelError, ModelTimeout, ModelUnavailable, PromptTooLong
 from honed.models.mimic import CHARACTERS_A_TOKEN, Mimic
 from honed.models.pacing import Pace
-
-FIRST_WAIT = 0.5
-LONGEST_WAIT = 30.0
-"""Seconds between attempts, whatever a server's Retry-After asks for."""
 
 _opening = threading.RLock()
 
@@ -168,17 +164,7 @@ class Metered:
             self._running.pop()
 
     def _call(self, request: lm15.Request) -> lm15.Response:
-        failures = 0
-        while True:
-            try:
-                return self._attempt(request)
-            except ModelBusy as error:
-                failures += 1
-                if failures > self.entry.retries:
-                    kind = ModelUnavailable if isinstance(error, ModelUnreachable) else ModelBusy
-                    raise kind(f"{error} (tried {failures} times)" if failures > 1 else str(error)) from None
-                wait = FIRST_WAIT * 2 ** (failures - 1) if error.retry_after is None else error.retry_after
-                self._pace.hold(min(wait, LONGEST_WAIT))
+        return self._pace.retrying(lambda: self._attempt(request), self.entry.retries)
 
     def _attempt(self, request: lm15.Request) -> lm15.Response:
         budget, context = current_run().budget, self.entry.context

@@ -76,11 +76,15 @@ class _Memory:
             self.answers[at].append(doc_id)
 
 
-def _signals(ranking: Ranking, memory: _Memory, size: int, forgotten: Collection[int] = ()) -> tuple[Ranking, np.ndarray]:
+def _signals(
+    ranking: Ranking, memory: _Memory, size: int, forgotten: Collection[int] = ()
+) -> tuple[Ranking, np.ndarray]:
     snapshot, query = ranking.snapshot, ranking.query
     likeness = memory.questions @ query.vector
     recalled: dict[int, list[float]] = {}
-    for at in [at for at in np.argsort(-likeness, kind="stable")[: _RECALLED + len(forgotten)] if at not in forgotten][:_RECALLED]:
+    for at in [at for at in np.argsort(-likeness, kind="stable")[: _RECALLED + len(forgotten)] if at not in forgotten][
+        :_RECALLED
+    ]:
         for number in (snapshot.catalog.numbers.get(doc_id) for doc_id in memory.answers[at]):
             if number is not None and (query.allowed is None or query.allowed[number]) and snapshot.rows_of(number):
                 recalled.setdefault(number, []).append(max(float(likeness[at]), 0.0))

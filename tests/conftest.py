@@ -30,7 +30,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("HONED_HOME", "HONED_JOURNAL", "MLFLOW_TRACKING_URI", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr("honed.models.metered.FIRST_WAIT", 0.01)
+    monkeypatch.setattr("honed.models.pacing.FIRST_WAIT", 0.01)
     monkeypatch.setattr("honed.tools.calling.FIRST_WAIT", 0.001)
     return tmp_path
 
