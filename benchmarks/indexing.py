@@ -64,7 +64,8 @@ def beside_rivals(name, data):
         quality = 100 * fmean(ndcg(dspy.Example(row.labels), each) for row, each in zip(rows, ranked, strict=True))
         query = median(result["seconds"])
         print(
-            f"{name}, {who}: nDCG@10 {quality:.1f}; indexing {result['indexing']:.1f} s ({result['indexing'] / indexing:.1f}x); "
+            f"{name}, {who}: nDCG@10 {quality:.1f}; "
+            f"indexing {result['indexing']:.1f} s ({result['indexing'] / indexing:.1f}x); "
             f"a query {1000 * query:.1f} ms ({query / median(seconds):.1f}x)",
             flush=True,
         )
@@ -86,9 +87,7 @@ def pages(data):
         target = "pages" / each.relative_to(source)
         target.write_bytes(target.read_bytes().replace(b"<p>", b"<p>Revised. "))
     update, made = timed(command, "index", "pages")
-    print(
-        f"{made['chunks']} chunks; {made['changed']} pages updated in {update:.1f} s, {made['embedded']} chunks embedded"
-    )
+    print(f"{made['chunks']} chunks; {made['changed']} pages updated in {update:.1f} s, {made['embedded']} embedded")
     searching, _ = timed(command, "search", made["folders"][0], "default port")
     print(f"honed search takes {searching:.1f} s")
 

@@ -63,6 +63,8 @@ class Event:
     """This compile has done the same work before."""
     confidence: float | None = None
     """The geometric mean of the probabilities of a model's tokens, or the score that a threshold was given."""
+    openings: Mapping[str, float] = field(default_factory=dict)
+    """The tokens that a model was likeliest to begin with, and their probabilities, if it says."""
 
 
 @dataclass(frozen=True)

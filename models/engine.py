@@ -1,12 +1,15 @@
 """What the gateway asks of an engine, and the request and reply shapes that engines share."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from dspy import lm15
 
 from honed.models.errors import ModelError
+
+OPENINGS = 8
 
 
 class Engine(Protocol):
@@ -65,16 +68,23 @@ def reply(
     finished: bool = True,
     cached: int = 0,
     logprob: float | None = None,
+    openings: Sequence[lm15.TopLogprob] = (),
 ) -> lm15.Response:
-    """`logprob` is the mean over the reply's tokens."""
+    """`logprob` is the mean over the reply's tokens, and `openings` are the likeliest first tokens."""
     return lm15.Response(
         id=None,
         model=request.model,
         message=lm15.Message.assistant(text),
         finish_reason="stop" if finished else "length",
         usage=lm15.Usage(input_tokens=input_tokens, output_tokens=output_tokens, cache_read_tokens=cached),
-        logprobs=None if logprob is None else (lm15.TokenLogprob(text, min(float(logprob), 0.0)),),
+        logprobs=None if logprob is None else (lm15.TokenLogprob(text, min(float(logprob), 0.0), top=tuple(openings)),),
     )
+
+
+def likeliest(logits: np.ndarray, decode: Callable[[list[int]], str]) -> list[lm15.TopLogprob]:
+    logprobs = logits - logits.max() - np.log(np.exp(logits - logits.max()).sum())
+    best = [token for token in np.argpartition(-logits, OPENINGS)[:OPENINGS].tolist() if np.isfinite(logprobs[token])]
+    return [lm15.TopLogprob(decode([token]) or " ", min(float(logprobs[token]), 0.0)) for token in best]
 
 
 def before_stop(text: str, request: lm15.Request) -> str:

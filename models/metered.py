@@ -128,7 +128,10 @@ class Metered:
         sure = (
             math.exp(fmean(each.logprob for each in response.logprobs)) if response.logprobs and self._gauged else None
         )
-        run.emit(Event("lm", self.entry.name, started, seconds, asked, said, usage, not new, sure))
+        openings = (
+            {each.token: math.exp(each.logprob) for each in response.logprobs[0].top} if response.logprobs else {}
+        )
+        run.emit(Event("lm", self.entry.name, started, seconds, asked, said, usage, not new, sure, openings))
         if not self.entry.embedded and response.finish_reason == "length":
             # DSPy would repair the half-written reply and pass it off as the answer.
             raise ModelError(

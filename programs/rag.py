@@ -6,7 +6,7 @@ from typing import Any, Literal
 import dspy
 
 from honed.core.knob import Knob, Threshold
-from honed.core.run import listening
+from honed.core.run import Event, listening
 from honed.models.embedded.encoders import Encoder, Reranker
 from honed.programs.base import Stage, checked, checked_list
 from honed.programs.citing import support, verified
@@ -85,7 +85,7 @@ class Rag(Stage):
     def _write(self, question: str, evidence: Sequence[Evidence]) -> tuple[str, list[Citation]]:
         with listening() as heard:
             answer = self.answer(context=self._context(evidence), question=question).answer.strip()
-        sure = [each.confidence for each in heard if each.kind == "lm"][-1:]
+        sure = [_confidence(each, answer) for each in heard if each.kind == "lm"][-1:]
         declined = answer.casefold().strip('."') in ("", UNANSWERABLE)
         if declined or not all(each is None or self.min_confidence.passes(each) for each in sure):
             return "", []
@@ -95,3 +95,12 @@ class Rag(Stage):
         best = sorted(evidence, key=lambda item: -item.relevance)[: self.quotes.value]
         chosen = [item for item in evidence if item in best]
         return " ".join(" ".join(item.text for item in chosen).split()), [item.source for item in chosen]
+
+
+def _confidence(call: Event, answer: str) -> float | None:
+    """A model that nearly declined is far more often wrong than one that only wavered between two answers."""
+    if not call.openings:
+        return call.confidence
+    starts = ((token.strip().casefold(), chance) for token, chance in call.openings.items())
+    declining = (each for each in starts if len(each[0]) > 1 and UNANSWERABLE.startswith(each[0]))
+    return max(1 - sum(chance for start, chance in declining if not answer.casefold().startswith(start)), 0.0)

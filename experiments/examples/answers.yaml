@@ -1,7 +1,7 @@
 # Answers questions from a folder of articles. Paths are relative to this file.
 name: helpdesk-answers
 program: rag
-corpus: articles/        # .md and .txt files
+corpus: articles/        # PDF, Office, HTML, Markdown, text, code and exports
 data: questions.jsonl    # question, answers and (optional) gold_ids; Honed splits it into train, dev and test
 budget: {minutes: 2.5}
 

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from honed.models.embedded.decoder import Decoder, State
 from honed.models.embedded.grammar import Grammar
 from honed.models.embedded.store import Converted
-from honed.models.engine import before_stop, reply, schema_of, turns
+from honed.models.engine import before_stop, likeliest, reply, schema_of, turns
 from honed.models.errors import ModelError, PromptTooLong
 
 CLOSING_TOKENS = 128
@@ -55,6 +55,7 @@ class ChatEngine:
         grammar = Grammar(self._grammar_tokenizer, schema) if schema else None
         opening, logprobs = grammar.forced() if grammar else [], list[float]()
         with self._decoder.reading(prefix, rest + opening, max(room - len(opening), 0)) as state:
+            openings = [] if grammar else likeliest(state.logits, self._tokenizer.decode)
             tokens, finished = self._generate(state, opening, grammar, request, limit, room, logprobs)
         text = self._tokenizer.decode(tokens)
         text = text if schema else before_stop(text, request)
@@ -66,6 +67,7 @@ class ChatEngine:
             finished=finished,
             cached=state.reused,
             logprob=fmean(logprobs or [0.0]),
+            openings=openings,
         )
 
     def _prompt(self, messages: list[dict[str, str]]) -> tuple[list[int], list[int]]:

@@ -17,7 +17,7 @@ from honed.models.embedded.batching import Batcher
 from honed.models.embedded.encoders import open_tokenizer
 from honed.models.embedded.fields import FieldFiller
 from honed.models.embedded.store import Converted
-from honed.models.engine import before_stop, reply, schema_of, turns
+from honed.models.engine import before_stop, likeliest, reply, schema_of, turns
 from honed.models.errors import PromptTooLong
 
 _UNKNOWN = "<unk>"
@@ -36,6 +36,7 @@ class _Tally:
     finished: bool = True
     logprob: float = 0.0
     """The lowest of its pieces' means."""
+    openings: Sequence[lm15.TopLogprob] = ()
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ class Seq2SeqEngine:
             output_tokens=tally.written,
             finished=tally.finished,
             logprob=tally.logprob,
+            openings=() if schema else tally.openings,
         )
 
     def _write(self, prompt: str, request: lm15.Request, tally: _Tally) -> str:
@@ -91,6 +93,8 @@ class Seq2SeqEngine:
         result = self._batcher(writing, (limit, temperature), current_run())
         tokens = result.hypotheses[0]
         tally.logprob = min(tally.logprob, result.scores[0])
+        for first in result.logits[0][:1]:
+            tally.openings = likeliest(np.array(first).ravel(), self._tokenizer.decode)
         tally.written += len(tokens)
         tally.finished &= len(tokens) < limit
         return _restore_unknown(self._tokenizer.decoder.decode(tokens).strip(), prompt)
@@ -106,6 +110,7 @@ class Seq2SeqEngine:
             max_input_length=0,
             max_decoding_length=limit,
             return_scores=True,
+            return_logits_vocab=True,
             **sampling,
         )
 

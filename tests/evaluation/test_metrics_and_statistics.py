@@ -5,7 +5,8 @@ from sklearn.metrics import ndcg_score
 
 from honed.core.errors import Refused
 from honed.data.rows import Row
-from honed.evaluation.metrics import accuracy, exact_match, f1, mrr, ndcg, recall
+from honed.evaluation.metrics import accuracy, exact_match, f1
+from honed.evaluation.ranking import mrr, ndcg, recall
 from honed.evaluation.records import Record, score
 from honed.evaluation.statistics import compare, interval, paired, summarise
 from honed.signatures.values import Hit

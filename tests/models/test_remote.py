@@ -92,7 +92,7 @@ def test_openai_itself_is_spoken_to_through_its_responses_api(server, monkeypatc
 
 @every_format
 def test_a_rate_limit_is_retried_and_a_huge_retry_after_is_capped(server, name, monkeypatch):
-    monkeypatch.setattr("honed.models.metered.LONGEST_WAIT", 0.01)
+    monkeypatch.setattr("honed.models.pacing.LONGEST_WAIT", 0.01)
     limited = Fault(429, {"error": {"type": "rate_limit_error", "message": "Slow down"}}, {"Retry-After": 3600})
     server.answer = in_turn(limited, limited, ANSWER)
     assert triage(server, name)(text="hi").team == "it"
