@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from honed.bundles.spec import Spec
+from honed.core.knob import Knob
 from honed.core.parts import knobs, predictors
 from honed.models.acting import is_acting
 from honed.models.binding import REASONING, Binding
@@ -26,6 +27,8 @@ class Move:
     name: str
     apply: Change
     """It may cost calls, so it is only applied when there is room to race the result."""
+    dear: bool = False
+    """It takes an index or a long fit, so after losing once it is not tried on the next leader."""
 
 
 class Moves:
@@ -50,9 +53,7 @@ class Moves:
             settings += [self._instructions(path) for path in paths]
         if "demos" in tune and paths:
             settings.append(self._demos(paths))
-        turns = {
-            path: self._turns(path, knob.choices) for path, knob in knobs(self._task.program).items() if "knobs" in tune
-        }
+        turns = {path: self._turns(path, knob) for path, knob in knobs(self._task.program).items() if "knobs" in tune}
         late = [path for path, knob in knobs(self._task.program).items() if knob.dear or path in self.surveyed]
         settings += [moves for path, moves in turns.items() if path not in late]
         if "strategies" in tune:
@@ -71,9 +72,12 @@ class Moves:
         for binding in filter(wanted, self._task.gateway.bindings):
             yield Move(f"{paths} {binding}", partial(rebind, paths=paths, binding=binding))
 
-    def _turns(self, path: str, choices: Sequence[Any]) -> list[Move]:
+    def _turns(self, path: str, knob: Knob[Any]) -> list[Move]:
+        choices = knob.choices
         values = [*choices[1:], *choices[:1]] if len(choices) > 1 else []
-        return [Move(f"{path} {value!r}", partial(Spec.with_knobs, values={path: value})) for value in values]
+        return [
+            Move(f"{path} {value!r}", partial(Spec.with_knobs, values={path: value}), knob.dear) for value in values
+        ]
 
     def _strategies(self, path: str) -> list[Move]:
         signature = self._predictors[path].signature

@@ -83,7 +83,8 @@ class Search(Optimizer):
             rows *= 1 if rows < _ONE_ROUND or number == ROUNDS - 1 else 0.6
             room = min(round(rows / min(_ROWS_A_CHALLENGER, len(self._race.exams))), MOST_CHALLENGERS)
             end = self.purse.spent + rows * self.trials.work_a_row
-            untried = sorted(moves(self.trials.reached(leader.spec)), key=lambda move: move.name in self._tried)
+            open_moves = (m for m in moves(self.trials.reached(leader.spec)) if not (m.dear and m.name in self._tried))
+            untried = sorted(open_moves, key=lambda move: move.name in self._tried)
             entered = self._enter(leader, itertools.chain(again, untried), room)
             crowded = room < MOST_CHALLENGERS and len(entered) == room
             again = self._contest(leader, entered, end - self.purse.spent) if entered else []

@@ -21,7 +21,8 @@ from honed.retrieval.snapshot import Snapshot
 from honed.signatures.programs import FindDocuments
 from honed.signatures.values import Hit
 
-FEWEST_TO_TUNE = 32
+FEWEST_TO_TUNE = 150
+"""Labelled queries. With fewer, tuning takes longer than everything else together, and changes little."""
 _TUNED = "encoder."
 
 

@@ -181,7 +181,7 @@ def test_a_copy_works_and_shares_everything_heavy(built):
     assert outputs_of(copy(**inputs(built)[0])) == built.outputs[0]
 
     def heavy(program):
-        indexes = [id(item) for _, item in walk(program) if isinstance(item, Index)]
+        indexes = [id(item.snapshot) for _, item in walk(program) if isinstance(item, Index)]
         return indexes + [id(part.weights) for part in fittables(program).values()]
 
     assert heavy(copy) == heavy(built.program)
