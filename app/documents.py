@@ -21,6 +21,9 @@ def index(
     prefix: Annotated[str | None, typer.Option(help="Before each chunk: headings, title, none or written.")] = None,
     questions: Annotated[bool | None, typer.Option(help="Also index a model's question for each chunk.")] = None,
     writer: Annotated[str | None, typer.Option(help="The model that writes prefixes and questions.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Let other paths take the place of most documents.")
+    ] = False,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
@@ -31,7 +34,9 @@ def index(
 
     recipe = {"encoder": encoder, "chunker": chunker, "chunk_tokens": chunk_tokens, "prefix": prefix}
     with session(as_json) as output:
-        result = build(paths, out, program=program, trust=trust, questions=questions, writer=writer, **recipe)
+        result = build(
+            paths, out, program=program, replace=replace, trust=trust, questions=questions, writer=writer, **recipe
+        )
         output.result(result, document_views.indexed(result, out))
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from dspy import lm15
 
-from honed.data.documents import read_corpus
+from honed.data.corpus import read_corpus
 from honed.models.embedded.batching import SIZE
 from honed.models.entry import ModelEntry
 from honed.models.metered import Metered
@@ -22,7 +22,7 @@ ROUNDS = 2
 def questions(data, count):
     """Questions on different passages of 110 to 190 words, each with its passage."""
     folder = data / "xquad-en"
-    passages = {document.id: document.text for document in read_corpus(folder / "corpus.jsonl")}
+    passages = {document.id: document.text for document in read_corpus(folder / "corpus.jsonl").documents}
     rows = map(json.loads, (folder / "test.jsonl").read_text(encoding="utf-8").splitlines())
     asked = {row["gold_ids"][0]: row["question"] for row in rows}
     fitting = ((passages[id], question) for id, question in asked.items() if 110 <= len(passages[id].split()) <= 190)

@@ -116,10 +116,10 @@ class Bundle:
             )
         gateway = Gateway(entries, manifest.rules)
         if source:
-            gateway.is_public = lambda doc_id: source.catalog.is_public(doc_id)
-            if (kept := spec.quoting_only(gateway.is_public)) != spec:
+            gateway.shows = lambda ids, quotes: source.current().shows(ids, quotes)
+            if (kept := spec.quoting_only(gateway.shows)) != spec:
                 log.warning(
-                    "Demos that quote deleted or restricted documents were dropped from %s. Compile it again.",
+                    "Demos that quote deleted or restricted text were dropped from %s. Compile it again.",
                     manifest.name,
                 )
                 spec = kept
@@ -142,7 +142,7 @@ class Bundle:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.folder / name, draft / name)
             if source:
-                Shelf(draft / INDEX).keep(source.current(), current=True)
+                Shelf(draft / INDEX).adopt(source.current())
             if target.exists():
                 target.rmdir()
             draft.rename(target)

@@ -1,6 +1,6 @@
 """A candidate: everything that the compiler can change about a program, as JSON."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +13,7 @@ from honed.core.knob import Threshold
 from honed.core.parts import knobs, predictors
 from honed.models.binding import REASONING, Binding
 from honed.models.embedded.encoders import Encoder
+from honed.models.gateway import Shows
 
 
 class Frozen(BaseModel):
@@ -22,7 +23,12 @@ class Frozen(BaseModel):
 class Demo(Frozen):
     fields: dict[str, JsonValue]
     documents: list[str] = []
-    """The documents that it quotes. It is dropped when one of them leaves the corpus, or becomes restricted."""
+    quotes: list[str] = []
+    """The documents and sentences that it quotes. It is dropped when one of them is deleted or restricted."""
+
+    @property
+    def quoted(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return tuple(self.documents), tuple(self.quotes)
 
     @classmethod
     def of(cls, values: Any, signature: type[dspy.Signature]) -> Self:
@@ -74,7 +80,7 @@ class Spec(Frozen):
             each.demos = [dspy.Example(demo.fields) for demo in wanted.demos]
             for example, demo in zip(each.demos, wanted.demos, strict=True):
                 # An attribute with an underscore is no field, so no prompt shows it.
-                example._documents = demo.documents
+                example._quoted = demo.quoted
         return module
 
     def with_knobs(self, values: Mapping[str, Any]) -> "Spec":
@@ -94,11 +100,11 @@ class Spec(Frozen):
         prompts = {place(path): each for path, each in other.predictors.items() if place(path) in self.predictors}
         return Spec(knobs=self.knobs | knobs, predictors=self.predictors | prompts)
 
-    def quoting_only(self, is_public: Callable[[str], bool]) -> "Spec":
-        """Without the demos that quote a deleted or restricted document."""
+    def quoting_only(self, shows: Shows) -> "Spec":
+        """Without the demos that quote what is deleted or restricted."""
         spec = self
         for path, each in self.predictors.items():
-            kept = [demo for demo in each.demos if all(map(is_public, demo.documents))]
+            kept = [demo for demo in each.demos if shows(*demo.quoted)]
             spec = spec.with_prompting([path], demos=kept)
         return spec
 

@@ -110,6 +110,21 @@ def lists_by_file(root: Path, files: Sequence[str], rule_files: Iterable[str]) -
     return lists
 
 
+def refuse_rules_above(folder: Path, files: Sequence[str]) -> None:
+    """A part of a corpus that is indexed alone must not lose the lists that the whole gives it."""
+    for path in (folder / name for name in RULE_FILES if (folder / name).is_file()):
+        try:
+            rules = _rules(path)
+        except InputError:
+            # So far above, it may be another program's file.
+            continue
+        for rule in (each for each in rules if any(map(re.compile(each.expression(), re.IGNORECASE).match, files))):
+            raise InputError(
+                f'The rule "{rule.pattern}" in {path} covers these documents, and lies above the corpus. '
+                f"Index {folder}, or give the corpus its own access.yaml in place of that rule."
+            )
+
+
 class _Loader(yaml.BaseLoader):
     """Keeps `no` and `007` as text, and refuses a repeated key, whose first value YAML would drop."""
 

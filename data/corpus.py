@@ -42,11 +42,13 @@ def corpus_file(path: Path) -> Path:
 
 def read_corpus(paths: Path | Sequence[Path], earlier: Corpus | None = None) -> Corpus:
     """The documents of one or more folders or files. `earlier` saves time, and does not change the result."""
-    roots = [corpus_file(Path(path)) for path in ([paths] if isinstance(paths, Path | str) else paths)]
+    given = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
+    roots = [corpus_file(path) for path in given]
     memory = Memory(earlier.memory if earlier else {}, earlier.documents if earlier else [], time.time_ns())
     found = listing(roots)
     readings = _readings(found.files, memory)
     skipped = [Skipped(name, reason) for name, reason in found.refused]
+    skipped += [each for path, root in zip(given, roots, strict=True) if path != root for each in _beside(root)]
     placed: dict[str, tuple[Document, File, int]] = {}
     for file, reading in zip(found.files, readings, strict=True):
         if reading.failed and file.alone and len(found.files) == 1:
@@ -61,6 +63,15 @@ def read_corpus(paths: Path | Sequence[Path], earlier: Corpus | None = None) -> 
     if not any(document.text for document in documents):
         raise InputError(_why_empty(roots, found, skipped))
     return Corpus(documents, skipped, dict(sorted(found.ignored.items())), memory.kept)
+
+
+def _beside(corpus: Path) -> list[Skipped]:
+    """In a BEIR folder, the other tables are queries and labels. Anything else is worth a word."""
+    others = (each for each in sorted(corpus.parent.iterdir()) if not each.name.startswith((".", "LICENSE", "access.")))
+    reason = f"A folder with a {corpus.name} stands for that file alone. To index both, rename that file."
+    return [
+        Skipped(each.name, reason) for each in others if each.suffix not in (".jsonl", ".tsv") and each.name != "qrels"
+    ]
 
 
 def _readings(files: list[File], memory: Memory) -> list[Reading]:

@@ -30,7 +30,10 @@ class Row:
     origin: str = ""
     """The file and row number, for messages."""
     setting: dict[str, Any] = field(default_factory=dict)
-    """What the row is run with, apart from inputs: the caller's `user`, `roles` and `tenant`, and tools' `results`."""
+    """What the row is run with, apart from inputs: the caller's `user`, `roles` and `tenant`, and tools' `results`.
+
+    `private` says that its labels may come from a restricted document.
+    """
 
     @cached_property
     def key(self) -> str:

@@ -71,6 +71,11 @@ class Snapshots(list[Any]):
             super().append((step[0], inputs, step[2]))
 
 
+def first_events(row: Row) -> list[Event]:
+    """A row whose labels come from a restricted document is private from its start, whatever it retrieves."""
+    return [Event("private", "row", time.time(), 0.0, None, None)] if row.setting.get("private") else []
+
+
 def saw_private(events: Sequence[Event]) -> bool:
     return any(
         event.kind == "private" or (isinstance(event.outputs, Observation) and event.outputs.private)
@@ -85,7 +90,7 @@ def outputs_of(prediction: Any) -> dict[str, Any]:
 
 def predict(program: dspy.Module, row: Row) -> Record:
     """Run one row. Its failure goes in the record, unless every other row would fail too."""
-    events: list[Event] = []
+    events = first_events(row)
     trace = Snapshots(events)
     prediction, error, fault = None, None, None
     inputs = example_for(program, row).inputs()

@@ -59,14 +59,14 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
 
         tracking.check_server()
         with open_tab(tab_name(job)) as tab:
-            measured = _measure(job, tab)
+            measured = _measure(job, tab, Path(scratch) / "index")
             bundle = _save(job, measured, Path(scratch) / "bundle")
             with progress.task("Logging to MLflow"):
                 registered, uses = runlog.register(job, measured, bundle, audit, started)
             tab.settle()
         splits.remember(ledger(written.name), job.splits)
         if job.library and measured.snapshot:
-            job.library.publish(measured.snapshot)
+            job.notes.extend(job.library.publish(measured.snapshot))
     return Compiled(
         name=written.name,
         version=int(registered.version),
@@ -99,7 +99,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
     )
 
 
-def _measure(job: Job, tab: Tab) -> Measured:
+def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
     try:
         with budgeted(job, tab) as budget:
             search, chosen, lm_calls = optimize(job, tab, budget)
@@ -125,7 +125,8 @@ def _measure(job: Job, tab: Tab) -> Measured:
         tab.settle()
         raise
     require_some_success(after)
-    snapshot = snapshot_of(program)
+    searched = snapshot_of(program)
+    snapshot = job.library.secured(searched, scratch) if job.library and searched else None
     return Measured(
         candidates=search.candidates,
         chosen=chosen,

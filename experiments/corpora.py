@@ -2,35 +2,41 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from honed.core.errors import InputError
+from honed.core.run import Caller
 from honed.data.corpus import Corpus
+from honed.data.rows import Row, letters
+from honed.evaluation.grounding import accepted
+from honed.evaluation.records import circumstances
 from honed.experiments.experiment import Experiment
 from honed.models.entry import DEFAULT_READER, ModelEntry
 from honed.models.metered import Metered
 from honed.models.mimic import CHARACTERS_A_TOKEN
 from honed.optimizers.equipping import check_prices
-from honed.retrieval.library import Library, read
+from honed.retrieval.library import Library
 from honed.retrieval.recipe import IndexSettings
 from honed.retrieval.shelf import Shelf
+from honed.retrieval.updating import read
 
 _NAMED = 10
 
 
-def library_for(written: Experiment, experiment: Experiment) -> tuple[Library | None, list[str]]:
-    """The corpus, and notes on it. `experiment` is the written one with its paths made absolute."""
+def library_for(experiment: Experiment) -> tuple[Library | None, list[str]]:
+    """The corpus, and notes on it."""
     if not experiment.corpus:
         if experiment.index != IndexSettings() or len(experiment.encoder) > 1:
             raise InputError("index, and a list of encoders, are for a corpus. Add corpus: FOLDER, or remove them.")
         if experiment.encoder and not experiment.embedded_encoder:
             raise InputError("A hosted encoder serves only a corpus. Name a sentence-transformers model instead.")
         return None, []
-    corpus = read(experiment.corpus, list(Shelf.in_project()))
+    corpus = read(experiment.corpus, [*Shelf.in_project(), *Shelf.in_project(tried=True)])
     _refuse_labels_inside(experiment, corpus)
     writer = (experiment.teacher, *experiment.models, ModelEntry(name=DEFAULT_READER))
     library = Library(
-        f"{written.name}:{', '.join(map(str, written.corpus))}",
+        experiment.name,
         corpus,
         experiment.corpus,
         encoders=experiment.encoder,
@@ -43,6 +49,37 @@ def library_for(written: Experiment, experiment: Experiment) -> tuple[Library | 
     if not experiment.budget.usd and (entry := next((each for each in experiment.encoder if each.paid), None)):
         raise InputError(f"{entry.name} may cost money. Set a limit, such as budget: {{usd: 5}}.")
     return library, skipped_notes(corpus) + check_prices([Metered(each) for each in paid], experiment.budget)
+
+
+def marked(rows: Sequence[Row], library: Library) -> list[Row]:
+    """With `private` set on each row whose labels may come from a restricted document. Those teach no prompt."""
+    catalog = library.catalog
+    if not catalog.restricted.any():
+        return list(rows)
+    closed, public = (
+        "\n".join(letters(each.text) for each in library.corpus.documents if bool(each.access) == side)
+        for side in (True, False)
+    )
+
+    def is_private(row: Row) -> bool:
+        if gold := row.labels.get("gold_ids"):
+            return not all(map(catalog.is_public, gold))
+        answers = map(letters, accepted(row.labels))
+        return "caller" in circumstances(row) or any(each in closed and each not in public for each in answers)
+
+    return [replace(row, setting=row.setting | {"private": True}) if is_private(row) else row for row in rows]
+
+
+def unseen_notes(rows: Sequence[Row], library: Library) -> list[str]:
+    catalog, barred = library.catalog, []
+    for row in rows if catalog.restricted.any() else ():
+        visible = catalog.visible(circumstances(row).get("caller", Caller()))
+        barred += [row] * (not all(visible[catalog.numbers[each]] for each in row.labels.get("gold_ids") or ()))
+    mend = "Give them a user, roles or tenant."
+    return [
+        f"{len(barred)} rows name a document that their caller may not see (first: {row.origin}). {mend}"
+        for row in barred[:1]
+    ]
 
 
 def skipped_notes(corpus: Corpus) -> list[str]:
@@ -76,5 +113,5 @@ def _refuse_labels_inside(experiment: Experiment, corpus: Corpus) -> None:
     for path in filter(None, labelled):
         for root in (each.resolve() for each in experiment.corpus if path.resolve().is_relative_to(each.resolve())):
             inside = path.resolve().relative_to(root).as_posix()
-            if sources & {inside, f"{root.name}/{inside}"}:
+            if path.resolve() == root or sources & {inside, f"{root.name}/{inside}"}:
                 raise InputError(f"{path} lies inside the corpus, so its answers would be searched. Move it out.")

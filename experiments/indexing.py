@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from honed.bundles.bundle import INDEX, Bundle
 from honed.bundles.manifest import FILE as MANIFEST
 from honed.core import settings
-from honed.core.errors import BundleError, InputError
+from honed.core.errors import BundleError, HonedError, InputError
 from honed.core.files import digest, write_json
 from honed.core.validation import explain
 from honed.data.corpus import Corpus, Skipped
@@ -21,10 +21,10 @@ from honed.models.encoding import encoder_entry, open_encoder
 from honed.models.entry import DEFAULT_READER, ModelEntry
 from honed.programs.search import Search
 from honed.retrieval.index import Following, Index
-from honed.retrieval.library import encoders_for, read
-from honed.retrieval.recipe import KNOBS, Recipe, source_names
-from honed.retrieval.shelf import Shelf
-from honed.retrieval.snapshot import Snapshot
+from honed.retrieval.library import encoders_for
+from honed.retrieval.recipe import KNOBS, Recipe
+from honed.retrieval.shelf import LOCK, Shelf
+from honed.retrieval.updating import followers, read, source_names, update, update_all
 
 
 @dataclass(frozen=True)
@@ -55,59 +55,54 @@ def index(
     out: str | Path | None = None,
     *,
     program: str | Path | None = None,
+    replace: bool = False,
     trust: bool = False,
     **recipe: Any,
 ) -> Indexed:
     """Index documents, or bring an index up to date. Programs that are running take it from their next query.
 
-    With neither `out` nor `program`, every index that this project's compiles made of these paths is updated.
+    With neither `out` nor `program`, every index that this project's compiles made of any of these files is updated.
     `recipe` takes `encoder`, `chunker`, `chunk_tokens`, `prefix`, `questions` and `writer`.
     """
     started, roots = time.perf_counter(), [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
-    given, sources = {name: value for name, value in recipe.items() if value is not None}, source_names(roots)
-    following = {
-        shelf.folder: (shelf, found)
-        for shelf in Shelf.in_project()
-        if shelf.reads(sources) and (found := shelf.recipe())
-    }
+    given, following = {name: value for name, value in recipe.items() if value is not None}, followers(roots)
     program = out if out and not program and (Path(out) / MANIFEST).exists() else program
     if out and program not in (None, out):
         raise InputError("Give either a folder for the index, or a program whose index to update.")
     if given and (program or not out):
         raise InputError("A compiled program keeps the settings of its index. Set them under index: and compile again.")
-    targets: list[tuple[Shelf, Recipe | None]] = [*following.values()]
-    if program:
-        targets = [_of_bundle(open_bundle(program), trust)]
-    elif out:
-        targets = [(shelf := _own_folder(Path(out)), shelf.recipe())]
-    elif not targets:
-        raise InputError(f"No compiled program here searches {roots[0]}. Give --out DIR, or --for REF.")
-
-    corpus, made = read(roots, [shelf for shelf, _ in targets]), list[tuple[Snapshot, int]]()
-    before = _contents(targets[0][0])
-    for shelf, known in targets:
+    if program or out:
+        shelf, known = _of_bundle(open_bundle(program), trust) if program else _own_folder(Path(out or ""))
+        corpus = read(roots, [shelf])
+        if not replace:
+            _refuse_another_corpus(shelf, roots, corpus)
         chosen = known if known and not given else _recipe(known, given, corpus)
-        if out and not program:
+        if not program:
             _require_trust(chosen, trust, [each for each in chosen.remote if known and each in known.remote])
             if any(each.needs_trust for each in chosen.remote):
                 write_json(_mark(chosen), {})
-        made.append(shelf.add(corpus, sources, chosen, "current", [each for each, _ in made]))
-    first, now = made[0][0], _contents(targets[0][0])
-    untouched = following.keys() - {shelf.folder for shelf, _ in targets}
+        done = [update(shelf, chosen, roots, corpus)]
+    elif not following:
+        raise InputError(f"No compiled program here searches {roots[0]}. Give --out DIR, or --for REF.")
+    else:
+        done, failed = update_all(following)
+        if failed:
+            raise HonedError(" ".join([*failed, *[f"The other {len(done)} are up to date."] * bool(done)]))
+    first, folders = done[0], [each.shelf.folder for each in done]
     return Indexed(
-        folders=[shelf.folder for shelf, _ in targets],
-        documents=len(now),
-        chunks=len(first.chunks),
-        added=len(now.keys() - before.keys()),
-        changed=sum(before.get(doc_id, state) != state for doc_id, state in now.items()),
-        deleted=len(before.keys() - now.keys()),
-        embedded=sum(count for _, count in made),
-        restricted=int(first.catalog.restricted.sum()),
-        skipped=corpus.skipped,
-        ignored=corpus.ignored,
-        settings=first.recipe.knobs,
-        vectors=first.vectors.kind,
-        stale=sorted({following[each][1].corpus.partition(":")[0] for each in untouched}),
+        folders=folders,
+        documents=len(first.corpus.documents),
+        chunks=len(first.snapshot.chunks),
+        added=first.added,
+        changed=first.changed,
+        deleted=first.deleted,
+        embedded=sum(each.embedded for each in done),
+        restricted=int(first.snapshot.catalog.restricted.sum()),
+        skipped=list(dict.fromkeys(skipped for each in done for skipped in each.corpus.skipped)),
+        ignored=first.corpus.ignored,
+        settings=first.snapshot.recipe.knobs,
+        vectors=first.snapshot.vectors.kind,
+        stale=sorted({recipe.experiment for shelf, recipe in following if shelf.folder not in folders}),
         seconds=time.perf_counter() - started,
     )
 
@@ -126,14 +121,24 @@ def _of_bundle(bundle: Bundle, trust: bool) -> tuple[Shelf, Recipe]:
     return bundle.shelf, used.recipe
 
 
-def _own_folder(folder: Path) -> Shelf:
+def _own_folder(folder: Path) -> tuple[Shelf, Recipe | None]:
     shelf = Shelf(folder)
     if folder.exists() and not shelf.watched.exists():
-        if not folder.is_dir() or (any(folder.glob("[!.]*")) and not (folder / ".lock").exists()):
+        if not folder.is_dir() or (any(folder.glob("[!.]*")) and not (folder / LOCK).exists()):
             raise InputError(f"{folder} already exists and is not an index. Choose a new folder.")
     elif (recipe := shelf.recipe()) and recipe.corpus:
         raise InputError(f"{folder} is the index of a compiled program. Give --for REF, or the bundle's own folder.")
-    return shelf
+    return shelf, shelf.recipe()
+
+
+def _refuse_another_corpus(shelf: Shelf, roots: Sequence[Path], corpus: Corpus) -> None:
+    """A slip in the path would delete the documents that are there."""
+    known = {} if shelf.sources() == source_names(roots) else shelf.states()
+    if 2 * (lost := len(known.keys() - {each.id for each in corpus.documents})) > len(known):
+        raise InputError(
+            f"That index was made of {', '.join(shelf.sources()) or 'other files'}, and {lost} of its {len(known)} "
+            "documents would be deleted. Give all of its paths, or --replace."
+        )
 
 
 def _recipe(known: Recipe | None, given: Mapping[str, Any], corpus: Corpus) -> Recipe:
@@ -150,13 +155,6 @@ def _recipe(known: Recipe | None, given: Mapping[str, Any], corpus: Corpus) -> R
         return Recipe.model_validate(values | {"writer": writer if writes else None})
     except ValidationError as error:
         raise InputError(explain(error)) from None
-
-
-def _contents(shelf: Shelf) -> dict[str, Any]:
-    try:
-        return shelf.states()
-    except (BundleError, OSError, ValueError):
-        return {}
 
 
 def _mark(recipe: Recipe) -> Path:

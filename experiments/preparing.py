@@ -1,6 +1,7 @@
 """Reading and checking everything that a compile needs, before anything is spent or stored."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,17 @@ from honed.data import splits
 from honed.data.corpus import corpus_file
 from honed.data.rows import Row
 from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
-from honed.experiments.corpora import library_for
+from honed.experiments.corpora import library_for, marked, unseen_notes
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import default_metric, find_metric, shape_of
 from honed.experiments.parts import Part, read_parts
 from honed.experiments.warm import Ancestor, ancestor, carried_over
 from honed.models.gateway import Gateway
 from honed.optimizers.equipping import equip
+from honed.optimizers.plan import Lessons
 from honed.programs.agent import Agent
 from honed.programs.base import serve
+from honed.retrieval.catalog import may_quote
 from honed.retrieval.index import Index
 from honed.retrieval.library import Library
 from honed.tools.stock import mark_tools
@@ -79,7 +82,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         limits=written.limits,
         first_tool=written.first_tool,
     )
-    library, notes = library_for(written, experiment)
+    library, notes = library_for(experiment)
     documents = library.documents if library else None
 
     def make() -> dspy.Module:
@@ -95,6 +98,9 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     queries = corpus_file(experiment.corpus[0]).with_name("queries.jsonl") if experiment.corpus else None
     shape = shape_of(name, made, labelling, documents, queries)
     rows, must_pass = _read_rows(experiment, shape, notes)
+    if library:
+        rows = replace(rows, train=marked(rows.train, library), dev=marked(rows.dev, library))
+        notes += unseen_notes([row for each in rows.named().values() for row in each], library)
 
     program = made or make()
     mark_tools(program)
@@ -104,16 +110,22 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     start = None
     if earlier:
         rows = _unseen_by(earlier, rows, notes)
-        start, lost = carried_over(earlier, program, gateway, library.catalog.is_public if library else lambda _: False)
+        start, lost = carried_over(
+            earlier,
+            program,
+            gateway,
+            partial(may_quote, library.catalog, library.documents) if library else lambda ids, _: not ids,
+        )
         if lost and earlier.front:
             raise InputError(f"The experiment has changed since that front was found ({lost[0]}). Compile it again.")
         notes += [f"These settings of the earlier version no longer fit: {', '.join(lost)}."] * bool(lost)
     parts = read_parts(experiment.parts, program, code, documents, rows.test, notes)
+    parts = [replace(each, lessons=Lessons(marked(each.rows, library))) if library else each for each in parts]
     if parts and experiment.optimizer.name not in ("auto", "none"):
         notes.append(
             f"{experiment.optimizer.name} compiles no part on its own. The parts' rows only fit their trained modules."
         )
-    _refuse_leaks(experiment.optimizer.name, program, library, rows)
+    _refuse_leaks(experiment.optimizer.name, program, rows)
     return Job(
         experiment,
         serve(program, gateway),
@@ -132,10 +144,10 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     )
 
 
-def _refuse_leaks(optimizer: str, program: dspy.Module, library: Library | None, rows: splits.Splits) -> None:
+def _refuse_leaks(optimizer: str, program: dspy.Module, rows: splits.Splits) -> None:
     """These optimizers write instructions from the rows themselves."""
     secrets = any(part.toolbox.keeps_secrets for _, part in walk(program) if isinstance(part, Agent))
-    restricted = library and library.catalog.restricted.any() and any(row.setting for row in (*rows.train, *rows.dev))
+    restricted = any(row.setting.get("private") for row in (*rows.train, *rows.dev))
     if (optimizer == "gepa" and secrets) or (optimizer in ("gepa", "mipro", "simba") and restricted):
         raise InputError(f"{optimizer} would write one caller's results into everyone's prompt. Use optimizer: auto.")
 

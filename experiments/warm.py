@@ -1,6 +1,5 @@
 """Starting a compile from an earlier version, or from another point of its front."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import dspy
@@ -12,7 +11,7 @@ from honed.core.errors import BundleError, InputError
 from honed.core.knob import Threshold
 from honed.core.parts import knobs
 from honed.experiments.references import open_bundle, registered
-from honed.models.gateway import Gateway
+from honed.models.gateway import Gateway, Shows
 from honed.optimizers import front as fronts
 from honed.optimizers.front import Front
 from honed.programs.interface import fingerprint
@@ -61,11 +60,9 @@ def front_of(ref: str) -> tuple[Bundle, Front]:
     return registry.bundle(version), front
 
 
-def carried_over(
-    earlier: Ancestor, program: dspy.Module, gateway: Gateway, is_public: Callable[[str], bool]
-) -> tuple[Spec, list[str]]:
+def carried_over(earlier: Ancestor, program: dspy.Module, gateway: Gateway, shows: Shows) -> tuple[Spec, list[str]]:
     """The ancestor's settings that still fit the program and its models, and the names of those that do not."""
-    spec, old = Spec.of(program, next(iter(gateway.bindings), None)), earlier.spec.quoting_only(is_public)
+    spec, old = Spec.of(program, next(iter(gateway.bindings), None)), earlier.spec.quoting_only(shows)
     now, then, lost = fingerprint(program), earlier.bundle.manifest.fingerprint, []
     present = knobs(program)
     for path, value in old.knobs.items():

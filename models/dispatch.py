@@ -35,7 +35,7 @@ class Dispatcher(dspy.Adapter):
         binding = gateway.teaching_binding if teaching else gateway.binding_of(predictor)
         options = {name: value for name, value in lm.kwargs.items() if value is not None} | lm_kwargs
         # The index may have changed since the program was loaded.
-        demos = [each for each in demos if all(map(gateway.is_public, getattr(each, "_documents", ())))]
+        demos = [each for each in demos if gateway.shows(*getattr(each, "_quoted", ((), ())))]
         if count := getattr(predictor, "nearest", 0):
             demos = _nearest(signature, demos, inputs, count, predictor.nearest_by)
 

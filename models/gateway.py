@@ -14,6 +14,9 @@ from honed.models.embedded.store import converted
 from honed.models.entry import ModelEntry
 from honed.models.metered import AsyncMetered, Metered
 
+Shows = Callable[[tuple[str, ...], tuple[str, ...]], bool]
+"""Whether anyone may be shown a demo that quotes these documents and sentences."""
+
 
 class Gateway:
     def __init__(self, entries: Sequence[ModelEntry], rules: str = "", teacher: ModelEntry | None = None) -> None:
@@ -23,8 +26,7 @@ class Gateway:
         if len(self.models) < len(entries):
             raise InputError("Two models have the same name. List each one once.")
         self.rules = rules
-        self.is_public: Callable[[str], bool] = lambda doc_id: True
-        """Whether a demo that quotes this document may be shown."""
+        self.shows: Shows = lambda ids, quotes: True
         self._lms = {name: _lm(model) for name, model in self.models.items()}
         self.teacher = Metered(teacher, rules) if teacher else None
         self.teacher_lm = _lm(self.teacher) if self.teacher else None

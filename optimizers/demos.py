@@ -10,7 +10,7 @@ from honed.bundles.spec import Demo, Spec
 from honed.core import progress
 from honed.core.files import digest
 from honed.core.run import Event
-from honed.evaluation.records import Record, score_all
+from honed.evaluation.records import Record, saw_private, score_all
 from honed.models.binding import REASONING
 from honed.models.gateway import Gateway
 from honed.optimizers.plan import Exam
@@ -87,11 +87,12 @@ def demo_of(
         # DSPy changes a history in place, so by now it holds the finished conversation.
         return None
     demo = Demo.of({**inputs, **outputs}, signature)
-    return demo.model_copy(update={"documents": quoted(events, str(demo.fields))})
+    found = quoted(events, str(demo.fields))
+    return demo.model_copy(update={"documents": sorted(found), "quotes": sorted(set().union(*found.values()))})
 
 
 def _labels_for(probe: Probe) -> dict[str, Any] | None:
-    if probe.predictor is None or probe.predictor.binding.strategy == "reasoned":
+    if probe.predictor is None or saw_private(probe.events) or probe.predictor.binding.strategy == "reasoned":
         return None
     names = [*probe.predictor.signature.output_fields]
     names = [name for name in names if name != REASONING or probe.predictor.binding.strategy != "direct"]

@@ -12,7 +12,7 @@ from honed.bundles.spec import Spec
 from honed.core.errors import Halt
 from honed.core.run import Event, running
 from honed.data.rows import Row, letters
-from honed.evaluation.records import circumstances, saw_private
+from honed.evaluation.records import circumstances, first_events
 from honed.optimizers.plan import Exam
 from honed.optimizers.trials import Trials
 from honed.programs.interface import example_for
@@ -24,7 +24,7 @@ from honed.signatures.values import Hit
 class Probe:
     row: Row
     predictor: Any = None
-    """None if the program prompted no model, or only with what is private to the row's caller."""
+    """None if the program prompted no model."""
     inputs: dict[str, Any] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
 
@@ -43,17 +43,16 @@ class _Stop(BaseCallback):
 
     def on_module_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         if isinstance(instance, dspy.Predict):
-            if not saw_private(self._probe.events):
-                given = inputs.get("kwargs", inputs)
-                self._probe.predictor = instance
-                self._probe.inputs = {name: given[name] for name in instance.signature.input_fields if name in given}
+            given = inputs.get("kwargs", inputs)
+            self._probe.predictor = instance
+            self._probe.inputs = {name: given[name] for name in instance.signature.input_fields if name in given}
             raise _Reached
 
 
 def probes(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> Iterator[Probe]:
     for program, group in trials.built_for(spec, exams):
         for exam in group:
-            probe = Probe(exam.row)
+            probe = Probe(exam.row, events=first_events(exam.row))
             with (
                 running(sink=probe.events.append, **circumstances(exam.row)) as run,
                 dspy.context(callbacks=[*dspy.settings.callbacks, _Stop(probe)]),
@@ -64,10 +63,15 @@ def probes(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> Iterator[Probe]
             yield probe
 
 
-def quoted(events: Sequence[Event], text: str) -> list[str]:
-    """The retrieved documents of which the text has a sentence."""
-    shown = letters(text.replace("\\n", ""))
+def quoted(events: Sequence[Event], text: str) -> dict[str, list[str]]:
+    """For each retrieved document, its sentences that the text has. A table's row is known by its cells."""
+    shown, found = letters(text.replace("\\n", "")), dict[str, list[str]]()
     stages = (event.outputs for event in events if isinstance(event.outputs, dspy.Prediction))
-    hits = (hit for stage in stages for hit in stage.get("hits", ()) if isinstance(hit, Hit))
-    pieces = ((hit.doc_id, letters(hit.text[start:end])) for hit in hits for start, end in sentences(hit.text))
-    return sorted({doc_id for doc_id, piece in pieces if piece and piece in shown})
+    for hit in {
+        (hit.doc_id, hit.start): hit for stage in stages for hit in stage.get("hits", ()) if isinstance(hit, Hit)
+    }.values():
+        for piece in (hit.text[start:end] for start, end in sentences(hit.text)):
+            parts = piece.split("|") if piece.startswith("|") else [piece]
+            if letters(piece) and all(letters(each) in shown for each in parts):
+                found.setdefault(hit.doc_id, []).append(piece)
+    return found

@@ -106,6 +106,7 @@ class Stock(Optimizer):
         columns = {*task.train[0].inputs, *task.train[0].labels}
         # A raw row shown to a predictor whose fields it lacks, such as a context, is a demo with a hole in it.
         labelled = 4 * all(each.signature.fields.keys() <= columns for each in predictors(task.program).values())
+        labelled *= not any(row.setting.get("private") for row in task.train)
         demos = {"metric": watch.metric, "metric_threshold": 1.0, "max_labeled_demos": labelled}
         demos["teacher_settings"] = {"lm": gateway.teacher_lm} if gateway.teacher_lm else {}
         if self._name == "bootstrap":

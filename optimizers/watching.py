@@ -16,10 +16,10 @@ from honed.core.errors import Halt, describe
 from honed.core.files import digest, jsonable
 from honed.core.parts import predictors
 from honed.core.protocols import Metric
-from honed.core.run import Event, Usage, current_run, running
+from honed.core.run import Usage, current_run, running
 from honed.data.rows import Row
 from honed.evaluation.feedback import feedback
-from honed.evaluation.records import LONGEST_OUTAGE, Record, Snapshots, circumstances, judged
+from honed.evaluation.records import LONGEST_OUTAGE, Record, Snapshots, circumstances, first_events, judged
 from honed.models.errors import ModelBusy, ModelUnavailable
 from honed.optimizers.demos import demo_of
 from honed.programs.interface import example_for
@@ -96,9 +96,10 @@ class Watch:
                 self._quiet.notify_all()
 
     def _run(self, program: dspy.Module, call: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        row, events, outer = self._rows.get(_key(kwargs)), list[Event](), dspy.settings.trace
+        row, outer = self._rows.get(_key(kwargs)), dspy.settings.trace
         if row is None:
             return call(*args, **kwargs)
+        events = first_events(row)
         spec, trace, clock = self.spec_of(program), Snapshots(events), time.perf_counter()
         sampled = bool(dspy.settings.lm and dspy.settings.lm.kwargs.get("temperature"))
         self._local.running = None if sampled else self.specs.setdefault(spec.id, spec).id

@@ -48,7 +48,8 @@ class Rag(Stage):
     def forward(
         self, question: str, history: Sequence[Turn] = (), where: dict[str, Any] | None = None
     ) -> dspy.Prediction:
-        turns = checked_list("history", history, Turn)
+        earlier = checked_list("history", history, Turn) if checked("question", question).strip() else []
+        turns = [Turn(role=each.role, content=checked("history", each.content)) for each in earlier]
         question, query = self.ask.standalone(checked("question", question), turns, self.follow_ups.value)
         evidence = self._gather(query, where, self.strategy.value, 1)
         if evidence and self.retry.value and not self.ask.suffices(self._context(evidence), question):

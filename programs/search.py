@@ -142,6 +142,6 @@ def _mapping(name: str, given: Any) -> Mapping[str, Any]:
 
 def _shares(boosts: Any) -> Mapping[str, float]:
     for pair, share in _mapping("boosts", boosts).items():
-        if not isinstance(share, int | float) or not -1 <= share <= 100:
+        if not isinstance(pair, str) or not isinstance(share, int | float) or not -1 <= share <= 100:
             raise InputError(f'The boost for "{pair}" must be a number from -1 to 100, such as 0.2.')
     return boosts or {}

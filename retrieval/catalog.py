@@ -66,6 +66,10 @@ class Catalog:
             except ValueError:
                 raise InputError(f'"{field}" must be a date such as 2026-12-31, not {wanted!r}.') from None
             return self.days >= day if field == "after" else self.days <= day
+        if isinstance(wanted, Mapping):
+            raise InputError(f'The filter on "{field}" must be a value, or a list of values.')
+        if known and field in ("date", "title", "url") and field not in self._postings:
+            raise InputError(f'"{field}" cannot be filtered by. Use id, a metadata key, after or before.')
         if known and field not in self._postings:
             raise InputError(f'No document has the field "{field}" to filter by.')
         mask = np.zeros(len(self.ids), bool)
@@ -117,3 +121,10 @@ class Catalog:
 
     def _visible(self, caller: Caller) -> np.ndarray:
         return np.array([allows(each, caller) for each in self._lists])[self._access]
+
+
+def may_quote(catalog: Catalog, documents: Mapping[str, Document], ids: Sequence[str], quotes: Sequence[str]) -> bool:
+    """Whether anyone may be shown these sentences: their documents are public, and still have them."""
+    return all(map(catalog.is_public, ids)) and all(
+        any(quote in documents[each].text for each in ids) for quote in quotes
+    )

@@ -1,5 +1,6 @@
 """A corpus during a compile: the recipes worth trying on it, each built when a candidate first needs it."""
 
+import shutil
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, Self
 
 import dspy
 
-from honed.core.progress import log
+from honed.core.errors import BundleError, InputError
 from honed.data.corpus import Corpus, read_corpus
 from honed.data.documents import Document
 from honed.models.embedded.encoders import Encoder
@@ -16,9 +17,10 @@ from honed.models.encoding import encoder_entry, open_encoder
 from honed.models.entry import ModelEntry
 from honed.retrieval.catalog import Catalog, entry_for
 from honed.retrieval.languages import language_of
-from honed.retrieval.recipe import KNOBS, IndexSettings, Recipe, source_names
+from honed.retrieval.recipe import KNOBS, IndexSettings, Recipe
 from honed.retrieval.shelf import Shelf, identity_of
 from honed.retrieval.snapshot import Snapshot
+from honed.retrieval.updating import followers, forget_tried, source_names, update_all
 
 CHARACTERS_A_MINUTE = 1_000_000
 """How much may be indexed again for each minute of the budget. On two cores that takes about a fifth of it."""
@@ -35,16 +37,6 @@ _OTHERS: Sequence[tuple[str, Any]] = (
 """Alternatives to the default recipe, the likeliest to matter first."""
 _FOREIGN = 0.2
 _SAMPLE = 300
-
-
-def read(paths: Sequence[Path], shelves: Sequence[Shelf]) -> Corpus:
-    """The documents. Files that one of these shelves has indexed, and that have not changed, are not parsed."""
-    sources = source_names(list(paths))
-    for shelf in (each for each in shelves if each.reads(sources)):
-        for _, snapshot in shelf.usable():
-            if earlier := shelf.reading(snapshot):
-                return read_corpus(paths, earlier)
-    return read_corpus(paths)
 
 
 def encoders_for(documents: Sequence[Document]) -> list[ModelEntry]:
@@ -68,7 +60,8 @@ class Library:
         minutes: float = 0,
     ) -> None:
         """A setting that is not `given` has as many alternatives as can be indexed in a part of `minutes`."""
-        self.name, self.corpus, self._sources, self.writer = name, corpus, source_names(list(paths)), writer
+        self._paths, self._sources = paths, source_names(paths)
+        self.name, self.corpus, self.writer = f"{name}:{', '.join(self._sources)}", corpus, writer
         self.encoders = {each.name.removeprefix("local/"): each for each in encoders or encoders_for(corpus.documents)}
         self.characters = sum(len(each.text) for each in corpus.documents)
         fixed = {"encoder": list(self.encoders), **{key: values for key, values in given or () if values}}
@@ -111,20 +104,51 @@ class Library:
             if (key := tuple(knobs.values())) not in self._built:
                 made = {"encoder": entry, "revision": open_encoder(entry).revision}
                 recipe = Recipe(corpus=self.name, writer=self.writer if _written(knobs) else None, **{**knobs, **made})
-                others = list(self._built.values())
-                self._built[key], _ = Shelf.of(recipe).add(self.corpus, self._sources, recipe, "prepared", others)
+                self._built[key] = self._build(recipe)
             return self._built[key]
 
-    def publish(self, chosen: Snapshot) -> None:
-        """From now on, every version that was compiled on this corpus searches these documents."""
-        Shelf.of(chosen.recipe).add(self.corpus, self._sources, chosen.recipe, "current")
-        for shelf in Shelf.in_project():
-            pointer = shelf.pointer()
-            if pointer and pointer.documents != self.id and (recipe := shelf.recipe()) and recipe.corpus == self.name:
-                if recipe.remote or recipe.writer:
-                    log.warning("An earlier version still searches the old documents. To update it, run honed index.")
-                else:
-                    shelf.add(self.corpus, self._sources, recipe, "current", list(self._built.values()))
+    def secured(self, snapshot: Snapshot, scratch: Path) -> Snapshot:
+        """A copy that no update deletes. If one already has, it is written again from what is still open."""
+        try:
+            return Snapshot(shutil.copytree(snapshot.folder, scratch / "copy"), snapshot.id)
+        except (OSError, BundleError):
+            return Shelf(scratch).add(self.corpus, self._sources, snapshot.recipe, [snapshot])[0]
+
+    def publish(self, chosen: Snapshot) -> list[str]:
+        """Have every version of the experiment search the documents as they are now. Returns notes on any that do not.
+
+        They are read again, since a document may have been withdrawn while the compile ran.
+        """
+        shelf = Shelf.of(chosen.recipe)
+        try:
+            now = read_corpus(self._paths, self.corpus)
+        except InputError:
+            now = None
+        if (unchanged := now is not None and identity_of(now) == self.id) or not shelf.watched.exists():
+            shelf.adopt(chosen, self.corpus, self._sources)
+        shutil.rmtree(Shelf.of(chosen.recipe, tried=True).folder, ignore_errors=True)
+        if now:
+            forget_tried(self._paths, now)
+        behind = [
+            (each, recipe)
+            for each, recipe in followers(self._paths)
+            if not (unchanged and (pointer := each.pointer()) and pointer.documents == self.id)
+        ]
+        own = [each for each in behind if each[1].experiment == chosen.recipe.experiment and not each[1].calls_models]
+        others = sorted({recipe.experiment for each, recipe in behind if (each, recipe) not in own})
+        stale = [
+            f"An index of {name} may be behind these files. To update it, run honed index on them." for name in others
+        ]
+        return update_all(own)[1] + stale
+
+    def _build(self, recipe: Recipe) -> Snapshot:
+        live = Shelf.of(recipe).usable()
+        if live and live[0].documents == self.id:
+            return live[1]
+        others = [*(live[1:] if live else ()), *self._built.values()]
+        # An earlier version's other recipe may still have most of the vectors.
+        others += [found[1] for each, _ in ([] if others else followers(self._paths)) if (found := each.usable())]
+        return Shelf.of(recipe, tried=True).add(self.corpus, self._sources, recipe, others)[0]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

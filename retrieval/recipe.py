@@ -1,6 +1,5 @@
 """How an index is made, and the alternatives that an experiment leaves open."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -23,7 +22,7 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     corpus: str = ""
-    """The experiment's name and its `corpus:` setting."""
+    """The experiment's name and its corpus's paths."""
     encoder: ModelEntry
     revision: str
     chunker: Chunker = "structure"
@@ -45,6 +44,15 @@ class Recipe(BaseModel):
         return {name: getattr(self, name) for name in KNOBS} | {"encoder": self.encoder.name.removeprefix("local/")}
 
     @property
+    def experiment(self) -> str:
+        return self.corpus.partition(":")[0]
+
+    @property
+    def calls_models(self) -> bool:
+        """Whether indexing takes anything that a budget counts."""
+        return bool(self.writer) or not self.encoder.embedded
+
+    @property
     def remote(self) -> list[ModelEntry]:
         """The models outside this process that indexing calls."""
         return [each for each in (self.encoder, self.writer) if each and not each.embedded]
@@ -64,7 +72,3 @@ class IndexSettings(Settings):
     @property
     def written(self) -> bool:
         return "written" in self.prefix or True in self.questions
-
-
-def source_names(paths: list[Path]) -> list[str]:
-    return sorted(str(path.resolve()) for path in paths)

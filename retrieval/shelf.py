@@ -1,12 +1,13 @@
-"""A folder of snapshots, with a pointer to the current one that is swapped in one step."""
+"""A folder with one recipe's current snapshot, and a pointer to it that is swapped in one step."""
 
 import json
+import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from filelock import FileLock
@@ -22,11 +23,10 @@ from honed.retrieval.building import write_snapshot
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.snapshot import CATALOG, CONTENTS, FORMAT, Snapshot
 
-Kind = Literal["current", "prepared"]
-"""`prepared` is built for a compile that has not finished, or for a candidate that it did not choose."""
+LOCK = ".honed-index.lock"
 
-_POINTERS: dict[Kind, str] = {"current": "honed-index.json", "prepared": "prepared.json"}
-_READING = "reading.json"
+_POINTER, _READING = "honed-index.json", "reading.json"
+_OWN_FOLDER = re.compile(r"[0-9a-f]{24}|\.draft-[0-9a-f]{32}")
 
 
 class Pointer(BaseModel):
@@ -40,22 +40,20 @@ class Pointer(BaseModel):
 
 class Shelf:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.watched = folder / _POINTERS["current"]
+        self.folder, self.watched = folder, folder / _POINTER
 
     @classmethod
-    def of(cls, recipe: Recipe) -> Self:
-        """Where this project keeps the snapshots of a recipe."""
-        return cls(settings.home() / "indexes" / recipe.id)
+    def of(cls, recipe: Recipe, *, tried: bool = False) -> Self:
+        """Where this project keeps a recipe's index. A `tried` one is a compile's, and no version searches it."""
+        return cls(_area(tried) / recipe.id)
 
     @classmethod
-    def in_project(cls) -> Iterator[Self]:
-        return map(cls, sorted((settings.home() / "indexes").glob("*/")))
+    def in_project(cls, *, tried: bool = False) -> list[Self]:
+        return [cls(each.parent) for each in sorted(_area(tried).glob(f"*/{_POINTER}"))]
 
-    def pointer(self, kind: Kind = "current") -> Pointer | None:
-        path = self.folder / _POINTERS[kind]
+    def pointer(self) -> Pointer | None:
         try:
-            found = Pointer.model_validate_json(path.read_bytes())
+            found = Pointer.model_validate_json(self.watched.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return None
         except ValidationError:
@@ -63,93 +61,104 @@ class Shelf:
         if found and found.format > FORMAT:
             raise BundleError(f"The index in {self.folder} was written by a newer Honed. Upgrade Honed.")
         if not found or not found.snapshot.isalnum():
-            raise BundleError(f"{path} is damaged. Delete it, and index the documents again.")
+            raise BundleError(f"{self.watched} is damaged. Delete it, and index the documents again.")
         return found
 
-    def reads(self, sources: list[str]) -> bool:
+    def sources(self) -> list[str]:
         with suppress(BundleError):
-            return any((pointer := self.pointer(kind)) and pointer.sources == sources for kind in _POINTERS)
-        return False
+            return pointer.sources if (pointer := self.pointer()) else []
+        return []
 
     def recipe(self) -> Recipe | None:
         """That of the current snapshot, if it can be told."""
         with suppress(BundleError, OSError, ValueError, KeyError):
             if pointer := self.pointer():
-                return Recipe.model_validate(
-                    json.loads((self.folder / pointer.snapshot / CONTENTS).read_bytes())["recipe"]
-                )
+                contents = json.loads((self.folder / pointer.snapshot / CONTENTS).read_bytes())
+                return Recipe.model_validate(contents["recipe"])
         return None
 
     def states(self) -> dict[str, tuple[bytes, list[Any]]]:
         """For each document of the current snapshot, what changes when the document does."""
-        if (pointer := self.pointer()) is None:
-            return {}
-        entries = json.loads((self.folder / pointer.snapshot / CATALOG).read_bytes())
-        prints = np.load(self.folder / pointer.snapshot / "prints.npy", allow_pickle=False).tolist()
-        return {entry[0]: (text, entry) for entry, text in zip(entries, prints, strict=True)}
+        with suppress(BundleError, OSError, ValueError):
+            if pointer := self.pointer():
+                entries = json.loads((self.folder / pointer.snapshot / CATALOG).read_bytes())
+                prints = np.load(self.folder / pointer.snapshot / "prints.npy", allow_pickle=False).tolist()
+                return {entry[0]: (text, entry) for entry, text in zip(entries, prints, strict=True)}
+        return {}
 
     def open(self, identity: str) -> Snapshot:
         return Snapshot(self.folder / identity, identity)
 
-    def usable(self) -> list[tuple[Pointer, Snapshot]]:
+    def usable(self) -> tuple[Pointer, Snapshot] | None:
         """What a new snapshot can take work over from. A damaged one is only of no help."""
-        found: dict[str, tuple[Pointer, Snapshot]] = {}
-        for kind in _POINTERS:
-            with suppress(BundleError, OSError):
-                if (pointer := self.pointer(kind)) and pointer.snapshot not in found:
-                    found[pointer.snapshot] = pointer, self.open(pointer.snapshot)
-        return list(found.values())
+        with suppress(BundleError, OSError):
+            if pointer := self.pointer():
+                return pointer, self.open(pointer.snapshot)
+        return None
 
-    def reading(self, snapshot: Snapshot) -> Corpus | None:
-        """The corpus as it was read for this snapshot, so that unchanged files need not be parsed again."""
+    def reading(self) -> Corpus | None:
+        """The corpus as it was last read, so that unchanged files need not be parsed again."""
         with suppress(OSError, ValueError, KeyError):
             kept = json.loads((self.folder / _READING).read_bytes())
-            if kept["snapshot"] == snapshot.id:
-                return Corpus(list(snapshot.documents.values()), [], {}, kept["memory"])
+            if (found := self.usable()) and kept["snapshot"] == found[1].id:
+                return Corpus(list(found[1].documents.values()), [], {}, kept["memory"])
         return None
 
     def add(
-        self, corpus: Corpus, sources: list[str], recipe: Recipe, kind: Kind, others: Sequence[Snapshot] = ()
+        self, corpus: Corpus, sources: list[str], recipe: Recipe, others: Sequence[Snapshot] = ()
     ) -> tuple[Snapshot, int]:
         """Point at a snapshot of these documents, written if need be. Also returns how many chunks were embedded."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        content, embedded = identity_of(corpus), 0
-        with FileLock(self.folder / ".lock"):
-            own = self.usable()
-            made = next((each for at, each in own if at.documents == content and each.recipe == recipe), None)
-            if made is None:
+        with self._locked():
+            own, embedded = self.usable(), 0
+            if own and own[0].documents == identity_of(corpus) and own[1].recipe == recipe:
+                made = own[1]
+            else:
                 with draft_folder(self.folder) as draft:
-                    built = write_snapshot(corpus.documents, recipe, draft, [*(each for _, each in own), *others])
-                    if all(each.id != built.id for _, each in own):
+                    built = write_snapshot(corpus.documents, recipe, draft, [*(own[1:] if own else ()), *others])
+                    if not own or own[1].id != built.id:
                         shutil.rmtree(self.folder / built.id, ignore_errors=True)
                     made = Snapshot(publish(draft, self.folder / built.id), built.id, verify=False)
                 embedded = built.embedded
-            write_bytes(self.folder / _READING, json.dumps({"snapshot": made.id, "memory": corpus.memory}).encode())
-            pointer = Pointer(snapshot=made.id, sources=sources, documents=content)
-            write_json(self.folder / _POINTERS[kind], pointer)
-            if kind == "current":
-                (self.folder / _POINTERS["prepared"]).unlink(missing_ok=True)
-            self._sweep()
+            self._point(made, corpus, sources)
         return made, embedded
 
-    def keep(self, snapshot: Snapshot, *, current: bool = False) -> None:
-        """Copy in a snapshot from elsewhere."""
-        if not (self.folder / snapshot.id).exists():
+    def keep(self, snapshot: Snapshot) -> None:
+        """Copy in a snapshot from elsewhere, for a version to search while none is current."""
+        with self._locked():
+            self._copy(snapshot)
+
+    def adopt(self, snapshot: Snapshot, corpus: Corpus | None = None, sources: Sequence[str] = ()) -> None:
+        """Copy in a snapshot, of this corpus if that is known, and point at it."""
+        with self._locked():
+            self._copy(snapshot)
+            self._point(snapshot, corpus, list(sources))
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / LOCK):
+            yield
+
+    def _copy(self, snapshot: Snapshot) -> None:
+        try:
+            self.open(snapshot.id)
+        except BundleError:
+            shutil.rmtree(self.folder / snapshot.id, ignore_errors=True)
             with draft_folder(self.folder) as draft:
                 shutil.copytree(snapshot.folder, draft, dirs_exist_ok=True)
                 publish(draft, self.folder / snapshot.id)
-        if current:
-            write_json(self.watched, Pointer(snapshot=snapshot.id))
 
-    def _sweep(self) -> None:
-        """Delete replaced snapshots, and with them the text of deleted documents. Open ones go on working."""
-        with suppress(BundleError):
-            wanted = {kind: pointer.snapshot for kind in _POINTERS if (pointer := self.pointer(kind))}
-            # With no current one, versions fetched from a registry search their own.
-            for folder in self.folder.iterdir() if "current" in wanted else ():
-                ours = folder.name.startswith(".draft-") or (folder / CONTENTS).exists()
-                if ours and folder.name not in wanted.values():
-                    shutil.rmtree(folder, ignore_errors=True)
+    def _point(self, snapshot: Snapshot, corpus: Corpus | None, sources: list[str]) -> None:
+        if corpus:
+            write_bytes(self.folder / _READING, json.dumps({"snapshot": snapshot.id, "memory": corpus.memory}).encode())
+        write_json(
+            self.watched,
+            Pointer(snapshot=snapshot.id, sources=sources, documents=identity_of(corpus) if corpus else ""),
+        )
+        # With the replaced snapshot goes the text of deleted documents. Whoever has it open can go on.
+        for folder in self.folder.iterdir():
+            if _OWN_FOLDER.fullmatch(folder.name) and folder.name != snapshot.id:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def identity_of(corpus: Corpus) -> str:
@@ -157,3 +166,7 @@ def identity_of(corpus: Corpus) -> str:
     for document in corpus.documents:
         state.update(type_adapter(Document).dump_json(document))
     return state.hexdigest()
+
+
+def _area(tried: bool) -> Path:
+    return settings.home() / "indexes" / ("tried" if tried else "")

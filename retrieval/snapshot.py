@@ -19,7 +19,7 @@ from honed.data.documents import Document
 from honed.models.embedded.encoders import Encoder
 from honed.models.encoding import open_encoder
 from honed.retrieval import terms
-from honed.retrieval.catalog import Catalog
+from honed.retrieval.catalog import Catalog, may_quote
 from honed.retrieval.chunking import section_at, table_header
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.vectors import Vectors
@@ -28,6 +28,7 @@ from honed.signatures.values import Hit
 FORMAT = 1
 CONTENTS, DOCUMENTS, CATALOG, WRITTEN = "index.json", "documents.jsonl", "catalog.json", "written.json"
 
+_ARRAYS = ("chunks", "ends", "keys", "prints", "languages", "terms", "term_edges")
 _MAIN_LANGUAGE = 0.1
 """The share of chunks from which a language's stop words make a query empty."""
 
@@ -45,9 +46,7 @@ class Documents(Mapping[str, Document]):
     """Each is parsed when it is asked for."""
 
     def __init__(self, path: Path, ends: np.ndarray, catalog: Catalog) -> None:
-        with path.open("rb") as file:
-            self._lines = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._ends, self._catalog = ends, catalog
+        self._lines, self._ends, self._catalog = _mapped(path), ends, catalog
         self.at = lru_cache(maxsize=512)(self._at)
 
     def _at(self, number: int) -> Document:
@@ -77,6 +76,8 @@ class Snapshot:
         self.folder, self.id = folder, identity
         contents, self.recipe = _contents(folder, identity, verify)
         self.languages: dict[str, int] = contents["languages"]
+        self._arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r", allow_pickle=False)) for name in _ARRAYS}
+        self.written = _mapped(folder / WRITTEN)
         self.catalog = Catalog(json.loads((folder / CATALOG).read_bytes()))
         self.documents = Documents(folder / DOCUMENTS, self.array("ends"), self.catalog)
         self.chunks = self.array("chunks")
@@ -87,10 +88,11 @@ class Snapshot:
             k: np.asarray(v) if isinstance(v, np.ndarray) else v for k, v in self.lexical.scores.items()
         }
         self.vectors = Vectors(folder)
+        self.shows = lru_cache(maxsize=1024)(self._shows)
         self._terms, self._term_edges = self.array("terms"), self.array("term_edges")
 
     def array(self, name: str) -> np.ndarray:
-        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
+        return self._arrays[name]
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -148,6 +150,9 @@ class Snapshot:
             found[self.owners[rows[edges[term] : edges[term + 1]]]] += weight
         return found[numbers] / (rarity.sum() or 1)
 
+    def _shows(self, ids: tuple[str, ...], quotes: tuple[str, ...]) -> bool:
+        return may_quote(self.catalog, self.documents, ids, quotes)
+
     def rows_of(self, number: int) -> range:
         return range(*self.owners.searchsorted([number, number + 1]))
 
@@ -172,6 +177,11 @@ class Snapshot:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _contents(folder: Path, identity: str, verify: bool) -> tuple[dict[str, Any], Recipe]:

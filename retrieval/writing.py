@@ -15,7 +15,7 @@ from honed.models.errors import PromptTooLong
 from honed.models.gateway import Gateway
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.sentences import Span
-from honed.retrieval.snapshot import WRITTEN, Snapshot
+from honed.retrieval.snapshot import Snapshot
 from honed.signatures.prompts import AskAboutPassage, SituatePassage
 
 _OPENING = 800
@@ -26,7 +26,7 @@ class Writer:
     def __init__(self, recipe: Recipe, earlier: Sequence[Snapshot]) -> None:
         self._recipe = recipe
         self._earlier = [
-            json.loads((each.folder / WRITTEN).read_bytes())
+            json.loads(each.written[:])
             for each in sorted(earlier, key=lambda each: each.recipe != recipe)
             if recipe.writer and each.recipe.writer == recipe.writer
         ]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from honed.core.errors import InputError
-from honed.data.access import RULE_FILES, lists_by_file
+from honed.data.access import RULE_FILES, lists_by_file, refuse_rules_above
 from honed.data.parsers import formats
 from honed.data.parsers.reading import Reading
 from honed.data.rows import as_text
@@ -16,6 +16,7 @@ from honed.data.rows import as_text
 MAX_DEPTH = 100
 
 _PASSED_OVER = re.compile(r"\.|~\$|(node_modules|__pycache__|__MACOSX)\Z")
+_MISNAMED_RULES = re.compile(r"access(\.ya?ml\.txt| *(\(\d+\)|-? *copy)\.ya?ml)", re.IGNORECASE)
 _SECRET = re.compile(
     r"(.*\.)?env|.*\.(pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519)\b.*"
     r"|(.*[._-])?(secrets?|credentials|service[_-]?account(.key)?)\.(json|ya?ml|toml|ini|cfg|conf|xml)"
@@ -88,10 +89,17 @@ def listing(roots: list[Path]) -> Listing:
             raise InputError(f"{root} is inside {outer}, and both are given as the corpus. Keep {outer} only.")
         named = Path(os.path.normpath(root.absolute()))
         corpus = as_text(named.parent.name if named.name == "corpus.jsonl" else named.name)
+        before = len(found.files)
         if root.is_dir():
             _folder(root, corpus, f"{corpus}/" if len(distinct) > 1 else "", found)
         else:
             _single(root, corpus, found)
+        for folder in (each for each in real.parents[not root.is_dir() :] if _has_rules(each)):
+            inside = real.relative_to(folder)
+            refuse_rules_above(
+                folder,
+                [(inside / each.source if root.is_dir() else inside).as_posix() for each in found.files[before:]],
+            )
     return found
 
 
@@ -99,7 +107,7 @@ def _single(path: Path, corpus: str, found: Listing) -> None:
     if _SECRET.fullmatch(path.name) or path.name.startswith(".env"):
         raise InputError(f"{path} is a kind of file that holds secrets, and is never indexed.")
     rules: list[tuple[str, ...]] = []
-    if any(os.path.lexists(path.parent / name) for name in RULE_FILES):
+    if _has_rules(path.parent):
         beside = _Walk(path.parent)
         rule_files = [name for name in beside.rule_files if "/" not in name]
         rules = lists_by_file(path.parent, list({*beside.stamps, path.name}), rule_files).get(path.name, [])
@@ -124,6 +132,10 @@ def _folder(root: Path, corpus: str, prefix: str, found: Listing) -> None:
             source = as_text(inside)
             found.files.append(File(root / inside, corpus, source, prefix + source, False, stamp, lists))
     found.refused.extend((prefix + as_text(inside), reason) for inside, reason in walk.refused)
+
+
+def _has_rules(folder: Path) -> bool:
+    return any(os.path.lexists(folder / name) for name in RULE_FILES)
 
 
 def _stamp(status: os.stat_result) -> Stamp:
@@ -152,6 +164,10 @@ class _Walk:
         for name, entry in entries.items():
             if name.lower() in RULE_FILES:
                 self.rule_files.append(inside + name)
+            elif _MISNAMED_RULES.fullmatch(name):
+                raise InputError(
+                    f"{entry.path} looks like access rules, and would restrict nothing. Name it access.yaml."
+                )
             elif not _PASSED_OVER.match(name):
                 try:
                     self._add(entry, inside + name)

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -123,3 +124,41 @@ def test_a_large_corpus_gets_fewer_alternatives_and_a_foreign_one_the_multilingu
     assert len(choices(english, 5)["chunker"]) == 5 and len(choices(english, 2000)["chunker"]) == 1
     assert choices(english, 5)["encoder"] == [Encoder.default]
     assert choices(german, 5)["encoder"] == [Encoder.multilingual, Encoder.default]
+
+
+def test_a_demo_is_dropped_once_its_sentence_has_left_a_document_that_stays(server, store):
+    result = honed.compile(rooms(server, tune="demos"))
+    program, demo = honed.load(result.ref), open_bundle(result.ref).spec.predictors["answer"].demos[0]
+    Path("docs", demo.documents[0]).write_text("Ask at the desk.")
+    honed.index("docs")
+    program(question="What is the code of the cat room, or the dog room?")
+    assert f"{demo.documents[0][:-3]} room is" not in server.calls[-1].text
+
+
+def test_labels_from_a_document_that_a_row_could_not_see_reach_no_writer_of_instructions(server, store):
+    experiment = rooms(server, ANIMALS[::2], tune="instructions", budget={"lm_calls": 200})
+    Path("q.json").write_text(Path("q.json").read_text().replace('["staff"]', "[]"))
+    result = honed.compile(experiment)
+    assert any("The answer should be" in call.text for call in server.calls)
+    assert not any(str(700 + n) in call.last for n in range(0, len(ANIMALS), 2) for call in server.calls)
+    assert any("their caller may not see" in note for note in result.notes)
+
+
+def test_a_document_withdrawn_during_a_compile_stays_withdrawn_and_the_scored_index_is_still_registered(server, store):
+    experiment = rooms(server, optimizer="none")
+    first = honed.load(honed.compile(experiment).ref)
+    Path("docs/new.md").write_text("A new page.")
+    answer = server.answer
+
+    def withdrawing(call):
+        if not Path("docs/access.yaml").exists():
+            Path("docs/access.yaml").write_text("new.md: [staff]")
+            honed.index("docs")
+        return answer(call)
+
+    server.answer = withdrawing
+    result = honed.compile({**experiment, "models": [server.entry(concurrency=1)]})
+    for program in (first, honed.load(result.ref)):
+        assert "new.md" not in [hit.doc_id for hit in program.search(query="a new page").hits]
+    shutil.rmtree(".honed/indexes")
+    assert honed.load(result.ref).search(query="a new page").hits[0].doc_id == "new.md"

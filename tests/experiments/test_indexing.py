@@ -1,4 +1,5 @@
 import json
+import shutil
 import threading
 from pathlib import Path
 
@@ -161,9 +162,11 @@ def test_a_damaged_index_is_refused_and_indexing_again_mends_it():
     assert best(honed.open_index("ix"), "VPN").doc_id == "vpn.md"
 
 
-def compiled():
+def compiled(**changes):
     Path("q.csv").write_text("query,gold_quotes\n" + "".join(f"vpn port {n},uses port\n" for n in range(8)))
-    return honed.compile({"name": "f", "program": "search", "corpus": write(), "data": "q.csv", "optimizer": "none"})
+    return honed.compile(
+        {"name": "f", "program": "search", "corpus": write(), "data": "q.csv", "optimizer": "none", **changes}
+    )
 
 
 def test_a_compiled_program_and_its_export_take_new_documents_with_no_compile(store):
@@ -203,3 +206,35 @@ def test_init_drafts_questions_that_compile_and_are_marked_model_labelled(store)
     assert cli("init", "docs").exit_code == 1 and Path("docs-questions.csv").read_text(encoding="utf-8-sig") == sheet
     Path("docs.yaml").write_text(Path("docs.yaml").read_text() + f"optimizer: none\nmodels: [{READER}]\n")
     assert any("model-labelled" in note for note in honed.compile("docs.yaml").notes)
+
+
+def test_a_slip_in_the_path_replaces_nothing_and_opens_nothing():
+    honed.index(write({**PAGES, "access.yaml": "hr/: [hr]"}), "ix")
+    with pytest.raises(HonedError, match="lies above the corpus"):
+        honed.index("docs/hr", "elsewhere")
+    with pytest.raises(HonedError, match="3 of its 3 documents would be deleted"):
+        honed.index(write({"a.md": "Other things."}, "other"), "ix")
+    write({"index.json": "{}"}, "ix/notes")
+    assert honed.index("other", "ix", replace=True).deleted == 3 and Path("ix/notes/index.json").exists()
+    Path("docs/access.yaml").rename("docs/access.yaml.txt")
+    with pytest.raises(HonedError, match="would restrict nothing"):
+        honed.index("docs", "again")
+
+
+def test_every_index_of_the_files_is_updated_in_a_moved_project_though_one_cannot_be(store, server, monkeypatch):
+    server.answer = lambda call: '{"summary": "Things."}'
+    compiled(name="w", index={"prefix": "written"}, models=[server.entry(retries=0)])
+    refs = [compiled().ref, compiled(corpus=["docs", write({"a.md": "Other things."}, "other")]).ref]
+    server.stop()
+    shutil.copytree(".", "../moved" + Path.cwd().name)
+    monkeypatch.chdir("../moved" + Path.cwd().name)
+    write({"hr/pay.md": "Wages are paid weekly."})
+    with pytest.raises(HonedError, match=r"An index of w still has the old.*The other 2 are up to date"):
+        honed.index("docs/hr")
+    assert ["weekly" in best(honed.load(ref), "wages salaries").text for ref in refs] == [True, True]
+
+
+def test_a_compile_of_a_copy_with_other_documents_leaves_the_first_alone(store):
+    first = compiled().ref
+    compiled(corpus=write({"vpn.md": "This VPN uses port 1."}, "trial/docs"))
+    assert "443" in best(honed.load(first), "VPN").text

@@ -1,0 +1,84 @@
+"""Bringing the project's indexes up to date with the files that they were made of."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from honed.core import settings
+from honed.core.errors import HonedError
+from honed.data.corpus import Corpus, read_corpus
+from honed.retrieval.recipe import Recipe
+from honed.retrieval.shelf import Shelf, identity_of
+from honed.retrieval.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Update:
+    shelf: Shelf
+    corpus: Corpus
+    snapshot: Snapshot
+    embedded: int
+    added: int
+    changed: int
+    deleted: int
+
+
+def source_names(paths: Sequence[Path]) -> list[str]:
+    """A path inside the project is named from there, so that the project can be moved."""
+    project, found = settings.home().parent, (path.resolve() for path in paths)
+    return sorted((path.relative_to(project) if path.is_relative_to(project) else path).as_posix() for path in found)
+
+
+def paths_of(sources: Sequence[str]) -> list[Path]:
+    return [settings.home().parent / each for each in sources]
+
+
+def read(paths: Sequence[Path], shelves: Sequence[Shelf]) -> Corpus:
+    """The documents. Files that one of these shelves has indexed, and that have not changed, are not parsed."""
+    known = (shelf.reading() for shelf in shelves if shelf.sources() == source_names(paths))
+    return read_corpus(paths, next(filter(None, known), None))
+
+
+def followers(paths: Sequence[Path]) -> list[tuple[Shelf, Recipe]]:
+    """The indexes that hold any file below these paths, those that need no model's calls first."""
+    given = [path.resolve() for path in paths]
+    found = [
+        (shelf, recipe)
+        for shelf in Shelf.in_project()
+        if any(a.is_relative_to(b) or b.is_relative_to(a) for a in paths_of(shelf.sources()) for b in given)
+        if (recipe := shelf.recipe())
+    ]
+    return sorted(found, key=lambda each: each[1].calls_models)
+
+
+def update(
+    shelf: Shelf, recipe: Recipe, paths: Sequence[Path], corpus: Corpus, others: Sequence[Snapshot] = ()
+) -> Update:
+    before = shelf.states()
+    snapshot, embedded = shelf.add(corpus, source_names(paths), recipe, others)
+    now = shelf.states()
+    changed = sum(before.get(doc_id, state) != state for doc_id, state in now.items())
+    return Update(shelf, corpus, snapshot, embedded, len(now.keys() - before), changed, len(before.keys() - now))
+
+
+def update_all(indexes: Sequence[tuple[Shelf, Recipe]]) -> tuple[list[Update], list[str]]:
+    """Each from its own paths. Also says which failed, since one must not keep a withdrawn document in the others."""
+    done, failed, corpora = list[Update](), [], dict[tuple[Path, ...], Corpus]()
+    for shelf, recipe in indexes:
+        paths = tuple(paths_of(shelf.sources()))
+        try:
+            corpora[paths] = corpora.get(paths) or read(paths, [shelf])
+            done.append(update(shelf, recipe, paths, corpora[paths], [each.snapshot for each in done]))
+        except HonedError as error:
+            failed.append(f"An index of {recipe.experiment} still has the old documents and access lists. {error}")
+    for paths, corpus in corpora.items():
+        forget_tried(paths, corpus)
+    return done, list(dict.fromkeys(failed))
+
+
+def forget_tried(paths: Sequence[Path], corpus: Corpus) -> None:
+    """Delete what compiles have tried on documents that have since changed."""
+    for shelf in (each for each in Shelf.in_project(tried=True) if each.sources() == source_names(paths)):
+        if (pointer := shelf.pointer()) and pointer.documents != identity_of(corpus):
+            shutil.rmtree(shelf.folder, ignore_errors=True)
