@@ -1,4 +1,4 @@
-"""Search and RAG with default settings and a 20-minute budget, on each set's test split."""
+"""Search and RAG with default settings, on each set's test split."""
 
 import json
 import random
@@ -18,7 +18,7 @@ from honed.signatures.actions import Turn
 
 from harness import compile_experiment, start
 
-BUDGET = {"minutes": 20}
+BUDGET, SHORT_BUDGET = {"minutes": 20}, {"minutes": 5}
 FEW, MOST_TEST = (10, 30), 1000
 
 
@@ -42,13 +42,13 @@ def few_labels(data):
             searching(name, data, queries)
 
 
-def answering(name, data):
+def answering(name, budget, data):
     files = {split: path for split in ("train", "dev", "test") if (path := data / name / f"{split}.jsonl").exists()}
     if len(lines := files["test"].read_text(encoding="utf-8").splitlines()) > MOST_TEST:
         files["test"] = Path(f"{name}-test.jsonl")
         files["test"].write_text("\n".join(random.Random(0).sample(lines, MOST_TEST)), encoding="utf-8")
     result = compile_experiment(
-        name=name, program="rag", corpus=data / name / "corpus.jsonl", data=files, budget=BUDGET
+        name=name, program="rag", corpus=data / name / "corpus.jsonl", data=files, budget=budget
     )
     found = result["diagnosis"]
     print({key: round(value, 1) for key, value in found["scores"].items()})
@@ -89,6 +89,7 @@ start(
     documents=documents,
     **{name: partial(searching, name) for name in ("cranfield", "scifact")},
     few_labels=few_labels,
-    **{name: partial(answering, name) for name in ("hotpotqa", "squad2", "xquad-de", "xquad-es")},
+    **{name: partial(answering, name, BUDGET) for name in ("hotpotqa", "squad2")},
+    **{name: partial(answering, name, SHORT_BUDGET) for name in ("xquad-de", "xquad-es")},
     canard=canard,
 )

@@ -134,7 +134,7 @@ class Questions(Shape):
             raise line.error('"answers" is missing. Give an empty list if the question is unanswerable.')
         answers, gold = texts_in(line, "answers"), self._gold(line)
         labels = {"answers": answers, "answer": answers[0] if answers else "", **gold}
-        labels |= {LABELLED_BY: "model"} if as_text(line.values.get(LABELLED_BY)).lower() == "model" else {}
+        labels |= {LABELLED_BY: "model"} if letters(as_text(line.values.get(LABELLED_BY))) == "model" else {}
         inputs = {"question": text_in(line, "question"), **history_in(line)}
         stratum = "answerable" if answers else "unanswerable"
         return Row(inputs, labels, min(gold["gold_ids"], default=None), stratum, setting=caller_in(line))

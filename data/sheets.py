@@ -103,7 +103,8 @@ def _split(path: Path, text: str, separator: str) -> Grid:
         for number, cells in enumerate(reader, start=1):
             if separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                 raise csv.Error("a cell runs over into the next rows")
-            if any(cell.strip() for cell in cells):
+            # A table pasted from a chat keeps its fence.
+            if "".join(cells).strip() not in ("", "```"):
                 yield number, cells
         return
     except csv.Error:
