@@ -48,22 +48,27 @@ def haystack():
     from haystack_integrations.components.embedders import sentence_transformers as embedders
 
     for_documents = embedders.SentenceTransformersDocumentEmbedder(
-        ENCODER, meta_fields_to_embed=["title"], progress_bar=False
+        model=ENCODER, meta_fields_to_embed=["title"], progress_bar=False
     )
-    for_queries = embedders.SentenceTransformersTextEmbedder(ENCODER, progress_bar=False)
+    for_queries = embedders.SentenceTransformersTextEmbedder(model=ENCODER, progress_bar=False)
     for_documents.warm_up(), for_queries.warm_up()
 
     def build(rows):
         documents = [Document(content=row["text"], meta={"title": row["title"], "doc": row["_id"]}) for row in rows]
-        chunks = DocumentSplitter(split_by="word", split_length=170).run(documents)["documents"]
+        chunks = DocumentSplitter(split_by="word", split_length=170).run(documents=documents)["documents"]
         store = InMemoryDocumentStore()
-        store.write_documents(for_documents.run(chunks)["documents"], DuplicatePolicy.SKIP)
-        lexical, dense = InMemoryBM25Retriever(store, top_k=DEPTH), InMemoryEmbeddingRetriever(store, top_k=DEPTH)
-        joiner = DocumentJoiner("distribution_based_rank_fusion", top_k=30)
+        store.write_documents(for_documents.run(documents=chunks)["documents"], DuplicatePolicy.SKIP)
+        lexical, dense = (
+            InMemoryBM25Retriever(document_store=store, top_k=DEPTH),
+            InMemoryEmbeddingRetriever(document_store=store, top_k=DEPTH),
+        )
+        joiner = DocumentJoiner(join_mode="distribution_based_rank_fusion", top_k=30)
 
         def search(query):
-            found = [lexical.run(query), dense.run(for_queries.run(query)["embedding"])]
-            return [each.meta["doc"] for each in joiner.run([each["documents"] for each in found])["documents"]]
+            found = [lexical.run(query=query), dense.run(query_embedding=for_queries.run(text=query)["embedding"])]
+            return [
+                each.meta["doc"] for each in joiner.run(documents=[each["documents"] for each in found])["documents"]
+            ]
 
         return search
 
