@@ -7,7 +7,6 @@ import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from importlib.resources import files
 from pathlib import Path
 
 from typer.testing import CliRunner
@@ -15,7 +14,8 @@ from typer.testing import CliRunner
 from honed.app.cli import app
 from honed.core.files import checksums
 
-SAMPLE = Path(str(files("honed.data") / "samples" / "helpdesk"))
+# Not the installed copy, whose files an editable install links, and a corpus follows no link out of it.
+SAMPLE = Path(__file__).resolve().parents[1] / "data" / "samples" / "helpdesk"
 READER = "local/google/flan-t5-small"
 CHAT = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 HONED = str(Path(sys.executable).with_name("honed"))
