@@ -36,10 +36,9 @@ def searching(name, data, queries=None, seed=0):
 
 def few_labels(data):
     """The baseline is equal min-max fusion."""
-    for name in ("cranfield", "scifact"):
-        for queries in FEW:
-            print(f"{queries} queries, ", end="")
-            searching(name, data, queries)
+    for queries in FEW:
+        print(f"{queries} queries, ", end="")
+        searching("cranfield", data, queries)
 
 
 def answering(name, budget, data):

@@ -142,7 +142,7 @@ class Bundle:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.folder / name, draft / name)
             if source:
-                Shelf(draft / INDEX).adopt(source.current())
+                Shelf.create(draft / INDEX, source.current())
             if target.exists():
                 target.rmdir()
             draft.rename(target)

@@ -44,7 +44,7 @@ def register(job: Job, measured: Measured, bundle: Bundle, audit: list[Finding],
         rescued = settings.home() / "unregistered" / bundle.manifest.id
         shutil.copytree(bundle.folder, rescued)
         if measured.snapshot:
-            Shelf(rescued / INDEX).adopt(measured.snapshot)
+            Shelf.create(rescued / INDEX, measured.snapshot)
         raise HonedError(
             f"{describe(error).rstrip('.')}. The compiled bundle is not registered. It is kept in {rescued}."
         ) from error

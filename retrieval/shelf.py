@@ -127,11 +127,17 @@ class Shelf:
         with self._locked():
             self._copy(snapshot)
 
-    def adopt(self, snapshot: Snapshot, corpus: Corpus | None = None, sources: Sequence[str] = ()) -> None:
-        """Copy in a snapshot, of this corpus if that is known, and point at it."""
+    def adopt(self, snapshot: Snapshot, corpus: Corpus, sources: list[str]) -> None:
+        """Copy in a snapshot of this corpus, and point at it."""
         with self._locked():
             self._copy(snapshot)
-            self._point(snapshot, corpus, list(sources))
+            self._point(snapshot, corpus, sources)
+
+    @classmethod
+    def create(cls, folder: Path, snapshot: Snapshot) -> None:
+        """A new folder that nobody else knows of yet, so it needs no lock."""
+        cls(folder)._copy(snapshot)
+        cls(folder)._point(snapshot, None, [])
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
