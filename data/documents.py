@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from honed.core.validation import type_adapter
+
 
 @dataclass(frozen=True)
 class Section:
@@ -35,11 +37,8 @@ class Document:
 
 
 def to_json(document: Document) -> dict[str, Any]:
-    sections = [[section.start, section.page, section.heading] for section in document.sections]
-    return vars(document) | {"access": list(document.access), "sections": sections}
+    return type_adapter(Document).dump_python(document)
 
 
 def from_json(data: dict[str, Any]) -> Document:
-    sections = tuple(Section(*section) for section in data["sections"])
-    fields: dict[str, Any] = data | {"access": tuple(data["access"]), "sections": sections}
-    return Document(**fields)
+    return type_adapter(Document).validate_python(data)
