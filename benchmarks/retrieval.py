@@ -18,8 +18,7 @@ from honed.signatures.actions import Turn
 
 from harness import compile_experiment, start
 
-BUDGET, SHORT_BUDGET = {"minutes": 20}, {"minutes": 5}
-FEW, MOST_TEST = (10, 30), 1000
+BUDGET, FEW = {"minutes": 20}, (10, 30)
 
 
 def searching(name, data, queries=None, seed=0):
@@ -34,20 +33,17 @@ def searching(name, data, queries=None, seed=0):
     compile_experiment(name=name, program="search", corpus=data / name / "corpus.jsonl", data=files, budget=BUDGET)
 
 
-def few_labels(data):
+def few_labels(name, data):
     """The baseline is equal min-max fusion."""
     for queries in FEW:
         print(f"{queries} queries, ", end="")
-        searching("cranfield", data, queries)
+        searching(name, data, queries)
 
 
-def answering(name, budget, data):
+def answering(name, data):
     files = {split: path for split in ("train", "dev", "test") if (path := data / name / f"{split}.jsonl").exists()}
-    if len(lines := files["test"].read_text(encoding="utf-8").splitlines()) > MOST_TEST:
-        files["test"] = Path(f"{name}-test.jsonl")
-        files["test"].write_text("\n".join(random.Random(0).sample(lines, MOST_TEST)), encoding="utf-8")
     result = compile_experiment(
-        name=name, program="rag", corpus=data / name / "corpus.jsonl", data=files, budget=budget
+        name=name, program="rag", corpus=data / name / "corpus.jsonl", data=files, budget=BUDGET
     )
     found = result["diagnosis"]
     print({key: round(value, 1) for key, value in found["scores"].items()})
@@ -87,8 +83,7 @@ start(
     __doc__,
     documents=documents,
     **{name: partial(searching, name) for name in ("cranfield", "scifact")},
-    few_labels=few_labels,
-    **{name: partial(answering, name, BUDGET) for name in ("hotpotqa", "squad2")},
-    **{name: partial(answering, name, SHORT_BUDGET) for name in ("xquad-de", "xquad-es")},
+    **{f"{name}-few": partial(few_labels, name) for name in ("cranfield", "scifact")},
+    **{name: partial(answering, name) for name in ("hotpotqa", "squad2", "xquad-de", "xquad-es")},
     canard=canard,
 )

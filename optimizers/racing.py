@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from honed.core import progress
+from honed.evaluation.records import Record
 from honed.optimizers.objective import Objective, Standing
 from honed.optimizers.optimizer import Candidate
 from honed.optimizers.plan import Exam
@@ -21,6 +22,7 @@ LM_ROWS, FREE_ROWS = (24, 320), (400, 2500)
 """The first rung and the last, if the budget allows. Rows that need no language model are cheap, so more are used."""
 
 _RISK = 0.2
+_LONGER = 1.25
 
 
 class Race:
@@ -94,7 +96,7 @@ class Race:
         if self._objective.min_score:
             return mine.cheaper_than(theirs)
         # A longer prompt is paid for on every call, so it needs firmer evidence.
-        firmness = 1.0 if mine.tokens > 1.25 * theirs.tokens else 0.5
+        firmness = 1.0 if mine.tokens > _LONGER * theirs.tokens else 0.5
         return bool(found.mean() > firmness * found.std() / math.sqrt(len(found)))
 
     def _work(self, candidates: Sequence[Candidate], rows: int) -> float:
@@ -126,6 +128,15 @@ def lead(challenger: Candidate, leader: Candidate) -> float:
     if len(found) < min(2 * FEWEST_ROWS, len(leader.raced)) or not found.any():
         return 0.0
     return float(found.sum() / math.sqrt(np.square(found).sum()) * len(found) / len(leader.raced))
+
+
+def handicap(finalist: Sequence[Record], baseline: Sequence[Record]) -> float:
+    """The points that longer prompts have to gain: one standard error, rising to two at four times as long."""
+    mine, theirs = Standing.of(finalist).tokens, Standing.of(baseline).tokens
+    if not theirs or mine <= _LONGER * theirs:
+        return 0.0
+    error = math.hypot(*(new.score - old.score for new, old in zip(finalist, baseline, strict=True))) / len(finalist)
+    return 100 * error * min(max(math.log2(mine / theirs), 1), 2)
 
 
 def _bound(found: np.ndarray) -> float:

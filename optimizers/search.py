@@ -13,7 +13,7 @@ from honed.optimizers.demos import Pool
 from honed.optimizers.moves import Move, Moves
 from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task
-from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, Race, lead
+from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, Race, handicap, lead
 from honed.optimizers.survey import survey
 
 FINALISTS = 3
@@ -200,10 +200,11 @@ class Search(Optimizer):
         def rank(candidate: Candidate) -> tuple[float, ...]:
             standing = Standing.of(candidate.confirmed)
             saves = objective.min_score and standing.cheaper_than(Standing.of(self.baseline.confirmed))
+            score = round(standing.score - handicap(candidate.confirmed, self.baseline.confirmed), 6)
             merit = (
                 objective.rank(standing)
                 if saves
-                else (-objective.shortfall(standing), -math.inf if objective.min_score else standing.score)
+                else (-objective.shortfall(standing), -math.inf if objective.min_score else score)
             )
             return -self._known_failures(candidate), *merit
 

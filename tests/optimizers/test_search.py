@@ -7,9 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import honed
+from honed.core.run import Usage
 from honed.data.rows import Row
+from honed.evaluation.records import Record
 from honed.experiments.references import open_bundle
 from honed.optimizers.plan import plan
+from honed.optimizers.racing import handicap
 
 from support import Fault, doubler, doubling, write_numbers
 
@@ -158,3 +161,13 @@ def test_no_row_is_scored_by_a_candidate_that_learned_from_it(train_size, dev_si
         assert exam.row.key not in shown | {row.key for row in exam.lessons.rows}
     if dev_size >= 100:
         assert {exam.row.key for exam in made.race}.isdisjoint(exam.row.key for exam in made.confirm)
+
+
+@pytest.mark.parametrize(
+    ("gained", "tokens", "kept"), [(1, 100, True), (1, 200, False), (3, 200, True), (3, 400, False)]
+)
+def test_the_longer_a_finalists_prompts_the_firmer_its_gain_has_to_be(gained, tokens, kept):
+    def records(right, length):
+        return [Record(Row({}, {}), score=float(at < right), usage=Usage(1, length)) for at in range(20)]
+
+    assert (5 * gained > round(handicap(records(10 + gained, tokens), records(10, 100)), 6)) == kept
