@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-LAYERS := api app bundles core data evaluation experiments models optimizers programs retrieval signatures tools
+LAYERS := api app bundles core data evaluation experiments memory models optimizers programs retrieval signatures tools
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
 .PHONY: setup demo test lint

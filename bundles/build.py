@@ -7,7 +7,7 @@ from typing import Any
 import dspy
 
 from honed.bundles.code import Code, is_own
-from honed.bundles.manifest import Acting
+from honed.bundles.manifest import Acting, Setup
 from honed.core.errors import InputError, suggest
 from honed.models.embedded.encoders import Encoder
 from honed.programs.catalog import PROGRAMS
@@ -40,11 +40,12 @@ def _parameters(maker: Any) -> Mapping[str, inspect.Parameter]:
 
 
 def construct(
-    name: str, code: Code, index: Index | None, encoder: str | None, tools: Toolbox | None, acting: Acting
+    name: str, code: Code, index: Index | None, encoder: str | None, tools: Toolbox | None, acting: Acting, setup: Setup
 ) -> dspy.Module:
     maker = program_class(name, code)
     given = {"index": index, "tools": tools, "limits": acting.limits, "first_tool": acting.first_tool}
     arguments: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    arguments |= {key: value for key, value in setup if asks_for(maker, key)}
     if asks_for(maker, "encoder"):
         arguments["encoder"] = Encoder(encoder)
     with code.blamed(f'"{name}" cannot be created'):

@@ -108,7 +108,9 @@ class Bundle:
         source, toolbox = self._source(), self._toolbox(tools, trust)
         index = Index(source) if source else None
         with pinned(manifest.revisions):
-            program = construct(manifest.program, code, index, manifest.encoder, toolbox, manifest.acting)
+            program = construct(
+                manifest.program, code, index, manifest.encoder, toolbox, manifest.acting, manifest.setup
+            )
         for change in changes(manifest.fingerprint, fingerprint(program)):
             raise BundleError(
                 f"The signature has changed since {manifest.name} was compiled: {change.setting} was "

@@ -11,6 +11,7 @@ from honed.core.errors import BundleError
 from honed.core.files import checksum, checksums, digest, write_json
 from honed.models.entry import ModelEntry
 from honed.programs.acting.limits import RunLimits
+from honed.programs.routing.intents import Intent
 from honed.retrieval.recipe import Recipe
 from honed.tools.toolbox import Pin
 
@@ -44,6 +45,15 @@ class Acting(Frozen):
     first_tool: str | None = None
 
 
+class Setup(Frozen):
+    """Settings that a program's constructor is given if it has a parameter of the same name."""
+
+    intents: dict[str, Intent] = {}
+    encoders: list[str] = []
+    """The embedded ones that the experiment lists."""
+    models_listed: bool = False
+
+
 class Manifest(Frozen):
     name: str
     program: str
@@ -56,6 +66,7 @@ class Manifest(Frozen):
     """The revision of each encoder and reranker."""
     index: IndexUsed | None
     acting: Acting = Acting()
+    setup: Setup = Setup()
     labelling: Labelling
     scores: dict[str, dict[str, Any]]
     created: str

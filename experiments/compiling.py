@@ -173,6 +173,7 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         revisions={item.name: item.revision for _, item in walk(measured.program) if isinstance(item, TextModel)},
         index=IndexUsed(recipe=searched.recipe, snapshot=searched.id) if searched else None,
         acting=job.acting,
+        setup=experiment.setup,
         labelling=job.labelling,
         scores={name: asdict(getattr(measured, name)) for name in ("baseline", "compiled", "gain")},
         created=datetime.now(UTC).isoformat(),

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from honed.bundles.manifest import Setup
 from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
@@ -24,6 +25,7 @@ from honed.models.entry import ModelEntry
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
+from honed.programs.routing.intents import Intent
 from honed.retrieval.recipe import IndexSettings
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
@@ -87,6 +89,8 @@ class Experiment(Settings):
     """On each run of an agent."""
     first_tool: str | None = None
     """The tool that an agent has to call before any other."""
+    intents: dict[str, Intent] = {}
+    """A router's labels, each with a description or rules."""
     columns: dict[str, str] = {}
     """Your heading for each of Honed's columns."""
     group: str | None = None
@@ -164,6 +168,11 @@ class Experiment(Settings):
     def embedded_encoder(self) -> str | None:
         """The one that routers, agents and nearest demos use. None is the default."""
         return self.encoder[0].model if self.encoder and self.encoder[0].embedded else None
+
+    @property
+    def setup(self) -> Setup:
+        encoders = [each.model for each in self.encoder if each.embedded]
+        return Setup(intents=self.intents, encoders=encoders, models_listed=bool(self.models))
 
     def found_from(self, folder: Path) -> Self:
         """The same experiment with its paths made absolute."""

@@ -87,7 +87,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
 
     def make() -> dspy.Module:
         index = Index(library) if library else None
-        return construct(name, code, index, experiment.embedded_encoder, toolbox, acting)
+        return construct(name, code, index, experiment.embedded_encoder, toolbox, acting, experiment.setup)
 
     # Rows are checked before any model is fetched, unless they depend on the program's code or tools.
     made = make() if is_own(name) or name == "agent" else None

@@ -1,0 +1,1 @@
+"""Conversations, what fits in a prompt, and long-term facts."""

@@ -1,0 +1,1 @@
+"""Checks on what goes into an assistant and what comes out."""
