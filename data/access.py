@@ -5,6 +5,7 @@ import fnmatch
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ AND = "&"
 """Stands between the lists of a document that has several, each of which must admit the caller."""
 
 _EXAMPLE = 'such as [hr, "user:ann", "tenant:acme"]'
+_PATH_OF_A_RULE = re.compile(r"""^["']?([^\s"':][^\n"':]*?)["']? *:""", re.MULTILINE)
 
 
 def allows(access: Sequence[str], caller: Caller) -> bool:
@@ -110,19 +112,21 @@ def lists_by_file(root: Path, files: Sequence[str], rule_files: Iterable[str]) -
     return lists
 
 
-def refuse_rules_above(folder: Path, files: Sequence[str]) -> None:
+def refuse_rules_above(path: Path, files: Sequence[str]) -> None:
     """A part of a corpus that is indexed alone must not lose the lists that the whole gives it."""
-    for path in (folder / name for name in RULE_FILES if (folder / name).is_file()):
-        try:
-            rules = _rules(path)
-        except InputError:
-            # So far above, it may be another program's file.
-            continue
-        for rule in (each for each in rules if any(map(re.compile(each.expression(), re.IGNORECASE).match, files))):
-            raise InputError(
-                f'The rule "{rule.pattern}" in {path} covers these documents, and lies above the corpus. '
-                f"Index {folder}, or give the corpus its own access.yaml in place of that rule."
-            )
+    try:
+        rules = _rules(path)
+    except InputError:
+        # So far above, it may be another program's file. It is taken for ours only if a line names these documents.
+        rules = []
+        with suppress(InputError, OSError):
+            rules = [_Rule(pattern, ()) for pattern in _PATH_OF_A_RULE.findall(read_text(path))]
+    names = [unicodedata.normalize("NFC", file) for file in files]
+    for rule in (each for each in rules if any(map(re.compile(each.expression(), re.IGNORECASE).match, names))):
+        raise InputError(
+            f'The rule "{rule.pattern}" in {path} covers these documents, and lies above the corpus. '
+            f"Index {path.parent}, or give the corpus its own access.yaml in place of that rule."
+        )
 
 
 class _Loader(yaml.BaseLoader):

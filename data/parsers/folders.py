@@ -94,10 +94,12 @@ def listing(roots: list[Path]) -> Listing:
             _folder(root, corpus, f"{corpus}/" if len(distinct) > 1 else "", found)
         else:
             _single(root, corpus, found)
-        for folder in (each for each in real.parents[not root.is_dir() :] if _has_rules(each)):
-            inside = real.relative_to(folder)
+        # The rules beside a file apply to it. Those beside a link's target would not.
+        applied = None if root.is_dir() else root.parent.resolve()
+        for rule_file in (each for folder in real.parents if folder != applied for each in _rule_files(folder)):
+            inside = real.relative_to(rule_file.parent)
             refuse_rules_above(
-                folder,
+                rule_file,
                 [(inside / each.source if root.is_dir() else inside).as_posix() for each in found.files[before:]],
             )
     return found
@@ -107,7 +109,7 @@ def _single(path: Path, corpus: str, found: Listing) -> None:
     if _SECRET.fullmatch(path.name) or path.name.startswith(".env"):
         raise InputError(f"{path} is a kind of file that holds secrets, and is never indexed.")
     rules: list[tuple[str, ...]] = []
-    if _has_rules(path.parent):
+    if _rule_files(path.parent):
         beside = _Walk(path.parent)
         rule_files = [name for name in beside.rule_files if "/" not in name]
         rules = lists_by_file(path.parent, list({*beside.stamps, path.name}), rule_files).get(path.name, [])
@@ -134,8 +136,13 @@ def _folder(root: Path, corpus: str, prefix: str, found: Listing) -> None:
     found.refused.extend((prefix + as_text(inside), reason) for inside, reason in walk.refused)
 
 
-def _has_rules(folder: Path) -> bool:
-    return any(os.path.lexists(folder / name) for name in RULE_FILES)
+def _rule_files(folder: Path) -> list[Path]:
+    """Misnamed ones too."""
+    try:
+        names = sorted(each.name for each in folder.iterdir())
+    except OSError:
+        names = [name for name in RULE_FILES if os.path.lexists(folder / name)]
+    return [folder / name for name in names if name.lower() in RULE_FILES or _MISNAMED_RULES.fullmatch(name)]
 
 
 def _stamp(status: os.stat_result) -> Stamp:

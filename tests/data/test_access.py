@@ -89,6 +89,24 @@ def test_a_link_or_a_file_named_alone_does_not_escape_its_rules():
     assert lists(read_corpus(Path("hr/a.md"))) == {"a.md": ("hr",)}
 
 
+@pytest.mark.parametrize("corpus", ["d/hr", "d/hr/a.md", "d/b.md", "link.md"])
+@pytest.mark.parametrize(
+    ("name", "rules"), [("access.yaml.txt", "'*': [hr]"), ("access.yaml", "'*': [hr"), ("Access.yaml", "'*': []")]
+)
+def test_a_mistake_in_the_rules_beside_or_above_a_corpus_opens_nothing(corpus, name, rules):
+    read({"d/hr/a.md": "words", "d/b.md": "words"})
+    Path("link.md").symlink_to("d/b.md")
+    Path("d", name).write_text(rules)
+    with pytest.raises(HonedError, match=r"ccess\.yaml"):
+        read_corpus(Path(corpus))
+
+
+def test_another_programs_file_above_a_corpus_is_passed_over():
+    read({"d/a.md": "words"})
+    Path("access.yaml").write_text("# All: users\nusers:\n  d: {admin: true}")
+    assert lists(read_corpus(Path("d"))) == {"a.md": ()}
+
+
 def test_a_change_of_rules_applies_though_no_document_changed():
     first = read({"hr/a.md": "words", "access.yaml": "hr/: [hr]"})
     assert lists(read({"access.yaml": "hr/: [it]"}, first)) == {"hr/a.md": ("it",)}
