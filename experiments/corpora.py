@@ -1,15 +1,17 @@
 """An experiment's corpus: reading it, and what it may cost to index."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from honed.core.errors import InputError
 from honed.core.run import Caller
 from honed.data.corpus import Corpus
 from honed.data.rows import Row, letters
-from honed.evaluation.grounding import accepted
+from honed.evaluation.grounding import SUPPORTED, accepted
 from honed.evaluation.records import circumstances
 from honed.experiments.experiment import Experiment
 from honed.models.entry import DEFAULT_READER, ModelEntry
@@ -19,6 +21,7 @@ from honed.optimizers.equipping import check_prices
 from honed.retrieval.library import Library
 from honed.retrieval.recipe import IndexSettings
 from honed.retrieval.shelf import Shelf
+from honed.retrieval.terms import stems
 from honed.retrieval.updating import read
 
 _NAMED = 10
@@ -60,14 +63,34 @@ def marked(rows: Sequence[Row], library: Library) -> list[Row]:
         "\n".join(letters(each.text) for each in library.corpus.documents if bool(each.access) == side)
         for side in (True, False)
     )
+    reworded = _reworded(
+        {answer for row in rows if not row.labels.get("gold_ids") for answer in accepted(row.labels)}, library
+    )
 
     def is_private(row: Row) -> bool:
         if gold := row.labels.get("gold_ids"):
             return not all(map(catalog.is_public, gold))
-        answers = map(letters, accepted(row.labels))
-        return "caller" in circumstances(row) or any(each in closed and each not in public for each in answers)
+        return "caller" in circumstances(row) or any(
+            each in reworded or (letters(each) in closed and letters(each) not in public)
+            for each in accepted(row.labels)
+        )
 
     return [replace(row, setting=row.setting | {"private": True}) if is_private(row) else row for row in rows]
+
+
+def _reworded(answers: set[str], library: Library) -> set[str]:
+    """Those of which a restricted document has most words, and more than any public one has."""
+    wording, places = {each: set(stems(each)) for each in answers}, defaultdict[str, list[int]](list)
+    wanted, restricted = set[str]().union(*wording.values()), library.catalog.restricted
+    for number, document in enumerate(library.corpus.documents if wanted else ()):
+        for word in wanted.intersection(stems(document.text)):
+            places[word].append(number)
+    found = set()
+    for answer, words in wording.items():
+        counts = np.bincount([number for word in words for number in places[word]], minlength=len(restricted))
+        if (most := counts[restricted].max()) >= SUPPORTED * len(words) and most > counts[~restricted].max(initial=0):
+            found.add(answer)
+    return found
 
 
 def unseen_notes(rows: Sequence[Row], library: Library) -> list[str]:

@@ -1,5 +1,6 @@
 """Running a program only as far as its first prompt, which costs no call."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from honed.optimizers.trials import Trials
 from honed.programs.interface import example_for
 from honed.retrieval.sentences import sentences
 from honed.signatures.values import Hit
+
+_ESCAPE = re.compile(r"\\(x\w{2}|u\w{4}|U\w{8}|.)")
 
 
 @dataclass
@@ -65,7 +68,8 @@ def probes(trials: Trials, spec: Spec, exams: Sequence[Exam]) -> Iterator[Probe]
 
 def quoted(events: Sequence[Event], text: str) -> dict[str, list[str]]:
     """For each retrieved document, its sentences that the text has. A table's row is known by its cells."""
-    shown, found = letters(text.replace("\\n", "")), dict[str, list[str]]()
+    # The text may be plain, with backslashes of its own, or the repr of a value.
+    shown, found = f"{letters(text)} {letters(_ESCAPE.sub('', text))}", dict[str, list[str]]()
     stages = (event.outputs for event in events if isinstance(event.outputs, dspy.Prediction))
     for hit in {
         (hit.doc_id, hit.start): hit for stage in stages for hit in stage.get("hits", ()) if isinstance(hit, Hit)

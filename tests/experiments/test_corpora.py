@@ -3,15 +3,21 @@ import re
 import shutil
 from pathlib import Path
 
+import dspy
 import pytest
 
 import honed
 from honed import HonedError
+from honed.core.run import Event
 from honed.data.corpus import Corpus
 from honed.data.documents import Document
+from honed.data.rows import Row
+from honed.experiments.corpora import marked
 from honed.experiments.references import open_bundle
 from honed.models.embedded.encoders import Encoder
+from honed.optimizers.demos import demo_of
 from honed.retrieval.library import Library
+from honed.signatures.values import Hit
 
 ANIMALS = [
     "ant",
@@ -162,3 +168,18 @@ def test_a_document_withdrawn_during_a_compile_stays_withdrawn_and_the_scored_in
         assert "new.md" not in [hit.doc_id for hit in program.search(query="a new page").hits]
     shutil.rmtree(".honed/indexes")
     assert honed.load(result.ref).search(query="a new page").hits[0].doc_id == "new.md"
+
+
+@pytest.mark.parametrize("text", ["It is in C:\\new\\codes.", "Sala\xadries are se\u200bcret.", "Pay\tis\nlow."])
+def test_a_demo_knows_its_document_whatever_characters_the_sentence_has(text):
+    found = Event("stage", "Search", 0, 0, None, dspy.Prediction(hits=[Hit(doc_id="a", score=1, text=text)]))
+    demo = demo_of(dspy.Signature("context -> answer"), {"context": text}, {"answer": "x"}, [found])
+    assert demo.quoted == (("a",), (text,))
+
+
+def test_an_answer_that_rewords_a_restricted_document_teaches_no_prompt():
+    pay = Document("pay", "", "The director is paid ninety crowns a day.", access=("hr",))
+    library = Library("x", Corpus([Document("desk", "", "The director has a desk by the window."), pay]))
+    answers = ["Ninety crowns a day is what directors are paid.", "By the window is the director's desk.", "The", "No"]
+    rows = marked([Row({"question": "?"}, {"answers": [each]}) for each in answers], library)
+    assert [bool(row.setting) for row in rows] == [True, False, False, False]
