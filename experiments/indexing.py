@@ -24,7 +24,7 @@ from honed.retrieval.index import Following, Index
 from honed.retrieval.library import encoders_for
 from honed.retrieval.recipe import KNOBS, Recipe
 from honed.retrieval.shelf import LOCK, Shelf
-from honed.retrieval.updating import followers, read, source_names, update, update_all
+from honed.retrieval.updating import followers, forget_tried, read, source_names, update, update_all
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ def index(
             if any(each.needs_trust for each in chosen.remote):
                 write_json(_mark(chosen), {})
         done = [update(shelf, chosen, roots, corpus)]
+        forget_tried(roots, corpus)
     elif not following:
         raise InputError(f"No compiled program here searches {roots[0]}. Give --out DIR, or --for REF.")
     else:

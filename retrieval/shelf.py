@@ -36,6 +36,8 @@ class Pointer(BaseModel):
     """The paths that the documents were read from."""
     documents: str = ""
     """A hash of them."""
+    recipe: dict[str, Any] = {}
+    """The snapshot's, so that an update can mend one that is damaged."""
 
 
 class Shelf:
@@ -73,8 +75,8 @@ class Shelf:
         """That of the current snapshot, if it can be told."""
         with suppress(BundleError, OSError, ValueError, KeyError):
             if pointer := self.pointer():
-                contents = json.loads((self.folder / pointer.snapshot / CONTENTS).read_bytes())
-                return Recipe.model_validate(contents["recipe"])
+                contents = self.folder / pointer.snapshot / CONTENTS
+                return Recipe.model_validate(pointer.recipe or json.loads(contents.read_bytes())["recipe"])
         return None
 
     def states(self) -> dict[str, tuple[bytes, list[Any]]]:
@@ -157,10 +159,8 @@ class Shelf:
     def _point(self, snapshot: Snapshot, corpus: Corpus | None, sources: list[str]) -> None:
         if corpus:
             write_bytes(self.folder / _READING, json.dumps({"snapshot": snapshot.id, "memory": corpus.memory}).encode())
-        write_json(
-            self.watched,
-            Pointer(snapshot=snapshot.id, sources=sources, documents=identity_of(corpus) if corpus else ""),
-        )
+        documents, recipe = identity_of(corpus) if corpus else "", snapshot.recipe.model_dump(mode="json")
+        write_json(self.watched, Pointer(snapshot=snapshot.id, sources=sources, documents=documents, recipe=recipe))
         # With the replaced snapshot goes the text of deleted documents. Whoever has it open can go on.
         for folder in self.folder.iterdir():
             if _OWN_FOLDER.fullmatch(folder.name) and folder.name != snapshot.id:

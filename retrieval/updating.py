@@ -1,5 +1,6 @@
 """Bringing the project's indexes up to date with the files that they were made of."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class Update:
 
 def source_names(paths: Sequence[Path]) -> list[str]:
     """A path inside the project is named from there, so that the project can be moved."""
-    project, found = settings.home().parent, (path.resolve() for path in paths)
+    project, found = settings.home().parent, map(_absolute, paths)
     return sorted((path.relative_to(project) if path.is_relative_to(project) else path).as_posix() for path in found)
 
 
@@ -42,11 +43,11 @@ def read(paths: Sequence[Path], shelves: Sequence[Shelf]) -> Corpus:
 
 def followers(paths: Sequence[Path]) -> list[tuple[Shelf, Recipe]]:
     """The indexes that hold any file below these paths, those that need no model's calls first."""
-    given = [path.resolve() for path in paths]
+    given = _real(paths)
     found = [
         (shelf, recipe)
         for shelf in Shelf.in_project()
-        if any(a.is_relative_to(b) or b.is_relative_to(a) for a in paths_of(shelf.sources()) for b in given)
+        if any(a.is_relative_to(b) or b.is_relative_to(a) for a in _real(paths_of(shelf.sources())) for b in given)
         if (recipe := shelf.recipe())
     ]
     return sorted(found, key=lambda each: each[1].calls_models)
@@ -70,7 +71,7 @@ def update_all(indexes: Sequence[tuple[Shelf, Recipe]]) -> tuple[list[Update], l
         try:
             corpora[paths] = corpora.get(paths) or read(paths, [shelf])
             done.append(update(shelf, recipe, paths, corpora[paths], [each.snapshot for each in done]))
-        except HonedError as error:
+        except (HonedError, OSError) as error:
             failed.append(f"An index of {recipe.experiment} still has the old documents and access lists. {error}")
     for paths, corpus in corpora.items():
         forget_tried(paths, corpus)
@@ -82,3 +83,13 @@ def forget_tried(paths: Sequence[Path], corpus: Corpus) -> None:
     for shelf in (each for each in Shelf.in_project(tried=True) if each.sources() == source_names(paths)):
         if (pointer := shelf.pointer()) and pointer.documents != identity_of(corpus):
             shutil.rmtree(shelf.folder, ignore_errors=True)
+
+
+def _real(paths: Sequence[Path]) -> list[Path]:
+    return [path.resolve() for path in paths]
+
+
+def _absolute(path: Path) -> Path:
+    """A link is kept: its name is in the documents' ids, and it may be pointed at a newer folder."""
+    written = Path(os.path.normpath(path.absolute()))
+    return written if written.resolve() == path.resolve() else path.resolve()

@@ -7,7 +7,10 @@ import pytest
 
 import honed
 from honed import HonedError
+from honed.data.corpus import read_corpus
 from honed.models.embedded.encoders import Encoder
+from honed.retrieval.library import Library
+from honed.retrieval.shelf import Shelf
 
 from support import READER, cli
 
@@ -238,3 +241,41 @@ def test_a_compile_of_a_copy_with_other_documents_leaves_the_first_alone(store):
     first = compiled().ref
     compiled(corpus=write({"vpn.md": "This VPN uses port 1."}, "trial/docs"))
     assert "443" in best(honed.load(first), "VPN").text
+
+
+def tried(*paths, **knobs):
+    """A library and its snapshot, as a compile has them before it publishes."""
+    library = Library("f", read_corpus([*map(Path, paths)]), [*map(Path, paths)])
+    return library, library.snapshot(library.first | knobs)
+
+
+def published(*paths, **knobs):
+    library, snapshot = tried(*paths, **knobs)
+    library.publish(snapshot)
+    return Shelf.of(snapshot.recipe).folder
+
+
+def test_a_corpus_that_is_a_link_keeps_its_ids_and_follows_the_link():
+    Path("docs").symlink_to(write(folder="v1"))
+    search = honed.open_index(published("docs", write({"a.md": "Other things."}, "other")))
+    assert honed.index("docs").deleted == 0
+    Path("docs").unlink(), Path("docs").symlink_to(write({"vpn.md": "The VPN uses port 1."}, "v2"))
+    honed.index("docs")
+    assert (best(search, "VPN").doc_id, best(search, "VPN").text) == ("docs/vpn.md", "The VPN uses port 1.")
+
+
+def test_an_update_mends_a_damaged_index_though_another_cannot_be_written():
+    unwritable, damaged = sorted(published(write(), chunker=each) for each in ("fixed", "sentence"))
+    search = honed.open_index(damaged)
+    (unwritable / "reading.json").unlink(), (unwritable / "reading.json").mkdir()
+    next(damaged.glob("*/index.json")).unlink(), Path("docs/pets.txt").unlink()
+    with pytest.raises(HonedError, match="The other 1 are up to date"):
+        honed.index("docs")
+    assert best(search, "dogs").doc_id != "pets.txt"
+
+
+def test_any_update_deletes_what_a_compile_tried_on_withdrawn_documents():
+    tried(write())
+    Path("docs/pets.txt").unlink()
+    honed.index("docs", "ix")
+    assert not Shelf.in_project(tried=True)
