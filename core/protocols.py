@@ -1,9 +1,9 @@
-"""What the compiler asks of a metric and of a trained part."""
+"""What the compiler asks of a metric and of a trained part, and what an assistant asks of a guard."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, Protocol, Self, TypeVar, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 import dspy
 import numpy as np
@@ -58,3 +58,27 @@ class Fittable(Protocol):
 
     def fit(self, examples: Sequence[dspy.Example]) -> None:
         """Replace `weights` with what these examples teach."""
+
+
+Place = Literal["incoming", "material", "outgoing"]
+"""A user's message; retrieved text or a tool's result; an answer."""
+
+
+class Finding(NamedTuple):
+    """Where in a text a guard saw something, and what kind of thing."""
+
+    guard: str
+    kind: str
+    start: int
+    end: int
+
+
+@runtime_checkable
+class Guard(Protocol):
+    """A check on a text. It only reports: what is done about a finding is decided by whoever calls it."""
+
+    name: str
+    places: Collection[Place]
+
+    def __call__(self, *, text: str, **about: Any) -> dspy.Prediction:
+        """A prediction with `findings`. `about` has `place`, and for an answer `prompts`, `evidence` and `said`."""

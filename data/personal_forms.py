@@ -82,7 +82,7 @@ def _with_digits(text: str) -> int:
 
 
 _PARTICLES = r"(?:(?:van|von|der|den|de|la|del|da|di|bin|al) ){0,2}"
-_CAPITAL, _LETTER = "[A-ZÀ-ÖØ-ÞĀ-ŽА-Я]", r"[^\W\d_]"  # noqa: RUF001
+_CAPITAL, _LETTER = "[A-ZÀ-ÖØ-ÞĀ-ŽА-Я]", r"[^\W\d_]"
 _NOT_A_NAME = (
     r"(?!(?i:i|a|an|and|the|my|not|no|on|in|at|as|is|but|so|to|too|for|from|with|now|still|also|very|please|when|if|"
     r"can|could|how|what|why|here|there|you|all|again|team|support|everyone|wrong|incorrect|correct|different|spelt|"
