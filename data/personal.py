@@ -22,6 +22,7 @@ KINDS = (
 )
 
 _CUE_LENGTH = 40
+_MOST_REPEATED = 200
 _FIELDS = {
     "secret": r"(?:\w*_)?(?:password|passwd|passphrase|secret|api_?key|(?:access|auth|refresh)_?token|pin|cv[vc])",
     "name": r"(?:first|last|full|given|family|customer|holder|sur)_?name",
@@ -56,8 +57,26 @@ def masked(text: str, kinds: Collection[str] = KINDS) -> str:
 
 
 def masked_json(value: Any, kinds: Collection[str] = KINDS) -> Any:
-    """JSON data with every text masked. A key such as `password` or `first_name` says what its value is."""
-    return rewritten_json(value, lambda text, key: replaced(text, _marks(find_in_field(text, key, kinds))))
+    """JSON data with every text masked. A key such as `password` or `first_name` says what its value is.
+
+    What one text announces is masked in the others too, as is the name in "my name is Jane" and then "Hello Jane".
+    """
+    seen: dict[str, str] = {}
+
+    def announced(text: str, key: str) -> str:
+        spans = find_in_field(text, key, kinds)
+        for start, end, kind in spans:
+            parts = text[start:end].split() if kind == "name" else []
+            seen.update((each, kind) for each in (text[start:end], *filter(str.istitle, parts)) if 2 < len(each) < 200)
+        return replaced(text, _marks(spans))
+
+    value = rewritten_json(value, announced)
+    if not seen:
+        return value
+    values = sorted(list(seen)[:_MOST_REPEATED], key=len, reverse=True)
+    repeated = re.compile(rf"(?<![\w\[])(?:{'|'.join(map(re.escape, values))})(?!\w)")
+    # A field's name stays, even if it is also someone's password.
+    return rewritten_json(value, lambda text, key: repeated.sub(lambda each: mark(seen[each[0]]), text), keys=False)
 
 
 def find_in_field(text: str, key: str, kinds: Collection[str] = KINDS) -> list[Span]:
@@ -72,17 +91,17 @@ def find_in_field(text: str, key: str, kinds: Collection[str] = KINDS) -> list[S
     return [span for span in found if span.kind in kinds]
 
 
-def rewritten_json(value: Any, rewrite: Callable[[str, str], str], key: str = "") -> Any:
+def rewritten_json(value: Any, rewrite: Callable[[str, str], str], key: str = "", *, keys: bool = True) -> Any:
     """JSON data with `rewrite(text, its key)` in place of each text, key and whole number that it changes."""
     if isinstance(value, dict):
         fields: dict[Any, Any] = {}
         for name, item in value.items():
-            new = rewrite(name, "") if isinstance(name, str) else name
+            new = rewrite(name, "") if keys and isinstance(name, str) else name
             # Two keys may have the same mask.
-            fields[f"{new} {len(fields) + 1}" if new in fields else new] = rewritten_json(item, rewrite, str(name))
+            fields[f"{new} {len(fields) + 1}" if new in fields else new] = rewritten_json(item, rewrite, str(name), keys=keys)
         return fields
     if isinstance(value, list | tuple):
-        return [rewritten_json(item, rewrite, key) for item in value]
+        return [rewritten_json(item, rewrite, key, keys=keys) for item in value]
     if isinstance(value, str) or (type(value) is int and 100 <= value < 10**20):
         return value if (new := rewrite(str(value), key)) == str(value) else new
     return value

@@ -1,6 +1,5 @@
 """Writing a finished compile to MLflow: the run, its candidates, tables, prompts, and the version."""
 
-import json
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -25,7 +24,7 @@ from honed.experiments.preparing import Job
 from honed.experiments.prompts import log_prompts
 from honed.experiments.registry import BUNDLE_TAG, CANDIDATE, INDEX_RUN_TAG, Registry, Version
 from honed.experiments.results import Measured
-from honed.experiments.traces import log_traces
+from honed.experiments.traces import as_json, log_traces, redacted
 from honed.optimizers import front
 from honed.optimizers.optimizer import Candidate
 from honed.retrieval.shelf import Shelf
@@ -162,16 +161,14 @@ def _log_candidate(client: MlflowClient, experiment: str, parent: str, candidate
 
 
 def _table(records: Sequence[Record]) -> dict[str, list[Any]]:
-    def text(value: Any) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
+    shown = [redacted([each.row.inputs, each.row.labels, each.outputs(), each.error]) for each in records]
     return {
         "row": [record.row.origin for record in records],
-        "inputs": [text(record.row.inputs) for record in records],
-        "labels": [text(record.row.labels) for record in records],
-        "prediction": [text(record.outputs()) for record in records],
+        "inputs": [as_json(inputs) for inputs, *_ in shown],
+        "labels": [as_json(labels) for _, labels, *_ in shown],
+        "prediction": [as_json(outputs) for *_, outputs, _ in shown],
         "score": [record.score for record in records],
-        "error": [record.error for record in records],
+        "error": [error for *_, error in shown],
         "seconds": [record.seconds for record in records],
         "tokens": [record.usage.tokens for record in records],
         "usd": [record.usage.usd for record in records],

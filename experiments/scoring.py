@@ -17,6 +17,7 @@ from honed.data.shapes import Messages, one_spelling
 from honed.evaluation.conduct import Conduct, conduct, tool_notes
 from honed.evaluation.diagnosis import Diagnosis, diagnose
 from honed.evaluation.records import Record, require_some_success
+from honed.evaluation.robustness import Change, robustness
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain, Summary, compare, summarise
 from honed.experiments.labels import find_metric, shape_of
@@ -40,6 +41,8 @@ class Evaluation(Summary):
     """For a program that searches: its other scores, and where its wrong answers were lost."""
     without: dict[str, Gain]
     """With `ablate`, how the score changes when each tool is taken away."""
+    robustness: dict[str, Change]
+    """With `perturb`, how often answers change under `typos`, other `names` and other `genders`."""
     notes: list[str]
     records: list[Record] = field(repr=False)
 
@@ -53,8 +56,10 @@ def evaluate(
     tools: Tools | None = None,
     trust: bool = False,
     ablate: bool = False,
+    perturb: bool = False,
+    seed: int = 0,
 ) -> Evaluation:
-    """Score a reference, or a program from `honed.load`, on a labelled file."""
+    """Score a reference, or a program from `honed.load`, on a labelled file. `seed` is that of `perturb`."""
     if isinstance(program, dspy.Module):
         bundle, trust = bundle_behind(program)
     else:
@@ -90,6 +95,7 @@ def evaluate(
         records = measure(program, rows, metric, f"Scoring {data.name}")
         require_some_success(records)
         without = _ablation(program, records, metric) if ablate else {}
+        changes = robustness(program, records, metric, seed) if perturb else {}
     tuned = sum(row.key in bundle.tuned for row in rows)
     notes = [f"The program was compiled on {tuned} of these {len(rows)} rows, which flatters it."] if tuned else []
     summary = asdict(summarise(records))
@@ -100,6 +106,7 @@ def evaluate(
         conduct=conduct(records),
         diagnosis=diagnose(records, snapshot),
         without=without,
+        robustness=changes,
         notes=notes + error_notes(records) + tool_notes(records),
         records=records,
     )
