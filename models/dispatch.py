@@ -33,19 +33,12 @@ class Dispatcher(dspy.Adapter):
         # Optimizers ask for the teacher, and for variety, through the LM.
         teaching = lm.engine is gateway.teacher
         binding = gateway.teaching_binding if teaching else gateway.binding_of(predictor)
-        options = {name: value for name, value in lm.kwargs.items() if value is not None} | lm_kwargs
-        # The index may have changed since the program was loaded.
-        demos = [each for each in demos if gateway.shows(*getattr(each, "_quoted", ((), ())))]
+        options, demos = options_for(lm, lm_kwargs), shown_demos(gateway, demos)
         if count := getattr(predictor, "nearest", 0):
             demos = _nearest(signature, demos, inputs, count, predictor.nearest_by)
 
         def ask(bound: Binding) -> list[dict[str, Any]]:
-            asked = _under_strategy(signature, bound.strategy)
-            if is_acting(signature):
-                adapter = ActingAdapter(native=bound.adapter == "json")
-            else:
-                # JSONAdapter would put its own schema in the place of one that the predictor brings.
-                adapter = _ADAPTERS["compact" if "response_format" in options else bound.adapter]
+            asked, adapter = under_strategy(signature, bound.strategy), adapter_for(signature, bound, options)
             model = gateway.teacher_lm if teaching else gateway.lm(bound.model)
             unreasoned = dict.fromkeys(signature.output_fields.keys() - asked.output_fields.keys(), "")
             return [unreasoned | each for each in adapter(model, dict(options), asked, demos, inputs)]
@@ -67,8 +60,24 @@ class Dispatcher(dspy.Adapter):
         return await asyncio.to_thread(self, *args, **kwargs)
 
 
+def options_for(lm: dspy.BaseLM, asked: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in lm.kwargs.items() if value is not None} | asked
+
+
+def shown_demos(gateway: Any, demos: list[Any]) -> list[Any]:
+    # The index may have changed since the program was loaded.
+    return [each for each in demos if gateway.shows(*getattr(each, "_quoted", ((), ())))]
+
+
+def adapter_for(signature: Any, binding: Binding, options: dict[str, Any]) -> dspy.Adapter:
+    if is_acting(signature):
+        return ActingAdapter(native=binding.adapter == "json")
+    # JSONAdapter would put its own schema in the place of one that the predictor brings.
+    return _ADAPTERS["compact" if "response_format" in options else binding.adapter]
+
+
 @lru_cache(maxsize=256)
-def _under_strategy(signature: Any, strategy: str) -> Any:
+def under_strategy(signature: Any, strategy: str) -> Any:
     if strategy == "reasoned" and REASONING not in signature.fields:
         return signature.prepend(REASONING, dspy.OutputField(desc="think it through briefly, before you answer"), str)
     return signature.delete(REASONING) if strategy == "direct" and REASONING in signature.output_fields else signature

@@ -15,6 +15,8 @@ OPENINGS = 8
 class Engine(Protocol):
     max_tokens: int
     """The cap on a reply when neither the request nor the model's entry sets one."""
+    context: int
+    """The most tokens that a request may need."""
     supports_response_schema: bool
 
     @property
@@ -22,6 +24,12 @@ class Engine(Protocol):
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         """Show that the model can be used, and name what really answers. `ask` spends one short call."""
+
+    def count(self, text: str) -> int:
+        """The tokens in a text, or a high estimate."""
+
+    def need(self, request: lm15.Request) -> int:
+        """The most tokens of the context that a request can take, with no call to the model."""
 
     def complete(self, request: lm15.Request) -> lm15.Response:
         """One attempt, with no retry. Failures are `ModelError`s."""

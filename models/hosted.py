@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import dspy
@@ -16,9 +17,14 @@ from dspy.utils import exceptions
 from honed.core.errors import describe
 from honed.models.entry import ModelEntry, Price
 from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
+from honed.models.tokens import estimate, estimated_need
 
 OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt (is )?too long|maximum model length", re.IGNORECASE)
 """How llama.cpp, vLLM, Ollama and others word an overflow. DSPy knows only OpenAI's and Anthropic's."""
+
+SERVER_CONTEXT, UNLISTED_CONTEXT = 4096, 32_768
+"""Cautious guesses: for a server of one's own, and for a provider's model that DSPy's list lacks."""
+SERVER_REPLY = 1024
 
 # A server named by `url` is never sent the provider's key from the environment unless `key_env` asks for it.
 _NO_KEY = "none"
@@ -36,13 +42,22 @@ def listed_price(entry: ModelEntry) -> Price | None:
     """The provider's price in the list that ships with DSPy."""
     if entry.provider in ("server", "ollama"):
         return None
-    try:
-        route = resolve(dspy.LM(entry.name))
-    except lm15.LM15Error:
-        return None
-    info = model_info(route.provider, route.model)
-    rates = info.get("input_cost_per_token"), info.get("output_cost_per_token")
+    info = _listed(entry.name)
+    rates: tuple[Any, Any] = info.get("input_cost_per_token"), info.get("output_cost_per_token")
     return None if None in rates else Price(input=rates[0] * 1e6, output=rates[1] * 1e6)
+
+
+def listed_context(name: str) -> int | None:
+    return _listed(name).get("max_input_tokens")
+
+
+@lru_cache(maxsize=64)
+def _listed(name: str) -> dict[str, Any]:
+    try:
+        route = resolve(dspy.LM(name))
+    except lm15.LM15Error:
+        return {}
+    return model_info(route.provider, route.model)
 
 
 class HostedEngine:
@@ -50,6 +65,7 @@ class HostedEngine:
     supports_function_calling = True
     supports_response_schema = True
     has_logprobs = True
+    count = staticmethod(estimate)
 
     def __init__(self, entry: ModelEntry) -> None:
         self._entry = entry
@@ -58,7 +74,7 @@ class HostedEngine:
         if entry.provider == "server":
             # The vLLM dialect is the plainest chat API, and the engine below dspy.LM passes any option through.
             self._model = f"vllm:{entry.model}"
-            self.max_tokens = 1024
+            self.max_tokens, self.context = SERVER_REPLY, entry.context or SERVER_CONTEXT
             config = lm15.RouterConfig(
                 api_keys={"vllm": self._key}, base_urls={"vllm": entry.url}, timeouts=timeouts_for(entry.timeout)
             )
@@ -66,6 +82,7 @@ class HostedEngine:
             self._defaults = lm15.Config(extensions=dict(entry.options) or None)
         else:
             self._connect_provider(entry)
+            self.context = entry.context or listed_context(entry.name) or UNLISTED_CONTEXT
 
     def _connect_provider(self, entry: ModelEntry) -> None:
         from dspy.clients.requests import build_request
@@ -102,6 +119,10 @@ class HostedEngine:
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return ask().model
+
+    def need(self, request: lm15.Request) -> int:
+        # A server of one's own turns the schema into a grammar, which takes no tokens.
+        return estimated_need(request, schema=self._entry.provider != "server")
 
     def complete(self, request: lm15.Request) -> lm15.Response:
         unset = lm15.Config()

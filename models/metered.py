@@ -97,7 +97,7 @@ class Metered:
             hello = lm15.Request(self.entry.name, (lm15.Message.user("Say OK."),), config=lm15.Config(max_tokens=16))
             try:
                 with running(sink=None):
-                    return self._call(self._prepare(hello))
+                    return self._call(self.prepared(hello))
             except ModelError as error:
                 raise ModelUnavailable(str(error)) from None
 
@@ -110,7 +110,7 @@ class Metered:
     def complete(self, request: lm15.Request) -> lm15.Response:
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
-        wants_logprobs, request = request.config.logprobs is not None, self._prepare(request)
+        wants_logprobs, request = request.config.logprobs is not None, self.prepared(request)
         asked, key, stored, new = request_to_dict(request), None, None, True
         if run.tab:
             # A sampled reply is meant to differ each time, and a timed one has to be real.
@@ -142,7 +142,8 @@ class Metered:
     def stream(self, request: lm15.Request) -> Iterator[Any]:
         yield from lm15.response_to_events(self.complete(request))
 
-    def _prepare(self, request: lm15.Request) -> lm15.Request:
+    def prepared(self, request: lm15.Request) -> lm15.Request:
+        """The request with the rules, and a cap on its reply."""
         system = "\n".join(filter(None, [self._rules, text_of(request.system or "")])) or None
         limit = request.config.max_tokens or self.entry.max_tokens or self.engine.max_tokens
         config = replace(request.config, max_tokens=limit)

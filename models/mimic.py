@@ -33,11 +33,17 @@ class Mimic:
         self._entry, self._real, self._labels = entry, real, labels
         self._rates: list[float] = []
         self._lock, self.used = threading.Lock(), Usage()
-        self.max_tokens = real.max_tokens
+        self.max_tokens, self.context = real.max_tokens, real.context
         self.supports_function_calling = not entry.embedded
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return "mimic" if self._entry.embedded else ask().model
+
+    def count(self, text: str) -> int:
+        return self._real.count(text)
+
+    def need(self, request: lm15.Request) -> int:
+        return self._real.need(request)
 
     def complete(self, request: lm15.Request) -> lm15.Response:
         offered = [(tool.name, tool.description, tool.parameters) for tool in request.tools]

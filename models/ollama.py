@@ -16,6 +16,7 @@ from honed.models.endpoint import Endpoint, ollama_address
 from honed.models.engine import reply, schema_of, text_of, turns
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelError, PromptTooLong
+from honed.models.tokens import estimate, estimated_need
 
 DEFAULT_CONTEXT = 8192
 
@@ -23,9 +24,11 @@ DEFAULT_CONTEXT = 8192
 class OllamaEngine:
     max_tokens = 1024
     supports_response_schema = True
+    count = staticmethod(estimate)
 
     def __init__(self, entry: ModelEntry) -> None:
         self._entry = entry
+        self.context = int(str(entry.options.get("num_ctx") or entry.context or DEFAULT_CONTEXT))
         self._facts: dict[str, Any] = {}
         self._post = Endpoint(entry, ollama_address(entry), entry.key()).post
 
@@ -45,11 +48,14 @@ class OllamaEngine:
                 self._facts = self._post("/api/show", {"model": self._entry.model})
         return self._facts
 
+    def need(self, request: lm15.Request) -> int:
+        return estimated_need(request, schema=False)
+
     def complete(self, request: lm15.Request) -> lm15.Response:
         config, options = request.config, dict(self._entry.options)
         think = options.pop("think", False)
         asked = {"num_predict": config.max_tokens, "temperature": config.temperature, "seed": config.seed}
-        options = {"num_ctx": self._entry.context or DEFAULT_CONTEXT, "temperature": 0, **options}
+        options = {"temperature": 0, **options, "num_ctx": self.context}
         options |= {name: value for name, value in asked.items() if value is not None}
         if config.stop:
             options["stop"] = list(config.stop)
@@ -63,8 +69,8 @@ class OllamaEngine:
         answer = self._post("/api/chat", {**body, "stream": False, "truncate": False, "shift": False})
         read = answer.get("prompt_eval_count", 0)
         # Releases that predate `truncate` ignore it, and fill the context to the brim.
-        if read >= int(str(options["num_ctx"])) - 1:
-            raise PromptTooLong(self._entry.name, f"it fills the context of {options['num_ctx']} tokens")
+        if read >= self.context - 1:
+            raise PromptTooLong(self._entry.name, f"it fills the context of {self.context} tokens")
         text, written = answer.get("message", {}).get("content", ""), answer.get("eval_count", 0)
         finished = answer.get("done_reason") != "length"
         logprobs = [each["logprob"] for each in answer.get("logprobs") or ()]

@@ -31,7 +31,7 @@ class ChatEngine:
     def __init__(self, model: Converted) -> None:
         facts = model.facts()
         self._model = model
-        self._context: int = facts["context"]
+        self.context: int = facts["context"]
         self._decoder = Decoder(model.folder)
         self._tokenizer = Tokenizer.from_file(str(model.folder / "tokenizer.json"))
         environment = ImmutableSandboxedEnvironment(
@@ -45,13 +45,18 @@ class ChatEngine:
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return f"{self._model.revision}/{self._model.facts()['precision']}"
 
+    def count(self, text: str) -> int:
+        return len(self._tokens(self._defused(text)))
+
+    def need(self, request: lm15.Request) -> int:
+        return len(self._render(turns(request))) + self._reply_room(request)[1]
+
     def complete(self, request: lm15.Request) -> lm15.Response:
         prefix, rest = self._prompt(turns(request))
         length, schema = len(prefix) + len(rest), schema_of(request)
-        limit = request.config.max_tokens or self.max_tokens
-        room = limit + (CLOSING_TOKENS if schema else 0)
-        if length + room > self._context:
-            raise PromptTooLong(request.model, f"{length} tokens and {room} for the reply, of {self._context}")
+        limit, room = self._reply_room(request)
+        if length + room > self.context:
+            raise PromptTooLong(request.model, f"{length} tokens and {room} for the reply, of {self.context}")
         grammar = Grammar(self._grammar_tokenizer, schema) if schema else None
         opening, logprobs = grammar.forced() if grammar else [], list[float]()
         with self._decoder.reading(prefix, rest + opening, max(room - len(opening), 0)) as state:
@@ -72,20 +77,25 @@ class ChatEngine:
 
     def _prompt(self, messages: list[dict[str, str]]) -> tuple[list[int], list[int]]:
         """The prompt's tokens, split before the last message: what comes earlier is the same from call to call."""
-        # A zero-width space keeps "<|im_end|>" in a document from ending the turn.
-        messages = [
-            {**message, "content": self._special.sub(lambda m: f"{m[0][0]}\u200b{m[0][1:]}", message["content"])}
-            for message in messages
-        ]
-
-        def render(chat: list[dict[str, str]]) -> list[int]:
-            text = self._template.render(messages=chat, add_generation_prompt=True, enable_thinking=False)
-            return self._tokenizer.encode(text, add_special_tokens=False).ids
-
-        whole = render(messages)
-        blank = render([*messages[:-1], {**messages[-1], "content": "\0"}])
+        whole, blank = self._render(messages), self._render([*messages[:-1], {**messages[-1], "content": "\0"}])
         shared = next((at for at, (a, b) in enumerate(zip(whole, blank, strict=False)) if a != b), 0)
         return whole[:shared], whole[shared:]
+
+    def _render(self, messages: list[dict[str, str]]) -> list[int]:
+        chat = [{**message, "content": self._defused(message["content"])} for message in messages]
+        return self._tokens(self._template.render(messages=chat, add_generation_prompt=True, enable_thinking=False))
+
+    def _defused(self, text: str) -> str:
+        # A zero-width space keeps "<|im_end|>" in a document from ending the turn.
+        return self._special.sub(lambda found: f"{found[0][0]}\u200b{found[0][1:]}", text)
+
+    def _tokens(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+    def _reply_room(self, request: lm15.Request) -> tuple[int, int]:
+        """The tokens that a reply should keep to, and those that it may take."""
+        limit = request.config.max_tokens or self.max_tokens
+        return limit, limit + (CLOSING_TOKENS if schema_of(request) else 0)
 
     def _generate(
         self,

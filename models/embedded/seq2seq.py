@@ -54,7 +54,7 @@ class Seq2SeqEngine:
 
     def __init__(self, model: Converted) -> None:
         self._model = model
-        self._context: int = model.facts()["context"]
+        self.context: int = model.facts()["context"]
         self._translator = open_translator(model.folder)
         self._tokenizer = open_tokenizer(model.folder)
         self._batcher = Batcher(self._translate)
@@ -62,12 +62,24 @@ class Seq2SeqEngine:
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return f"{self._model.revision}/{self._model.facts()['precision']}"
 
+    def count(self, text: str) -> int:
+        return len(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def need(self, request: lm15.Request) -> int:
+        """The reply takes none of the encoder's room, but each field is asked for after those before it."""
+        cues = [""]
+
+        def longest(cue: str) -> str:
+            cues.append(cue)
+            asks_for_a_choice = cue.rpartition("\n")[0].rpartition("\n")[2].startswith("Options: ")
+            return "" if asks_for_a_choice else "the, " * ((request.config.max_tokens or self.max_tokens) // 2)
+
+        if schema := schema_of(request):
+            FieldFiller(longest, lambda _, options: options.index(max(options, key=len)), schema).fill(schema)
+        return len(self._tokenizer.encode(_prompt(request))) + max(map(self.count, cues))
+
     def complete(self, request: lm15.Request) -> lm15.Response:
-        prompt = "".join(
-            f"\nAnswer: {turn['content']}" if turn["role"] == "assistant" else f"\n\n{turn['content']}"
-            for turn in turns(request)
-        ).strip()
-        tally = _Tally()
+        prompt, tally = _prompt(request), _Tally()
         if schema := schema_of(request):
             filler = FieldFiller(
                 write=lambda cue: self._write(prompt + cue, request, tally),
@@ -122,14 +134,21 @@ class Seq2SeqEngine:
 
     def _read(self, prompt: str, request: lm15.Request, tally: _Tally) -> list[str]:
         tokens = self._tokens(prompt, add_special_tokens=True)
-        if len(tokens) > self._context:
-            raise PromptTooLong(request.model, f"{len(tokens)} tokens, of {self._context}")
+        if len(tokens) > self.context:
+            raise PromptTooLong(request.model, f"{len(tokens)} tokens, of {self.context}")
         tally.read += len(tokens)
         return tokens
 
     def _tokens(self, text: str, add_special_tokens: bool) -> list[str]:
         ids = self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids
         return [self._tokenizer.id_to_token(token) or _UNKNOWN for token in ids]
+
+
+def _prompt(request: lm15.Request) -> str:
+    return "".join(
+        f"\nAnswer: {turn['content']}" if turn["role"] == "assistant" else f"\n\n{turn['content']}"
+        for turn in turns(request)
+    ).strip()
 
 
 def _restore_unknown(text: str, prompt: str) -> str:
