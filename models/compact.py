@@ -31,7 +31,7 @@ class CompactAdapter(dspy.Adapter):
         inputs: dict[str, Any],
     ) -> list[dict[str, Any]]:
         options = {name: value for name, value in lm_kwargs.items() if name != "tool_choice"}
-        if not _is_plain(signature):
+        if not is_plain(signature):
             schema = _schema(signature, inputs, lm_kwargs.get("tool_choice"))
             options["response_format"] = {
                 "type": "json_schema",
@@ -68,13 +68,13 @@ class CompactAdapter(dspy.Adapter):
         self, signature: Signature, outputs: dict[str, Any], *_: Any, **__: Any
     ) -> str:
         values = {name: jsonable(outputs[name]) for name in signature.output_fields if name in outputs}
-        if _is_plain(signature):
+        if is_plain(signature):
             return "".join(map(str, values.values())) or "-"
         return json.dumps(values, ensure_ascii=False)
 
     def parse(self, signature: Signature, completion: str) -> dict[str, Any]:
         try:
-            if _is_plain(signature):
+            if is_plain(signature):
                 return dict(
                     _outputs(signature).model_validate(dict.fromkeys(signature.output_fields, completion.strip()))
                 )
@@ -88,7 +88,7 @@ def _label(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def _is_plain(signature: Signature) -> bool:
+def is_plain(signature: Signature) -> bool:
     fields = list(signature.output_fields.values())
     return len(fields) == 1 and fields[0].annotation is str and not fields[0].metadata
 

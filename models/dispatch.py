@@ -1,6 +1,7 @@
 """Carrying out a predictor's binding: its demos, reasoning strategy, adapter and model, and the model behind that."""
 
 import asyncio
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -11,10 +12,11 @@ from honed.core.errors import InputError
 from honed.core.run import current_run, listening
 from honed.models.acting import ActingAdapter, is_acting
 from honed.models.binding import REASONING, Binding
-from honed.models.compact import CompactAdapter
+from honed.models.compact import CompactAdapter, is_plain
 from honed.models.embedded.encoders import Encoder
 from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
 from honed.models.metered import Metered
+from honed.models.streaming import tapping
 
 OWN_LM = "The program sets its own LM ({}), which no budget or rule would reach. Remove it, and name it under models."
 
@@ -40,24 +42,36 @@ class Dispatcher(dspy.Adapter):
         def ask(bound: Binding) -> list[dict[str, Any]]:
             asked, adapter = under_strategy(signature, bound.strategy), adapter_for(signature, bound, options)
             model = gateway.teacher_lm if teaching else gateway.lm(bound.model)
+            if bound.fallback is None and not is_acting(signature):
+                plain = isinstance(adapter, CompactAdapter) and is_plain(asked)
+                tap.open(next(iter(asked.output_fields)) if plain else None)
             unreasoned = dict.fromkeys(signature.output_fields.keys() - asked.output_fields.keys(), "")
             return [unreasoned | each for each in adapter(model, dict(options), asked, demos, inputs)]
 
-        if binding.fallback is None:
-            return ask(binding)
-        try:
-            with listening() as heard:
-                outputs = ask(binding)
-            if all((each.confidence or 0.0) >= binding.threshold for each in heard if each.kind == "lm"):
-                return outputs
-        except (ModelError, dspy.AdapterParseError) as error:
-            # A score earned by the second model alone would not be the cascade's.
-            if isinstance(error, ModelUnavailable | ModelBusy) and current_run().mode == "compile":
-                raise
-        return ask(binding.fallback)
+        with tapping(predictor) as tap:
+            outputs = _cascade(ask, binding)
+            # An agent may yet reject a step's answer.
+            if not is_acting(signature):
+                tap.give(outputs[0])
+        return outputs
 
     async def acall(self, *args: Any, **kwargs: Any) -> list[dict[str, Any]]:
         return await asyncio.to_thread(self, *args, **kwargs)
+
+
+def _cascade(ask: Callable[[Binding], list[dict[str, Any]]], binding: Binding) -> list[dict[str, Any]]:
+    if binding.fallback is None:
+        return ask(binding)
+    try:
+        with listening() as heard:
+            outputs = ask(binding)
+        if all((each.confidence or 0.0) >= binding.threshold for each in heard if each.kind == "lm"):
+            return outputs
+    except (ModelError, dspy.AdapterParseError) as error:
+        # A score earned by the second model alone would not be the cascade's.
+        if isinstance(error, ModelUnavailable | ModelBusy) and current_run().mode == "compile":
+            raise
+    return ask(binding.fallback)
 
 
 def options_for(lm: dspy.BaseLM, asked: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,8 @@ from honed.core.run import current_run
 from honed.models.endpoint import Endpoint, ollama_address
 from honed.models.entry import ModelEntry, Price
 from honed.models.errors import ModelError, ModelTimeout, ModelUnavailable
-from honed.models.hosted import OVERFLOW, listed_price
+from honed.models.hosted import OVERFLOW
+from honed.models.listing import listed_price
 from honed.models.mimic import CHARACTERS_A_TOKEN
 from honed.models.pacing import Pace
 

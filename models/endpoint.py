@@ -1,14 +1,26 @@
 """Posting JSON to a model's server, with each way of failing turned into a model error."""
 
+import json
 import re
-from typing import Any
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 import httpx
 
 from honed.core.hosts import is_this_machine
 from honed.models.entry import ModelEntry
-from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
+from honed.models.errors import (
+    BrokeOff,
+    ModelBusy,
+    ModelError,
+    ModelTimeout,
+    ModelUnavailable,
+    ModelUnreachable,
+    PromptTooLong,
+)
 from honed.models.hosted import OVERFLOW
 
 OLLAMA_URL = "http://127.0.0.1:11434"
@@ -19,6 +31,7 @@ class Endpoint:
         self._entry, self._url, self._key, self._overflow = entry, url.rstrip("/"), key and key.strip(), overflow
         if self._key and not (self._key.isascii() and self._key.isprintable()):
             raise ModelUnavailable(f"The key for {entry.name} has a character that no key can have. Set it again.")
+        self._where = f"{entry.name} at {self._url}"
         self._client = httpx.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=entry.timeout,
@@ -27,12 +40,36 @@ class Endpoint:
         )
 
     def post(self, path: str, body: dict[str, Any]) -> Any:
-        entry = self._entry
-        where, ollama = f"{entry.name} at {self._url}", entry.provider == "ollama"
-        try:
+        with self._reaching():
             response = self._client.post(self._url + path, json=body)
-            if response.is_success:
-                return response.json()
+            return response.json() if response.is_success else self._refused(response)
+
+    def lines(self, path: str, body: dict[str, Any]) -> Generator[dict[str, Any], None, None]:
+        """The objects of a reply in Ollama's NDJSON, as they come, up to the one that is `done`."""
+        with self._reaching(), self._client.stream("POST", self._url + path, json=body) as response:
+            if not response.is_success:
+                response.read()
+                self._refused(response)
+            begun = b""
+            try:
+                # httpx's own lines also end at characters that JSON leaves unescaped, such as U+0085.
+                for chunk in chain(response.iter_bytes(), [b"\n"]):
+                    *whole, begun = (begun + chunk).split(b"\n")
+                    for line in map(json.loads, filter(bytes.strip, whole)):
+                        if "error" in line:
+                            raise BrokeOff(self._where, self._detail(str(line["error"])))
+                        yield line
+                        if line.get("done"):
+                            return
+            except (httpx.ReadError, httpx.RemoteProtocolError) as error:
+                raise BrokeOff(self._where, str(error)) from None
+        raise BrokeOff(self._where)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        entry, where, ollama = self._entry, self._where, self._entry.provider == "ollama"
+        try:
+            yield
         except httpx.ReadTimeout:
             raise ModelTimeout(f"{where} did not answer within {entry.timeout:g} seconds.") from None
         except httpx.TransportError as error:
@@ -41,8 +78,13 @@ class Endpoint:
         except (ValueError, httpx.DecodingError):
             owner = "Ollama's" if ollama else "the API's"
             raise ModelUnavailable(f"{where} did not reply with JSON. Is that {owner} address?") from None
-        said = response.text.replace(self._key, "***") if self._key else response.text
-        status, detail = response.status_code, " ".join(said.split())[:300]
+
+    def _detail(self, said: str) -> str:
+        return " ".join((said.replace(self._key, "***") if self._key else said).split())[:300]
+
+    def _refused(self, response: httpx.Response) -> NoReturn:
+        entry, where, ollama = self._entry, self._where, self._entry.provider == "ollama"
+        status, detail = response.status_code, self._detail(response.text)
         if status != 429 and self._overflow.search(detail):
             raise PromptTooLong(entry.name, detail)
         if status in (404, 405, 501) and not ollama:
@@ -51,7 +93,7 @@ class Endpoint:
             raise ModelUnavailable(f"{where} was not found. Run: ollama pull {entry.model}")
         if status in (401, 403):
             raise ModelUnavailable(f"{where} refused access (HTTP {status}). Check the key, and key_env.")
-        if status in (402, 501) or "insufficient_quota" in said:
+        if status in (402, 501) or "insufficient_quota" in response.text:
             raise ModelUnavailable(f"{where} cannot be used: {detail}")
         if status == 429 or status >= 500:
             wait = response.headers.get("Retry-After", "")

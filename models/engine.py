@@ -11,6 +11,9 @@ from honed.models.errors import ModelError
 
 OPENINGS = 8
 
+Write = Callable[[str], None]
+"""Is given the whole of a reply so far, each time that it grows."""
+
 
 class Engine(Protocol):
     max_tokens: int
@@ -31,8 +34,8 @@ class Engine(Protocol):
     def need(self, request: lm15.Request) -> int:
         """The most tokens of the context that a request can take, with no call to the model."""
 
-    def complete(self, request: lm15.Request) -> lm15.Response:
-        """One attempt, with no retry. Failures are `ModelError`s."""
+    def complete(self, request: lm15.Request, write: Write | None = None) -> lm15.Response:
+        """One attempt, with no retry. Failures are `ModelError`s. An engine that cannot stream ignores `write`."""
 
 
 def text_of(parts: Any) -> str:
@@ -100,3 +103,10 @@ def before_stop(text: str, request: lm15.Request) -> str:
     for stop in request.config.stop:
         text = text.partition(stop)[0]
     return text
+
+
+def before_any_stop(begun: str, request: lm15.Request) -> str:
+    """The part of an unfinished text that no stop string can take back."""
+    stops = request.config.stop
+    starts = (len(begun) - size for stop in stops for size in range(1, len(stop)) if begun.endswith(stop[:size]))
+    return begun[: min([len(before_stop(begun, request)), *starts])]

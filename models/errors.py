@@ -25,6 +25,13 @@ class ModelTimeout(ModelBusy):
     """The request was sent and no reply came, so it may still be billed."""
 
 
+class BrokeOff(ModelTimeout):
+    """A streamed reply began and did not end."""
+
+    def __init__(self, where: str, detail: str = "the stream ended early") -> None:
+        super().__init__(f"{where} broke off its reply: {detail.rstrip('.')}.")
+
+
 class ModelUnreachable(ModelBusy):
     """No connection could be made. If that lasts, the model is unavailable."""
 

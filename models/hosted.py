@@ -1,22 +1,35 @@
 """The engine for hosted providers and OpenAI-compatible servers, through DSPy's own clients."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import dspy
 from dspy import lm15
-from dspy.clients.backend_selection import resolve
+from dspy._vendor.lm15.result import StreamAccumulator
+from dspy.clients import execution
 from dspy.clients.engines.lm15_engine import LM15Engine, timeouts_for
+from dspy.clients.engines.stream_guard import checked_stream
 from dspy.clients.errors import wrap_error
-from dspy.clients.model_metadata import model_info
 from dspy.utils import exceptions
 
 from honed.core.errors import describe
-from honed.models.entry import ModelEntry, Price
-from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, ModelUnreachable, PromptTooLong
+from honed.models.engine import Write
+from honed.models.entry import ModelEntry
+from honed.models.errors import (
+    BrokeOff,
+    ModelBusy,
+    ModelError,
+    ModelTimeout,
+    ModelUnavailable,
+    ModelUnreachable,
+    PromptTooLong,
+)
+from honed.models.listing import listed_context
+from honed.models.relay import relayed
 from honed.models.tokens import estimate, estimated_need
 
 OVERFLOW = re.compile(r"context[ _](size|length|window)|prompt (is )?too long|maximum model length", re.IGNORECASE)
@@ -29,6 +42,8 @@ SERVER_REPLY = 1024
 # A server named by `url` is never sent the provider's key from the environment unless `key_env` asks for it.
 _NO_KEY = "none"
 
+_STREAM = re.compile(r"\bstream", re.IGNORECASE)
+_FAILURES = (lm15.LM15Error, exceptions.LMError, ImportError)
 _LASTING = (
     exceptions.LMAuthError,
     exceptions.LMBillingError,
@@ -36,28 +51,6 @@ _LASTING = (
     exceptions.LMUnsupportedModelError,
     ImportError,
 )
-
-
-def listed_price(entry: ModelEntry) -> Price | None:
-    """The provider's price in the list that ships with DSPy."""
-    if entry.provider in ("server", "ollama"):
-        return None
-    info = _listed(entry.name)
-    rates: tuple[Any, Any] = info.get("input_cost_per_token"), info.get("output_cost_per_token")
-    return None if None in rates else Price(input=rates[0] * 1e6, output=rates[1] * 1e6)
-
-
-def listed_context(name: str) -> int | None:
-    return _listed(name).get("max_input_tokens")
-
-
-@lru_cache(maxsize=64)
-def _listed(name: str) -> dict[str, Any]:
-    try:
-        route = resolve(dspy.LM(name))
-    except lm15.LM15Error:
-        return {}
-    return model_info(route.provider, route.model)
 
 
 class HostedEngine:
@@ -70,7 +63,9 @@ class HostedEngine:
     def __init__(self, entry: ModelEntry) -> None:
         self._entry = entry
         self._key = entry.key() or (_NO_KEY if entry.url else None)
-        self._send: Callable[[lm15.Request], lm15.Response]
+        self._where = f"{entry.name} at {entry.url}" if entry.url else entry.name
+        self._streams = True
+        self._client: dspy.LM | LM15Engine
         if entry.provider == "server":
             # The vLLM dialect is the plainest chat API, and the engine below dspy.LM passes any option through.
             self._model = f"vllm:{entry.model}"
@@ -78,7 +73,7 @@ class HostedEngine:
             config = lm15.RouterConfig(
                 api_keys={"vllm": self._key}, base_urls={"vllm": entry.url}, timeouts=timeouts_for(entry.timeout)
             )
-            self._send = LM15Engine(config).complete
+            self._client = LM15Engine(config)
             self._defaults = lm15.Config(extensions=dict(entry.options) or None)
         else:
             self._connect_provider(entry)
@@ -115,7 +110,7 @@ class HostedEngine:
                 f'"{entry.name}" cannot be used ({cause}). A model that runs in process is named '
                 "local/<hub id>, and one on a server of your own server/<name>."
             ) from error
-        self._model, self._send = entry.name, lm
+        self._model, self._client = entry.name, lm
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return ask().model
@@ -124,7 +119,7 @@ class HostedEngine:
         # A server of one's own turns the schema into a grammar, which takes no tokens.
         return estimated_need(request, schema=self._entry.provider != "server")
 
-    def complete(self, request: lm15.Request) -> lm15.Response:
+    def complete(self, request: lm15.Request, write: Write | None = None) -> lm15.Response:
         unset = lm15.Config()
         asked = {name: getattr(request.config, name) for name in unset.__dataclass_fields__}
         config = replace(self._defaults, **{name: v for name, v in asked.items() if v != getattr(unset, name)})
@@ -132,22 +127,59 @@ class HostedEngine:
             # Others cache a shared prefix unasked. Here it has to be marked, at the last message that calls share.
             last = len(request.messages) - 2
             config = replace(config, cache=lm15.CacheConfig(prefix_until_index=last if last >= 0 else None))
+        request, client = replace(request, model=self._model, config=config), self._client
         try:
             # The gateway's own LM has already reported this call to DSPy's listeners.
             with dspy.context(callbacks=[], disable_history=True, usage_tracker=None, send_stream=None):
-                return self._send(replace(request, model=self._model, config=config))
-        except (lm15.LM15Error, exceptions.LMError, ImportError) as error:
-            raise self._translate(wrap_error(error, model=self._model)) from None
+                if write and self._streams and (events := self._events(request)):
+                    return self._follow(request, events, write)
+                return client.complete(request) if isinstance(client, LM15Engine) else client(request)
+        except ModelError:
+            raise
+        except _FAILURES as error:
+            raise self._translate(error) from None
 
-    def _translate(self, error: Exception) -> ModelError:
-        entry = self._entry
+    def _events(self, request: lm15.Request) -> Generator[Any, None, None] | None:
+        backend = self._client
+        if isinstance(backend, dspy.LM):
+            # dspy.LM streams only into an event loop, so it is asked for the engine that it would use.
+            backend, _ = execution._engine(backend, execution.prepare(backend, request, {}), False)
+            if not isinstance(backend, LM15Engine) and backend.model_type != "chat":
+                return None
+        return checked_stream(backend.stream(request))
+
+    def _follow(self, request: lm15.Request, source: Generator[Any, None, None], write: Write) -> lm15.Response:
+        whole, begun = StreamAccumulator(request), False
+        try:
+            with closing(relayed(source)) as events:
+                for event in events:
+                    whole.push(event)
+                    begun |= event.type == "delta"
+                    if event.type == "delta" and event.delta.type == "text":
+                        # Adapters differ in how they join a reply's parts, so any later ones wait for the end.
+                        write("".join(whole.text_parts[min(whole.text_parts)]))
+        except (*_FAILURES, json.JSONDecodeError) as error:
+            if begun or isinstance(error, json.JSONDecodeError):
+                raise BrokeOff(self._where, self._detail(error)) from None
+            if isinstance(error, lm15.StreamAssemblyError):
+                # It answered, but with no stream.
+                self._streams = False
+                raise BrokeOff(self._where) from None
+            if getattr(error, "status", None) in (400, 422) and _STREAM.search(self._detail(error)):
+                self._streams = False
+                raise ModelBusy(f"{self._where} does not stream: {self._detail(error)}", retry_after=0) from None
+            raise
+        return whole.response()
+
+    def _detail(self, error: BaseException) -> str:
         detail = " ".join(str(getattr(error, "message", error)).split("\n\n")[0].split())
-        if self._key not in (None, _NO_KEY):
-            detail = detail.replace(self._key, "***")
-        detail, status = detail[:300], getattr(error, "status", None)
+        return (detail if self._key in (None, _NO_KEY) else detail.replace(self._key, "***"))[:300]
+
+    def _translate(self, failure: Exception) -> ModelError:
+        entry, where, error = self._entry, self._where, wrap_error(failure, model=self._model)
+        detail, status = self._detail(error), getattr(error, "status", None)
         if isinstance(error, exceptions.ContextWindowExceededError) or (status != 429 and OVERFLOW.search(detail)):
             return PromptTooLong(entry.name, detail)
-        where = f"{entry.name} at {entry.url}" if entry.url else entry.name
         if isinstance(error, _LASTING) or status == 404:
             return ModelUnavailable(f"{where} cannot be used: {detail}")
         if isinstance(error, exceptions.LMTransportError):

@@ -1,14 +1,13 @@
 """One model behind the gateway. Every call to it is ruled, budgeted, retried, cached and reported here."""
 
 import asyncio
-import json
 import math
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from statistics import fmean
 from typing import Any, Self
 
@@ -19,12 +18,14 @@ from honed.core.budget import Attempt
 from honed.core.files import digest
 from honed.core.run import Event, Usage, current_run, running
 from honed.models.embedded.batching import SIZE as BATCH
-from honed.models.embedded.store import Converted, converted
 from honed.models.engine import Engine, text_of
 from honed.models.entry import ModelEntry, Price
-from honed.models.errors import ModelError, ModelTimeout, ModelUnavailable, PromptTooLong
+from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, PromptTooLong
 from honed.models.mimic import CHARACTERS_A_TOKEN, Mimic
+from honed.models.opening import open_engine
 from honed.models.pacing import Pace
+from honed.models.streaming import Tap, taken_tap
+from honed.models.tokens import most_tokens
 
 _opening = threading.RLock()
 
@@ -56,24 +57,15 @@ class Metered:
 
     @cached_property
     def engine(self) -> Engine:
-        entry = self.entry
         with _opening:
-            if entry.embedded:
-                return _embedded_engine(converted(entry.model, "lm", entry.revision))
-            if entry.provider == "ollama":
-                from honed.models.ollama import OllamaEngine
-
-                return OllamaEngine(entry)
-            from honed.models.hosted import HostedEngine
-
-            return HostedEngine(entry)
+            return open_engine(self.entry)
 
     @cached_property
     def price(self) -> Price | None:
         """None when calls may cost money and nobody knows how much."""
         if self.entry.price or not self.entry.paid:
             return self.entry.price or Price(input=0, output=0)
-        from honed.models.hosted import listed_price
+        from honed.models.listing import listed_price
 
         return listed_price(self.entry)
 
@@ -110,6 +102,7 @@ class Metered:
     def complete(self, request: lm15.Request) -> lm15.Response:
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
+        tap = None if request.tools else taken_tap()
         wants_logprobs, request = request.config.logprobs is not None, self.prepared(request)
         asked, key, stored, new = request_to_dict(request), None, None, True
         if run.tab:
@@ -118,7 +111,7 @@ class Metered:
             key = run.tab.key(digest([self.identity(), asked]), shared=shared)
             new = run.tab.admit(key, run.budget.limits.calls if run.budget else math.inf)
             stored = run.tab.recall(key)
-        response, own_seconds = stored or self._timed(request)
+        response, own_seconds = stored or self._timed(request, tap)
         seconds, usage = time.perf_counter() - clock, self._usage(request, response)
         if stored or (self.entry.embedded and own_seconds < seconds / 2):
             run.replayed(self.entry.name, own_seconds - seconds)
@@ -156,31 +149,33 @@ class Metered:
             config = replace(config, logprobs=0)
         return replace(request, system=system, config=config)
 
-    def _timed(self, request: lm15.Request) -> tuple[lm15.Response, float]:
+    def _timed(self, request: lm15.Request, tap: Tap | None) -> tuple[lm15.Response, float]:
         """The reply, and the time that it would have taken alone: in a batch, each request has a share of it."""
         self._running.append(request)
         clock, before = time.perf_counter(), len(self._running)
         try:
-            response = self._call(request)
+            response = self._call(request, tap)
             sharing = (before + len(self._running)) / 2 if self.entry.embedded else 1
             return response, (time.perf_counter() - clock) / sharing
         finally:
             self._running.pop()
 
-    def _call(self, request: lm15.Request) -> lm15.Response:
-        return self._pace.retrying(lambda: self._attempt(request), self.entry.retries)
+    def _call(self, request: lm15.Request, tap: Tap | None = None) -> lm15.Response:
+        return self._pace.retrying(lambda: self._attempt(request, tap), self.entry.retries)
 
-    def _attempt(self, request: lm15.Request) -> lm15.Response:
+    def _attempt(self, request: lm15.Request, tap: Tap | None) -> lm15.Response:
         budget, context = current_run().budget, self.entry.context
-        worst = self.price.of(_most_tokens(request), request.config.max_tokens) if self.price else 0.0
-        self._pace.wait(_most_tokens(request) / CHARACTERS_A_TOKEN if self.entry.tpm else 0)
+        worst = self.price.of(most_tokens(request), request.config.max_tokens) if self.price else 0.0
+        self._pace.wait(most_tokens(request) / CHARACTERS_A_TOKEN if self.entry.tpm else 0)
         with self._slots, budget.attempt(worst) if budget else nullcontext(Attempt(worst)) as attempt:
             try:
-                response = self.engine.complete(request)
+                response = self.engine.complete(request, tap.write if tap else None)
             except ModelError as error:
-                # A refused request is not billed. One that timed out may have been.
+                # A refused request is not billed. One that timed out or broke off may have been.
                 if not isinstance(error, ModelTimeout):
                     attempt.usd = 0.0
+                if tap and tap.shown and isinstance(error, ModelBusy):
+                    raise ModelError(f"{error} Part of its reply was shown, so it is not asked again.") from None
                 raise
             attempt.usd = self._usage(request, response).usd
         # Some servers cut a prompt to their context size and say nothing.
@@ -192,7 +187,7 @@ class Metered:
         read, written = response.usage.input_tokens, response.usage.output_tokens
         # What a server does not report is charged at its worst.
         billed = (
-            _most_tokens(request) if read is None else read,
+            most_tokens(request) if read is None else read,
             request.config.max_tokens if written is None else written,
         )
         return Usage(1, read or 0, written or 0, self.price.of(*billed) if self.price else 0.0)
@@ -209,19 +204,3 @@ class AsyncMetered:
 
     async def complete(self, request: lm15.Request) -> lm15.Response:
         return await asyncio.to_thread(self._metered.complete, request)
-
-
-def _most_tokens(request: lm15.Request) -> int:
-    """An upper bound with no tokenizer: no token is shorter than a byte."""
-    return len(json.dumps(request_to_dict(request), ensure_ascii=False).encode())
-
-
-@lru_cache(maxsize=4)
-def _embedded_engine(model: Converted) -> Engine:
-    if model.facts()["runtime"] == "chat":
-        from honed.models.embedded.chat import ChatEngine
-
-        return ChatEngine(model)
-    from honed.models.embedded.seq2seq import Seq2SeqEngine
-
-    return Seq2SeqEngine(model)

@@ -12,7 +12,7 @@ from dspy import lm15
 from honed.core.files import digest
 from honed.core.run import Usage, current_run
 from honed.models.embedded.fields import FieldFiller
-from honed.models.engine import Engine, reply, schema_of, turns
+from honed.models.engine import Engine, Write, reply, schema_of, turns
 from honed.models.entry import ModelEntry
 
 REMOTE_SECONDS = 1.5
@@ -45,7 +45,7 @@ class Mimic:
     def need(self, request: lm15.Request) -> int:
         return self._real.need(request)
 
-    def complete(self, request: lm15.Request) -> lm15.Response:
+    def complete(self, request: lm15.Request, write: Write | None = None) -> lm15.Response:
         offered = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
         prompt = json.dumps([turns(request), offered], ensure_ascii=False)
         chance = random.Random(digest(prompt) if not request.config.temperature else None)

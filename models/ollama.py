@@ -4,7 +4,7 @@ Its OpenAI-compatible API drops the start of a prompt that is too long, and cann
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -13,9 +13,10 @@ from dspy import lm15
 
 from honed.core.files import digest
 from honed.models.endpoint import Endpoint, ollama_address
-from honed.models.engine import reply, schema_of, text_of, turns
+from honed.models.engine import Write, reply, schema_of, text_of, turns
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelError, PromptTooLong
+from honed.models.relay import relayed
 from honed.models.tokens import estimate, estimated_need
 
 DEFAULT_CONTEXT = 8192
@@ -30,7 +31,7 @@ class OllamaEngine:
         self._entry = entry
         self.context = int(str(entry.options.get("num_ctx") or entry.context or DEFAULT_CONTEXT))
         self._facts: dict[str, Any] = {}
-        self._post = Endpoint(entry, ollama_address(entry), entry.key()).post
+        self._endpoint = Endpoint(entry, ollama_address(entry), entry.key())
 
     @property
     def supports_function_calling(self) -> bool:
@@ -45,13 +46,13 @@ class OllamaEngine:
     def _shown(self) -> dict[str, Any]:
         if not self._facts:
             with suppress(ModelError):
-                self._facts = self._post("/api/show", {"model": self._entry.model})
+                self._facts = self._endpoint.post("/api/show", {"model": self._entry.model})
         return self._facts
 
     def need(self, request: lm15.Request) -> int:
         return estimated_need(request, schema=False)
 
-    def complete(self, request: lm15.Request) -> lm15.Response:
+    def complete(self, request: lm15.Request, write: Write | None = None) -> lm15.Response:
         config, options = request.config, dict(self._entry.options)
         think = options.pop("think", False)
         asked = {"num_predict": config.max_tokens, "temperature": config.temperature, "seed": config.seed}
@@ -66,7 +67,8 @@ class OllamaEngine:
             body |= _with_tools(request)
         if schema := schema_of(request):
             body["format"] = schema
-        answer = self._post("/api/chat", {**body, "stream": False, "truncate": False, "shift": False})
+        body |= {"stream": write is not None, "truncate": False, "shift": False}
+        answer = self._follow(body, write) if write else self._endpoint.post("/api/chat", body)
         read = answer.get("prompt_eval_count", 0)
         # Releases that predate `truncate` ignore it, and fill the context to the brim.
         if read >= self.context - 1:
@@ -93,6 +95,16 @@ class OllamaEngine:
             if calls
             else response
         )
+
+    def _follow(self, body: dict[str, Any], write: Write) -> dict[str, Any]:
+        """The answer as it would have come in one piece. The last line has the counts."""
+        text, logprobs = "", list[Any]()
+        with closing(relayed(self._endpoint.lines("/api/chat", body))) as lines:
+            for line in lines:
+                logprobs += line.get("logprobs") or ()
+                text += line.get("message", {}).get("content", "")
+                write(text)
+        return line | {"message": {"content": text}, "logprobs": logprobs}
 
 
 def _with_tools(request: lm15.Request) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dspy import lm15
+from dspy._vendor.lm15.serde import request_to_dict
 
 # Many tokenizers take digits one at a time. A space joins the word after it, but not a digit or another space.
 _ASCII = re.compile(r" ?\b(?:[A-Z]?[a-z]{1,4}|[A-Z]{1,2})|[a-z]{1,3}| ?[!-/:-@\[-`{-~]| {1,4}|[\x00-\x7f]")
@@ -35,6 +36,11 @@ def estimated_need(request: lm15.Request, *, schema: bool) -> int:
     if schema and request.config.response_format:
         prompt += _data(request.config.response_format)
     return prompt + (request.config.max_tokens or 0)
+
+
+def most_tokens(request: lm15.Request) -> int:
+    """An upper bound, for money: no token is shorter than a byte."""
+    return len(json.dumps(request_to_dict(request), ensure_ascii=False).encode())
 
 
 def _data(value: Any) -> int:

@@ -13,7 +13,8 @@ from honed.models.binding import Binding
 from honed.models.dispatch import adapter_for, options_for, shown_demos, under_strategy
 from honed.models.errors import ModelUnavailable
 from honed.models.gateway import Gateway
-from honed.models.hosted import SERVER_CONTEXT, SERVER_REPLY, listed_context
+from honed.models.hosted import SERVER_CONTEXT, SERVER_REPLY
+from honed.models.listing import listed_context
 from honed.models.metered import Metered
 from honed.models.tokens import estimate, estimated_need
 

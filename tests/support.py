@@ -57,11 +57,15 @@ class Call:
 
 
 class Server:
-    """Speaks the OpenAI, Anthropic and Ollama formats. `answer` maps a call to a text, `Acts` or a `Fault`."""
+    """Speaks the OpenAI, Anthropic and Ollama formats. `answer` maps a call to a text, `Acts` or a `Fault`.
+
+    A text is streamed when that is asked for, as `pieces` splits it. If `pieces` raises, the connection is dropped.
+    """
 
     def __init__(self):
         self.calls, self.answer, self.cut_off, self.input_tokens = [], lambda call: "OK", False, 20
         self.capabilities, self.logprob = [], lambda call: 0.0
+        self.streams, self.pieces = True, lambda text: (text[at : at + 3] for at in range(0, len(text), 3))
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -69,6 +73,9 @@ class Server:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 call = Call(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
                 reply = outer._reply(call)
+                if reply.status == 200 and body.get("stream") and outer.streams:
+                    self.stream(call, reply.body)
+                    return
                 data = json.dumps(reply.body).encode()
                 self.send_response(reply.status)
                 for name, value in {
@@ -79,6 +86,15 @@ class Server:
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(data)
+
+            def stream(self, call, whole):
+                ollama = call.path == "/api/chat"
+                self.send_response(200)
+                self.send_header("Content-Type", "application/x-ndjson" if ollama else "text/event-stream")
+                self.end_headers()
+                for frame in _frames(call, whole, outer.pieces):
+                    data = frame if isinstance(frame, str) else json.dumps(frame, ensure_ascii=False)
+                    self.wfile.write((f"{data}\n" if ollama else f"data: {data}\n\n").encode())
 
             def log_message(self, *args):
                 pass
@@ -136,6 +152,35 @@ class Server:
                 body["choices"][0]["logprobs"] = {"content": [token]}
             body["usage"] = {"prompt_tokens": read, "completion_tokens": 5, "total_tokens": read + 5}
         return Fault(200, {"id": "1", "model": model, **body})
+
+
+def _frames(call, whole, pieces):
+    """A whole reply as the stream that its format would have."""
+    if call.path == "/api/chat":
+        for piece in pieces(whole["message"]["content"]):
+            yield {"message": {"role": "assistant", "content": piece}, "done": False}
+        yield {**whole, "message": {"role": "assistant", "content": ""}}
+    elif call.path.endswith("/messages"):
+        yield {"type": "message_start", "message": {**whole, "content": [], "stop_reason": None}}
+        yield {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
+        for piece in pieces(whole["content"][0]["text"]):
+            yield {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": piece}}
+        yield {"type": "content_block_stop", "index": 0}
+        yield {"type": "message_delta", "delta": {"stop_reason": whole["stop_reason"]}, "usage": whole["usage"]}
+        yield {"type": "message_stop"}
+    elif call.path.endswith("/responses"):
+        yield {"type": "response.created", "response": {**whole, "status": "in_progress", "output": []}}
+        for piece in pieces(whole["output"][0]["content"][0]["text"]):
+            yield {"type": "response.output_text.delta", "output_index": 0, "content_index": 0, "delta": piece}
+        yield {"type": "response.completed", "response": whole}
+    else:
+        [choice] = whole["choices"]
+        for piece in pieces(choice["message"]["content"]):
+            yield {"choices": [{"index": 0, "delta": {"content": piece}, "logprobs": choice.get("logprobs")}]}
+        yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+        if call.body.get("stream_options", {}).get("include_usage"):
+            yield {"choices": [], "usage": whole["usage"]}
+        yield "[DONE]"
 
 
 DOUBLER = """

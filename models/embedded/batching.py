@@ -1,6 +1,7 @@
 """Running together the requests that arrive while the model is busy."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ R = TypeVar("R")
 SIZE = 8
 PATIENCE = 0.1
 """Seconds between a waiting thread's looks at whether its run was cancelled."""
+GRACE = 0.02
+"""Seconds for which batches still wait for a member that has stepped aside."""
 
 
 @dataclass(eq=False)
@@ -37,6 +40,8 @@ class Batcher(Generic[T, R]):
         self._queue: list[_Job[T, R]] = []
         self._busy = False
         self._members = 0
+        self._aside: list[float] = []
+        """For each member that has stepped aside, when batches stop waiting for it."""
 
     @contextmanager
     def joined(self) -> Iterator[None]:
@@ -52,6 +57,19 @@ class Batcher(Generic[T, R]):
             with self._changed:
                 self._members -= 1
                 self._changed.notify_all()
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For a member. If it is soon back it stays in step with the others, and if not they go on without it."""
+        until = time.monotonic() + GRACE
+        with self._changed:
+            self._aside.append(until)
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._aside.remove(until)
 
     def __call__(self, item: T, kind: Hashable, run: Run) -> R:
         mine = _Job[T, R](item, kind)
@@ -70,10 +88,11 @@ class Batcher(Generic[T, R]):
         with self._changed:
             while not mine.outcome.done():
                 run.check()
-                if not self._busy and len(self._queue) >= self._members:
+                graces = [left for until in self._aside if (left := until - time.monotonic()) > 0]
+                if not self._busy and len(self._queue) >= self._members - len(self._aside) + len(graces):
                     self._busy = True
                     return [job for job in self._queue if job.kind == self._queue[0].kind][:SIZE]
-                self._changed.wait(PATIENCE)
+                self._changed.wait(min(graces, default=PATIENCE))
         return []
 
     def _lead(self, batch: list[_Job[T, R]]) -> None:

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from honed.models.embedded.decoder import Decoder, State
 from honed.models.embedded.grammar import Grammar
 from honed.models.embedded.store import Converted
-from honed.models.engine import before_stop, likeliest, reply, schema_of, turns
+from honed.models.engine import Write, before_any_stop, before_stop, likeliest, reply, schema_of, turns
 from honed.models.errors import ModelError, PromptTooLong
 
 CLOSING_TOKENS = 128
@@ -51,17 +51,17 @@ class ChatEngine:
     def need(self, request: lm15.Request) -> int:
         return len(self._render(turns(request))) + self._reply_room(request)[1]
 
-    def complete(self, request: lm15.Request) -> lm15.Response:
+    def complete(self, request: lm15.Request, write: Write | None = None) -> lm15.Response:
         prefix, rest = self._prompt(turns(request))
         length, schema = len(prefix) + len(rest), schema_of(request)
-        limit, room = self._reply_room(request)
+        _, room = self._reply_room(request)
         if length + room > self.context:
             raise PromptTooLong(request.model, f"{length} tokens and {room} for the reply, of {self.context}")
         grammar = Grammar(self._grammar_tokenizer, schema) if schema else None
         opening, logprobs = grammar.forced() if grammar else [], list[float]()
         with self._decoder.reading(prefix, rest + opening, max(room - len(opening), 0)) as state:
             openings = [] if grammar else likeliest(state.logits, self._tokenizer.decode)
-            tokens, finished = self._generate(state, opening, grammar, request, limit, room, logprobs)
+            tokens, finished = self._generate(state, opening, grammar, request, logprobs, write)
         text = self._tokenizer.decode(tokens)
         text = text if schema else before_stop(text, request)
         return reply(
@@ -103,11 +103,10 @@ class ChatEngine:
         opening: list[int],
         grammar: Grammar | None,
         request: lm15.Request,
-        limit: int,
-        room: int,
         logprobs: list[float],
+        write: Write | None,
     ) -> tuple[list[int], bool]:
-        tokens = list(opening)
+        tokens, (limit, room) = list(opening), self._reply_room(request)
         temperature, random = request.config.temperature, np.random.default_rng(request.config.seed)
         while not (grammar and grammar.complete):
             logits = grammar.restrict(state.logits, len(tokens) >= limit) if grammar else state.logits
@@ -127,6 +126,11 @@ class ChatEngine:
                 break
             if len(tokens) >= room:
                 return tokens, False
+            if write:
+                # The first bytes of a character decode as the replacement mark.
+                begun = self._tokenizer.decode(tokens).rstrip("\ufffd")
+                with state.aside():
+                    write(begun if grammar else before_any_stop(begun, request))
             state.append(step)
         return tokens, len(tokens) <= limit
 

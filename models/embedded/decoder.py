@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,10 @@ class State:
         """The scores for the next token."""
         self.reused = sequence.reused
         """How many tokens of the prompt did not have to be read again."""
+
+    def aside(self) -> AbstractContextManager[None]:
+        """Around work of unknown length between two tokens, which must not hold up the other replies."""
+        return self._batcher.aside()
 
     def append(self, tokens: list[int]) -> None:
         # Only single tokens can share a step. Reading several is bound by arithmetic, and would gain little.

@@ -17,7 +17,7 @@ from honed.models.embedded.batching import Batcher
 from honed.models.embedded.encoders import open_tokenizer
 from honed.models.embedded.fields import FieldFiller
 from honed.models.embedded.store import Converted
-from honed.models.engine import before_stop, likeliest, reply, schema_of, turns
+from honed.models.engine import Write, before_stop, likeliest, reply, schema_of, turns
 from honed.models.errors import PromptTooLong
 
 _UNKNOWN = "<unk>"
@@ -78,7 +78,7 @@ class Seq2SeqEngine:
             FieldFiller(longest, lambda _, options: options.index(max(options, key=len)), schema).fill(schema)
         return len(self._tokenizer.encode(_prompt(request))) + max(map(self.count, cues))
 
-    def complete(self, request: lm15.Request) -> lm15.Response:
+    def complete(self, request: lm15.Request, write: Write | None = None) -> lm15.Response:
         prompt, tally = _prompt(request), _Tally()
         if schema := schema_of(request):
             filler = FieldFiller(
