@@ -12,6 +12,7 @@ from honed.models.binding import Binding
 from honed.models.dispatch import OWN_LM, Dispatcher
 from honed.models.embedded.store import converted
 from honed.models.entry import ModelEntry
+from honed.models.finder import Finder, Hide
 from honed.models.metered import AsyncMetered, Metered
 
 Shows = Callable[[tuple[str, ...], tuple[str, ...]], bool]
@@ -19,7 +20,13 @@ Shows = Callable[[tuple[str, ...], tuple[str, ...]], bool]
 
 
 class Gateway:
-    def __init__(self, entries: Sequence[ModelEntry], rules: str = "", teacher: ModelEntry | None = None) -> None:
+    def __init__(
+        self,
+        entries: Sequence[ModelEntry],
+        rules: str = "",
+        teacher: ModelEntry | None = None,
+        hide: Hide | None = None,
+    ) -> None:
         """The `teacher` proposes instructions and works examples during a compile. No predictor is ever bound to it."""
         # With a second model there may be a cascade, which goes by the first one's confidence.
         self.models = {entry.name: Metered(entry, rules, gauged=len(entries) > 1) for entry in entries}
@@ -31,6 +38,19 @@ class Gateway:
         self.teacher = Metered(teacher, rules) if teacher else None
         self.teacher_lm = _lm(self.teacher) if self.teacher else None
         self.teaching_binding = _bindings(teacher)[0] if teacher else None
+        self.finder: Finder | None = None
+        self.hide = hide
+
+    @property
+    def hide(self) -> Hide | None:
+        """Finds the personal data that is replaced by placeholders in whatever leaves the process."""
+        return self.finder.hide if self.finder else None
+
+    @hide.setter
+    def hide(self, hide: Hide | None) -> None:
+        self.finder = None if hide is None else Finder(hide)
+        for model in self.everyone:
+            model.finder = self.finder
 
     @property
     def everyone(self) -> list[Metered]:

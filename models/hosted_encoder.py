@@ -2,23 +2,26 @@
 
 import re
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from itertools import islice, pairwise
 
+import dspy
 import numpy as np
 
 from honed.core import settings
 from honed.core.errors import InputError
 from honed.core.files import digest
 from honed.core.protocols import Weights
-from honed.models.embedded.encoders import Encoder
+from honed.models.embedded.encoders import Encoder, Kind
 from honed.models.embedded.store import pinned_revision
 from honed.models.embeddings_api import EmbeddingsApi
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelUnavailable, PromptTooLong
 from honed.models.fingerprint import PROBE, dimension_of, fingerprint, same_model, settled
 from honed.models.prefixes import known_prefixes
+from honed.models.veil import hidden
 
 BATCH = 32
 """Texts in a request. At OpenAI's longest, that is still under its limit of 300,000 tokens."""
@@ -48,6 +51,12 @@ class HostedEncoder(Encoder):
     @property
     def dimension(self) -> int:
         return dimension_of(self.revision) or 0
+
+    def encode(self, texts: Sequence[str], kind: Kind = "query") -> np.ndarray:
+        gateway = dspy.settings.get("honed_gateway")
+        if kind == "query" and gateway and (finder := gateway.finder):
+            texts = [hidden(text, finder) for text in texts]
+        return super().encode(texts, kind)
 
     def token_starts(self, text: str) -> list[int]:
         """An estimate, made without the server."""

@@ -21,11 +21,13 @@ from honed.models.embedded.batching import SIZE as BATCH
 from honed.models.engine import Engine, text_of
 from honed.models.entry import ModelEntry, Price
 from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, PromptTooLong
+from honed.models.finder import Finder
 from honed.models.mimic import CHARACTERS_A_TOKEN, Mimic
 from honed.models.opening import open_engine
 from honed.models.pacing import Pace
 from honed.models.streaming import Tap, taken_tap
 from honed.models.tokens import most_tokens
+from honed.models.veil import Veil
 
 _opening = threading.RLock()
 
@@ -36,6 +38,8 @@ class Metered:
     def __init__(self, entry: ModelEntry, rules: str = "", *, gauged: bool = False) -> None:
         """With `gauged`, each call reports the model's confidence, if it can. An embedded one always does."""
         self.entry = entry
+        self.finder: Finder | None = None
+        """Of the personal data that a remote model is not to see."""
         self._rules, self._gauged = rules, (gauged or entry.embedded) and entry.logprobs
         self._slots = threading.BoundedSemaphore(BATCH if entry.embedded else entry.concurrency)
         self._running: list[object] = []
@@ -100,9 +104,18 @@ class Metered:
         return self._identity
 
     def complete(self, request: lm15.Request) -> lm15.Response:
+        tap, finder = None if request.tools else taken_tap(), self.finder
+        if not finder or self.entry.embedded:
+            return self._answer(request, tap)
+        veil = Veil(request, finder, self._rules)
+        if tap:
+            tap.restore = veil.restore_begun
+        return veil.restore(self._answer(veil.request, tap))
+
+    def _answer(self, request: lm15.Request, tap: Tap | None) -> lm15.Response:
+        """Events and stored replies have the request as it is sent, and the reply as it came."""
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
-        tap = None if request.tools else taken_tap()
         wants_logprobs, request = request.config.logprobs is not None, self.prepared(request)
         asked, key, stored, new = request_to_dict(request), None, None, True
         if run.tab:
@@ -118,12 +131,9 @@ class Metered:
         if key and not stored:
             run.tab.remember(key, response, own_seconds)
         said = text_of([part for part in response.message.parts if part.type in ("text", "tool_call")])
-        sure = (
-            math.exp(fmean(each.logprob for each in response.logprobs)) if response.logprobs and self._gauged else None
-        )
-        openings = (
-            {each.token: math.exp(each.logprob) for each in response.logprobs[0].top} if response.logprobs else {}
-        )
+        tokens = response.logprobs or ()
+        sure = math.exp(fmean(each.logprob for each in tokens)) if tokens and self._gauged else None
+        openings = {each.token: math.exp(each.logprob) for first in tokens[:1] for each in first.top}
         run.emit(Event("lm", self.entry.name, started, seconds, asked, said, usage, not new, sure, openings))
         if not self.entry.embedded and response.finish_reason == "length":
             # DSPy would repair the half-written reply and pass it off as the answer.

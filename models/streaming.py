@@ -44,6 +44,8 @@ class Tap:
         self._given = dict.fromkeys(wishes, "")
         self._plain: str | None = None
         self._open = False
+        self.restore: Callable[[str], str] = str
+        """From the reply so far to what may be read of it."""
 
     @property
     def shown(self) -> bool:
@@ -61,6 +63,7 @@ class Tap:
 
     def write(self, reply: str) -> None:
         """The reply so far."""
+        reply = self.restore(reply)
         self.give({self._plain: reply.strip()} if self._plain else _begun_fields(reply))
 
     def give(self, values: Mapping[str, Any]) -> None:
