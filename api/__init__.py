@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from honed.experiments.references import load
     from honed.experiments.resuming import approve, reject, resolve
     from honed.experiments.scoring import evaluate
+    from honed.memory.escalations import close_escalation, escalations
+    from honed.memory.user_data import UserData
     from honed.optimizers.auto import Auto
     from honed.tools.approvals import approvals, replay
     from honed.tools.declare import tool
@@ -30,13 +32,16 @@ __all__ = [
     "Knob",
     "Threshold",
     "ToolError",
+    "UserData",
     "after_call",
     "approvals",
     "approve",
     "as_tool",
     "before_call",
     "caller",
+    "close_escalation",
     "compile",
+    "escalations",
     "evaluate",
     "index",
     "load",
@@ -57,13 +62,16 @@ _HOMES = {
     "Knob": "core.knob",
     "Threshold": "core.knob",
     "ToolError": "tools.errors",
+    "UserData": "memory.user_data",
     "after_call": "tools.hooks",
     "approvals": "tools.approvals",
     "approve": "experiments.resuming",
     "as_tool": "experiments.as_tool",
     "before_call": "tools.hooks",
     "caller": "core.run",
+    "close_escalation": "memory.escalations",
     "compile": "experiments.compiling",
+    "escalations": "memory.escalations",
     "evaluate": "experiments.scoring",
     "index": "experiments.indexing",
     "load": "experiments.references",

@@ -22,7 +22,7 @@ _LISTED = 12
 
 
 def outputs(given: Mapping[str, Any]) -> str:
-    steps = [f"  {_step(Step.model_validate(each))}" for each in given["steps"] if each["observation"]]
+    steps = [f"  {step_line(Step.model_validate(each))}" for each in given["steps"] if each["observation"]]
     waiting = [f"\n{approval(Approval.model_validate(each), in_full=False)}" for each in given["approvals"]]
     state = f"{given['status']}: {given['reason']}" if given["status"] == "stopped" else given["status"]
     return "\n".join([*steps, given["answer"], *waiting, f"(run {given['run_id']}, {state})"])
@@ -33,18 +33,20 @@ def approval(each: Approval, in_full: bool = True) -> str:
     asker = "".join(f" --{key} {shlex.quote(value)}" for key in ("user", "tenant") if (value := getattr(each, key)))
     who = {"approver": "", "caller": asker}
     flags = who.get(each.approver, f" --role {shlex.quote(each.approver)}")
-    lines = [f"{each.id}  {_visible(str(Call(name=each.name, arguments=each.arguments)))}"]
+    lines = [f"{each.id}  {visible(str(Call(name=each.name, arguments=each.arguments)))}"]
     if in_full:
-        lines.append(f"  asked of {each.agent} by {_line(each.user or 'an unnamed user')}: {_line(each.request, 500)}")
-    lines += [f"  why: {_line(each.why, 500)}"] if each.why else []
-    lines += [f"  evidence: {_step(step, 400)}" for step in each.evidence if in_full]
-    lines += [f"  expires: {_time(each.expires)}"] if each.expires else []
+        lines.append(
+            f"  asked of {each.agent} by {one_line(each.user or 'an unnamed user')}: {one_line(each.request, 500)}"
+        )
+    lines += [f"  why: {one_line(each.why, 500)}"] if each.why else []
+    lines += [f"  evidence: {step_line(step, 400)}" for step in each.evidence if in_full]
+    lines += [f"  expires: {moment(each.expires)}"] if each.expires else []
     advice = {
         "pending": f"honed approve {each.id}{flags}   or   honed reject {each.id}{flags}",
         "interrupted": f"It was decided, and the run was cut short. To go on: honed approve {each.id}{flags}",
         "unknown": f"Its outcome is unknown. Check, then: honed resolve {each.id} --happened or --did-not-happen",
     }
-    return "\n".join([*lines, f"  {_visible(advice[each.state])}"])
+    return "\n".join([*lines, f"  {visible(advice[each.state])}"])
 
 
 def story(run: "Transcript") -> str:
@@ -70,7 +72,7 @@ def story(run: "Transcript") -> str:
             told[0] += f", as {run.steps[at].action}"
         elif more := detail.get("why") or detail.get("observation", {}).get("text") or detail.get("approver"):
             told[0] += f": {more}"
-        lines += [f"{_time(datetime.fromtimestamp(entry.time, UTC), ':%S')}  {_line(each, 2000)}" for each in told]
+        lines += [f"{moment(datetime.fromtimestamp(entry.time, UTC), ':%S')}  {one_line(each, 2000)}" for each in told]
     return "\n".join(lines + [f"\n{approval(each, in_full=False)}" for each in run.approvals()])
 
 
@@ -88,13 +90,13 @@ def runs(digests: Sequence[Mapping[str, Any]]) -> RenderableType:
     for each in digests:
         cells = (
             each["run_id"],
-            _time(each["started"]),
+            moment(each["started"]),
             each["agent"],
             each["user"] or "-",
             each["state"],
             each["request"],
         )
-        table.add_row(*(printable(_line(cell, 40)) for cell in cells))
+        table.add_row(*(printable(one_line(cell, 40)) for cell in cells))
     return table if digests else "There are no such runs."
 
 
@@ -127,21 +129,21 @@ def conduct(found: "Conduct", without: Mapping[str, "Gain"] | None = None) -> Re
     return Group(*(Text(printable(line)) for line in lines), *([table] if few else []))
 
 
-def _step(step: Step, length: int = 120) -> str:
+def step_line(step: Step, length: int = 120) -> str:
     seen = step.observation
     result = "" if seen is None else seen.text if seen.succeeded else f"({seen.status}) {seen.text}"
-    return f"{_line(str(step.action), length)} -> {_line(result, length)}"
+    return f"{one_line(str(step.action), length)} -> {one_line(result, length)}"
 
 
-def _line(text: str, length: int = 120) -> str:
-    text = _visible(" ".join(text.split()))
+def one_line(text: str, length: int = 120) -> str:
+    text = visible(" ".join(text.split()))
     return text if len(text) <= length else f"{text[: length - 3]}..."
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     """Characters that would hide or reorder what a person approves are spelt out."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _time(moment: datetime, seconds: str = "") -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M{seconds}}"
+def moment(when: datetime, seconds: str = "") -> str:
+    return f"{when.astimezone():%Y-%m-%d %H:%M{seconds}}"

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app import documents, oversight
+from honed.app import conversations, documents, guards, oversight
 from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
@@ -210,6 +210,8 @@ def ui(
 
 
 app.add_typer(documents.commands)
+app.add_typer(conversations.commands)
+app.add_typer(guards.commands)
 app.add_typer(oversight.commands)
 
 

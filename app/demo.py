@@ -1,43 +1,51 @@
 """`honed demo`: the whole job on the help-desk sample."""
 
+import secrets
 import tempfile
 from pathlib import Path
 
 from honed.app import views
 from honed.app.terminal import Output
+from honed.core.run import caller
 from honed.evaluation.records import outputs_of
 from honed.experiments import gate
 from honed.experiments.compiling import compile
 from honed.experiments.references import load
 from honed.experiments.scaffold import init
 
-TRIES = {
-    "router.yaml": ["my laptop screen has gone black and won't wake up", "Someone emailed asking for my login code"],
-    "answers.yaml": ["How short is a password allowed to be?", "Who won the football last night?"],
-}
+TURNS = (
+    "How long does a VPN session last on Windows?",
+    "And on a Mac?",
+    "Is printing down?",
+    "Please open a ticket: the printer on the second floor is jammed",
+    "Someone emailed asking for my login code",
+    "Who won the football last night?",
+)
 
 
 def run_demo(out: Output) -> None:
-    out.show("Compiling a router and a RAG program for a made-up IT help desk (model-written and model-labelled).")
-    report = {}
+    out.show(
+        "Compiling an assistant for a made-up IT help desk (model-written and model-labelled): "
+        "a router, a RAG program and an agent, and then all three as one."
+    )
     with tempfile.TemporaryDirectory(prefix="honed-") as folder:
         init(Path(folder))
-        for file, texts in TRIES.items():
-            result = compile(Path(folder) / file)
-            out.show(views.compiled(result))
-            decision = gate.promote(result.ref)
-            out.show(views.decided(decision))
-            ref = result.name if decision.promoted or decision.previous else result.ref
-            program = load(ref)
-            answers = {text: outputs_of(program(text)) for text in texts}
-            out.show(f"\n>>> program = honed.load({ref!r})")
-            for text, outputs in answers.items():
-                out.show(f">>> program({text!r})", views.prediction(outputs))
-            report[result.name] = {"compile": result, "promotion": decision, "answers": answers}
+        result = compile(Path(folder) / "assistant.yaml")
+    out.show(views.compiled(result))
+    decision = gate.promote(result.ref)
+    out.show(views.decided(decision))
+    ref = result.name if decision.promoted or decision.previous else result.ref
+    assistant, conversation, answers = load(ref), secrets.token_hex(4), {}
+    out.show(f"\n>>> assistant = honed.load({ref!r})")
+    with caller("demo"):
+        for text in TURNS:
+            answers[text] = outputs_of(assistant(text, conversation))
+            out.show(f">>> assistant({text!r}, {conversation!r})", views.prediction(answers[text]))
     out.result(
-        report,
+        {result.name: {"compile": result, "promotion": decision, "answers": answers}},
         "\nNext:",
-        '  honed run helpdesk-answers "How do I get on the guest Wi-Fi?"',
+        f"  honed chat {ref:9}talk to it",
+        "  honed approvals     see the ticket that waits for you",
         "  honed ui            see the runs, versions, prompts and traces",
         "  honed init DIR      copy this project, and put in your own data",
     )

@@ -89,3 +89,7 @@ def _skipped(skipped: Sequence["Skipped"]) -> list[str]:
 
 def _count(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
+def sources(citations: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [f'  {place(each)}: "{" ".join(each["quote"].split())}"' for each in citations]

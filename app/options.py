@@ -1,6 +1,7 @@
 """The arguments and options that commands share."""
 
-from typing import Annotated
+import json
+from typing import Annotated, Any
 
 import typer
 
@@ -10,3 +11,15 @@ Trust = Annotated[bool, typer.Option("--trust", help="Let a bundle from elsewher
 User = Annotated[str | None, typer.Option(help="Act as this user.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="Act with this role. May be repeated.")]
 Tenant = Annotated[str | None, typer.Option(help="Act for this tenant.")]
+
+
+def edit_in(text: str | None) -> dict[str, Any]:
+    from honed.core.errors import InputError
+
+    try:
+        changes = json.loads("{}" if text is None else text)
+    except (ValueError, RecursionError):
+        changes = None
+    if not isinstance(changes, dict):
+        raise InputError("""An edit takes a JSON object of the arguments to change, such as '{"amount": 20}'.""")
+    return changes

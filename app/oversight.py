@@ -1,12 +1,11 @@
 """The commands for people who oversee agents: approvals, the journal and the off switch."""
 
-import json
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
-from honed.app.options import AsJson, Roles, Tenant, Trust, User
+from honed.app.options import AsJson, Roles, Tenant, Trust, User, edit_in
 
 commands = typer.Typer()
 
@@ -37,19 +36,7 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Run a waiting write, at most once, and let its run go on."""
-
-    def decide(resuming: Any) -> Any:
-        from honed.core.errors import InputError
-
-        try:
-            changes = json.loads("{}" if edit is None else edit)
-        except (ValueError, RecursionError):
-            changes = None
-        if not isinstance(changes, dict):
-            raise InputError("""--edit takes a JSON object of the arguments to change, such as '{"amount": 20}'.""")
-        return resuming.approve(approval_id, changes, trust=trust)
-
-    _decide(decide, user, roles, tenant, as_json)
+    _decide(lambda resuming: resuming.approve(approval_id, edit_in(edit), trust=trust), user, roles, tenant, as_json)
 
 
 @commands.command()
@@ -111,39 +98,6 @@ def journal(
             agent_views.digest(Transcript.of(run_id, entries)) for run_id in ids if (entries := log.entries(run_id))
         ]
         out.result({"runs": runs}, agent_views.runs(runs))
-
-
-@commands.command()
-def forget(
-    run_id: Annotated[str | None, typer.Argument(help="Delete this run.")] = None,
-    user: Annotated[str | None, typer.Option(help="Delete all of this user's runs.")] = None,
-    tenant: Annotated[str | None, typer.Option(help="Delete only, or all, of this tenant's runs.")] = None,
-    after: Annotated[
-        int | None,
-        typer.Option(min=0, max=36_500, metavar="DAYS", help="From now on, delete runs this old. 0 keeps them."),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Delete runs from the journal, or set how long they are kept."""
-    from honed.app.terminal import session
-    from honed.core.errors import InputError
-    from honed.tools.approvals import expire, transcript_of
-    from honed.tools.journal import current_journal
-
-    with session(as_json) as out:
-        chosen = {name: value for name, value in {"id": run_id, "user_name": user, "tenant": tenant}.items() if value}
-        if bool(chosen) == (after is not None):
-            raise InputError("Say which runs to delete (RUN_ID, --user or --tenant), or else give --after DAYS.")
-        log = current_journal(create=not chosen)
-        if run_id:
-            chosen["id"] = transcript_of(run_id).run_id
-        if not chosen:
-            log.keep_for(after or None)
-        deleted = log.forget(chosen) if chosen else log.tidy(expire)
-        if chosen and (left := len(log.runs(chosen))):
-            raise InputError(f"{deleted} runs were deleted, and {left} are still running. Run this again shortly.")
-        rule = "" if chosen else f" Runs are now kept for {f'{after} days' if after else 'ever'}."
-        out.result({"deleted": deleted}, f"Deleted {deleted} run{'s' * (deleted != 1)}.{rule}")
 
 
 @commands.command()

@@ -6,7 +6,8 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from importlib import import_module
 from typing import Any, TextIO
 
 import dspy
@@ -40,6 +41,22 @@ class Output:
         """For a person only. With `--json` it is left out."""
         for item in () if self.as_json else shown:
             self._console.print(printable(item) if isinstance(item, str) else item, soft_wrap=isinstance(item, str))
+
+    def write(self, piece: str) -> None:
+        """Part of a line, for a person only."""
+        if not self.as_json:
+            print(printable(piece), end="", file=self._stream, flush=True)
+
+    def ask(self, prompt: str) -> str:
+        """A line of input. A person at a terminal gets the prompt and line editing; in a log, the line is repeated."""
+        typed = sys.stdin.isatty() and not self.as_json
+        if typed:
+            with suppress(ImportError):
+                import_module("readline")
+        with redirect_stdout(self._stream):
+            line = input(prompt if typed else "")
+        self.show(*[f"{prompt}{line}"] * (not typed))
+        return line
 
     def line(self, data: Any) -> None:
         print(json.dumps(jsonable(data)), file=self._stream, flush=True)

@@ -10,9 +10,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from honed.app import agent_views, document_views
+from honed.app import agent_views, assistant_views, document_views
 from honed.app.terminal import printable
 from honed.signatures.actions import Call
+from honed.signatures.programs import Assist
 
 if TYPE_CHECKING:
     from honed.bundles.spec import Change
@@ -49,7 +50,8 @@ def compiled(result: "Compiled") -> RenderableType:
         *(f"Note: {note}" for note in result.notes),
         f"Registered {result.ref} as {result.name}@candidate.",
     ]
-    used = [agent_views.conduct(result.conduct)] if result.conduct else []
+    used: list[RenderableType] = [assistant_views.routes(result.routes)] if result.routes else []
+    used += [agent_views.conduct(result.conduct)] if result.conduct else []
     used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
     title = (
         f"{result.ref}: tuned on {rows['train']} train and {rows['dev']} dev rows, scored on {rows['test']} test rows"
@@ -116,13 +118,12 @@ def differences(difference: "Difference") -> RenderableType:
 
 def prediction(outputs: Mapping[str, Any]) -> str:
     """A built-in program's outputs in their natural form, and any other's field by field."""
+    if list(outputs)[:5] == list(Assist.output_fields):
+        return "\n".join([outputs["answer"], *assistant_views.details(outputs)])
     if outputs.keys() == {"answer", "citations", "abstained"}:
         if outputs["abstained"]:
             return "(The documents do not answer this.)"
-        sources = (
-            f'  {document_views.place(each)}: "{" ".join(each["quote"].split())}"' for each in outputs["citations"]
-        )
-        return "\n".join([outputs["answer"], *sources])
+        return "\n".join([outputs["answer"], *document_views.sources(outputs["citations"])])
     if outputs.keys() == {"intent", "confidence"}:
         return f"{outputs['intent']} (confidence {outputs['confidence']:.2f})"
     if outputs.keys() == {"answer", "status", "reason", "steps", "run_id", "approvals"}:

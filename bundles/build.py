@@ -44,8 +44,14 @@ def construct(
 ) -> dspy.Module:
     maker = program_class(name, code)
     given = {"index": index, "tools": tools, "limits": acting.limits, "first_tool": acting.first_tool}
-    arguments: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    arguments |= {key: value for key, value in setup if asks_for(maker, key)}
+    arguments = {
+        key: value for key, value in (given | dict(setup)).items() if value is not None and asks_for(maker, key)
+    }
+    if setup.programs and asks_for(maker, "programs"):
+        inner = setup.model_copy(update={"routes": {}})
+        arguments["programs"] = {
+            each: construct(each, code, index, encoder, tools, acting, inner) for each in setup.programs
+        }
     if asks_for(maker, "encoder"):
         arguments["encoder"] = Encoder(encoder)
     with code.blamed(f'"{name}" cannot be created'):

@@ -28,6 +28,7 @@ from honed.models.embedded.store import pinned
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Gateway
 from honed.programs.agent import Agent
+from honed.programs.assistant import Assistant
 from honed.programs.base import serve
 from honed.programs.interface import fingerprint
 from honed.retrieval.index import Following, Index
@@ -101,7 +102,10 @@ class Bundle:
             self._require_trust(trust, entry.destination)
 
     def load(self, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False) -> dspy.Module:
-        manifest, code = self.manifest, self.code(trust, self.manifest.program)
+        manifest, code = (
+            self.manifest,
+            self.code(trust, next(iter(self.manifest.setup.programs), self.manifest.program)),
+        )
         given = stand_ins(models, [entry.name for entry in manifest.models])
         entries, spec = self._rebound(given, trust)
         self.require_trust_for([manifest.index.recipe.encoder] if manifest.index else [], trust)
@@ -131,6 +135,8 @@ class Bundle:
         for path, part in walk(program):
             if isinstance(part, Agent):
                 part.origin = origin | {"part": path, "models": jsonable(given), "tools": stood_in}
+            elif isinstance(part, Assistant):
+                part.known_as = manifest.name
         with pinned(manifest.revisions):
             return serve(spec.apply(program), gateway)
 

@@ -11,6 +11,8 @@ from honed.core.errors import BundleError
 from honed.core.files import checksum, checksums, digest, write_json
 from honed.models.entry import ModelEntry
 from honed.programs.acting.limits import RunLimits
+from honed.programs.assisting.settings import Caching, MemorySettings, Route
+from honed.programs.guards.settings import GuardSettings
 from honed.programs.routing.intents import Intent
 from honed.retrieval.recipe import Recipe
 from honed.tools.toolbox import Pin
@@ -52,6 +54,15 @@ class Setup(Frozen):
     encoders: list[str] = []
     """The embedded ones that the experiment lists."""
     models_listed: bool = False
+    routes: dict[str, Route] = {}
+    guards: GuardSettings = GuardSettings()
+    memory: MemorySettings | None = None
+    cache: Caching = "exact"
+
+    @property
+    def programs(self) -> list[str]:
+        """The user's own that routes lead to."""
+        return list(dict.fromkeys(route.to for route in self.routes.values() if ":" in route.to))
 
 
 class Manifest(Frozen):

@@ -43,10 +43,11 @@ def write_json(path: Path, value: Any) -> None:
     write_bytes(path, f"{json.dumps(value, indent=1, default=jsonable)}\n".encode())
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: bytes, *, private: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
+        draft.touch(0o600 if private else 0o666)
         draft.write_bytes(content)
         draft.replace(path)
     finally:

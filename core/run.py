@@ -47,10 +47,11 @@ class Usage:
 class Event:
     """A finished step of a program."""
 
-    kind: Literal["stage", "lm", "tool", "write", "replay", "threshold", "private"]
+    kind: Literal["stage", "lm", "tool", "write", "replay", "threshold", "private", "guard", "text"]
     """`write` is a write that was simulated, and `replay` any reused work, with the time that it first took.
 
-    `private` says that what follows may hold something for this caller alone.
+    `private` says that what follows may hold something for this caller alone. `guard` names one that fired, and
+    `text` is a piece of an assistant's answer.
     """
     name: str
     started: float
@@ -77,6 +78,8 @@ class Run:
     deadline: float | None = None
     """On the monotonic clock."""
     sink: Callable[[Event], None] | None = None
+    streaming: bool = False
+    """The sink wants an answer piece by piece."""
     memo: dict[Any, Any] | None = None
     """Results of pure work. With None, nothing is reused from other work, not even a model's stored reply."""
     tab: Any = None

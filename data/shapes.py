@@ -20,7 +20,7 @@ OUT_OF_SCOPE = "oos"
 LABELLED_BY = "labelled_by"
 CALLER = ["user", "roles", "tenant"]
 
-_GOLD_ALIASES = {"gold_ids": ["gold_id"], "gold_quotes": ["gold_quote"], "roles": ["role"]}
+GOLD_ALIASES = {"gold_ids": ["gold_id"], "gold_quotes": ["gold_quote"], "roles": ["role"]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,10 +104,10 @@ class Messages(Shape):
     needs = Columns(["text", "label"], aliases={"label": ["intent"]})
 
     def row(self, line: Line) -> Row:
-        return _labelled(Row({"text": text_in(line, "text")}, {}), text_in(line, "label"))
+        return labelled(Row({"text": text_in(line, "text")}, {}), text_in(line, "label"))
 
 
-def _labelled(row: Row, label: str) -> Row:
+def labelled(row: Row, label: str) -> Row:
     return replace(row, labels={**row.labels, "label": label, "intent": label}, stratum=label)
 
 
@@ -117,7 +117,7 @@ def one_spelling(rows: Sequence[Row], known: Iterable[str]) -> list[Row]:
     counts = Counter(known)
     for label in sorted(counts, key=lambda label: (counts[label], label), reverse=True):
         spellings.setdefault(label.casefold(), label)
-    return [_labelled(row, spellings.get(row.stratum.casefold(), row.stratum)) for row in rows]
+    return [labelled(row, spellings.get(row.stratum.casefold(), row.stratum)) for row in rows]
 
 
 class Questions(Shape):
@@ -126,7 +126,7 @@ class Questions(Shape):
     needs = Columns(
         ["question", "answers"],
         ["gold_ids", "gold_quotes", "history", LABELLED_BY, *CALLER],
-        {"answers": ["answer"], **_GOLD_ALIASES},
+        {"answers": ["answer"], **GOLD_ALIASES},
     )
 
     def row(self, line: Line) -> Row:
@@ -147,7 +147,7 @@ class Queries(Shape):
     queries: Path | None = None
     """BEIR's `queries.jsonl`."""
 
-    needs = Columns(["query", "gold_ids"], ["gold_quotes", *CALLER], {"query": ["question"], **_GOLD_ALIASES})
+    needs = Columns(["query", "gold_ids"], ["gold_quotes", *CALLER], {"query": ["question"], **GOLD_ALIASES})
 
     def read(self, path: Path) -> list[Row]:
         judgements = Columns(["query_id", "corpus_id"], ["score"])

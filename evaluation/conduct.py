@@ -48,6 +48,8 @@ def conduct(records: Sequence[Record]) -> Conduct | None:
     answered = [(each, each.prediction) for each in records if _reports_calls(each)]
     if not answered:
         return None
+    # An assistant's other rows are about no tool.
+    records = [each for each in records if "expected" in each.row.labels]
     choices, verdicts = [0.0] * (len(records) - len(answered)), list[bool]()
     calls, failed, transitions, failures = Counter[str](), Counter[str](), Counter[str](), Counter[Failure]()
     invalid = 0

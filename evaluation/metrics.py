@@ -1,7 +1,6 @@
 """The built-in metrics. Each takes a DSPy example and prediction, and gives a score from 0 to 1."""
 
 import re
-from collections import Counter
 from typing import Any
 
 import dspy
@@ -9,19 +8,15 @@ import dspy
 from honed.core.errors import Refused
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
+from honed.evaluation.assisting import handled, route_accuracy
 from honed.evaluation.calls import argument_values, exact_calls, task_success, tool_choice
 from honed.evaluation.grounding import GROUNDING
 from honed.evaluation.ranking import RANKING
-from honed.evaluation.wording import words
+from honed.evaluation.wording import overlap, words
 
 
 def f1(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
     """Word overlap with the closest accepted answer, as in SQuAD. An unanswerable question wants no answer."""
-
-    def overlap(said: list[str], wanted: list[str]) -> float:
-        shared = sum((Counter(said) & Counter(wanted)).values())
-        return 2 * shared / (len(said) + len(wanted)) if said and wanted else float(said == wanted)
-
     said, accepted = _answers(example, prediction)
     return max(overlap(said, wanted) for wanted in accepted)
 
@@ -48,7 +43,17 @@ def accuracy(example: dspy.Example, prediction: dspy.Prediction, trace: Any = No
 METRICS: dict[str, Metric] = (
     {
         each.__name__: each
-        for each in (f1, exact_match, accuracy, task_success, exact_calls, tool_choice, argument_values)
+        for each in (
+            f1,
+            exact_match,
+            accuracy,
+            task_success,
+            exact_calls,
+            tool_choice,
+            argument_values,
+            handled,
+            route_accuracy,
+        )
     }
     | RANKING
     | GROUNDING

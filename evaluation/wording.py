@@ -3,6 +3,7 @@
 import re
 import string
 import unicodedata
+from collections import Counter
 from typing import Any
 
 _MEANINGFUL = re.compile(r"(?<![\w-])-(?=\d)|(?<=\d)\.(?=\d)|(?<=[a-z])(?:\+\+|#)")
@@ -19,3 +20,9 @@ def words(text: Any) -> list[str]:
 
 def _is_punctuation(character: str) -> bool:
     return character in string.punctuation or unicodedata.category(character).startswith("P")
+
+
+def overlap(said: list[str], wanted: list[str]) -> float:
+    """The F1 of two lists of words."""
+    shared = (Counter(said) & Counter(wanted)).total()
+    return 2 * shared / (len(said) + len(wanted)) if said and wanted else float(said == wanted)

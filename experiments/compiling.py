@@ -18,6 +18,7 @@ from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import spares, walk
 from honed.core.run import running
 from honed.data import splits
+from honed.evaluation.assisting import by_route
 from honed.evaluation.conduct import conduct, tool_notes
 from honed.evaluation.diagnosis import diagnose
 from honed.evaluation.records import Record, require_some_success
@@ -78,6 +79,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         verdict=measured.gain.verdict,
         conduct=measured.conduct,
         diagnosis=measured.diagnosis,
+        routes=measured.routes,
         baseline_models=measured.candidates[0].spec.models,
         compiled_models=measured.chosen.spec.models,
         changes=_changes(measured),
@@ -137,6 +139,7 @@ def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
         compiled=summarise(after),
         gain=compare(before, after),
         conduct=conduct(after),
+        routes=by_route(after),
         snapshot=snapshot,
         diagnosis=diagnose(after, snapshot),
         front=(job.ancestor and job.ancestor.front) or front(search.candidates, chosen),
@@ -161,7 +164,7 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
     experiment, spec, searched = job.experiment, measured.chosen.spec, measured.snapshot
     entries = job.gateway.pinned()
     # A user's own code may call the default model directly.
-    own = is_own(experiment.program) or is_own(job.labelling.metric)
+    own = is_own(experiment.program) or is_own(job.labelling.metric) or bool(experiment.setup.programs)
     used = {*spec.models, *(entry.name for entry in entries[:own])}
     manifest = Manifest(
         name=experiment.name,

@@ -25,6 +25,8 @@ from honed.models.entry import ModelEntry
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
+from honed.programs.assisting.settings import Caching, MemorySettings, Route
+from honed.programs.guards.settings import GuardSettings
 from honed.programs.routing.intents import Intent
 from honed.retrieval.recipe import IndexSettings
 
@@ -78,7 +80,7 @@ class Experiment(Settings):
 
     name: str
     program: str
-    """`search`, `rag`, `router`, `tool_call`, `agent`, or `module:Class`."""
+    """`search`, `rag`, `router`, `tool_call`, `agent`, `assistant`, or `module:Class`."""
     data: DataFiles
     corpus: list[Path] = []
     """Folders or files of documents, searched as one."""
@@ -91,6 +93,12 @@ class Experiment(Settings):
     """The tool that an agent has to call before any other."""
     intents: dict[str, Intent] = {}
     """A router's labels, each with a description or rules."""
+    routes: dict[str, Route] = {}
+    """Where an assistant sends each label."""
+    guards: GuardSettings = GuardSettings()
+    memory: MemorySettings | None = None
+    """Long-term facts about each user."""
+    cache: Caching = "exact"
     columns: dict[str, str] = {}
     """Your heading for each of Honed's columns."""
     group: str | None = None
@@ -159,6 +167,24 @@ class Experiment(Settings):
             return given
         return [encoder_entry(each, Path()) if isinstance(each, dict) and "price" in each else each for each in given]
 
+    @field_validator("cache", mode="before")
+    @classmethod
+    def _switched(cls, given: Any) -> Any:
+        """YAML reads a bare `off` as false."""
+        return ("exact" if given else "off") if isinstance(given, bool) else given
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _none_if_off(cls, given: Any) -> Any:
+        return None if given is False else given
+
+    @field_validator("routes", "intents", mode="before")
+    @classmethod
+    def _labels_as_text(cls, given: Any) -> Any:
+        if isinstance(given, dict) and any(isinstance(label, bool) for label in given):
+            raise ValueError("YAML reads yes, no, on and off as true or false. Put quotes around that label.")
+        return {str(label): value for label, value in given.items()} if isinstance(given, dict) else given
+
     @field_validator("rules", mode="before")
     @classmethod
     def _one_text(cls, rules: Any) -> Any:
@@ -172,7 +198,8 @@ class Experiment(Settings):
     @property
     def setup(self) -> Setup:
         encoders = [each.model for each in self.encoder if each.embedded]
-        return Setup(intents=self.intents, encoders=encoders, models_listed=bool(self.models))
+        same = {key: getattr(self, key) for key in Setup.model_fields.keys() & type(self).model_fields.keys()}
+        return Setup(encoders=encoders, models_listed=bool(self.models), **same)
 
     def found_from(self, folder: Path) -> Self:
         """The same experiment with its paths made absolute."""

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from honed.bundles.bundle import Bundle
 from honed.core.errors import HonedError, InputError
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain
@@ -13,6 +14,8 @@ from honed.experiments.judging import Contender, judge, load_for_scoring
 from honed.experiments.labels import find_metric
 from honed.experiments.references import registered
 from honed.experiments.registry import CANDIDATE, CHAMPION, Registry
+from honed.retrieval.index import snapshot_of
+from honed.retrieval.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,24 @@ def rollback(name: str, *, trust: bool = False) -> Decision:
     history = [number for number in _history(registry, current)[:-1] if registry.lookup(str(number))]
     if not history:
         raise InputError(f"{name}/{current} is the first champion, so there is none to go back to.")
-    load_for_scoring(registry.bundle(registry.find(str(history[-1]))), trust)
+    target = registry.bundle(registry.find(str(history[-1])))
+    searched = snapshot_of(load_for_scoring(target, trust))
+    if searched and not target.shelf.pointer():
+        _refuse_withdrawn(searched, registry.bundle(registry.find(CHAMPION)), f"{name}/{history[-1]}")
     reason = f"rolled back from version {current}"
     _move(registry, current, history, "restored", reason)
     return Decision(name, history[-1], True, reason, current)
+
+
+def _refuse_withdrawn(scored: Snapshot, champion: Bundle, ref: str) -> None:
+    """A version with no index of its own here would go back to the documents as they were when it was scored."""
+    if pointer := champion.manifest.index and champion.shelf.pointer():
+        now = champion.shelf.open(pointer.snapshot).documents
+        if gone := [doc_id for doc_id, each in scored.documents.items() if now.get(doc_id) != each]:
+            raise InputError(
+                f"{ref} would bring back {len(gone)} documents that have since been changed or withdrawn, such as "
+                f'"{gone[0]}". Run honed index FOLDER --for {ref} first.'
+            )
 
 
 def _parse(ref: str, default: str) -> tuple[str, str]:

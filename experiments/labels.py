@@ -13,12 +13,14 @@ from honed.core.errors import InputError, suggest
 from honed.core.parts import walk
 from honed.core.protocols import Metric
 from honed.data.documents import Document
+from honed.data.exchanges import Exchanges
 from honed.data.fields import Fields
 from honed.data.rows import Row
 from honed.data.shapes import Queries, Shape
 from honed.data.tasks import Tasks
 from honed.evaluation.metrics import METRICS
 from honed.programs.agent import Agent
+from honed.programs.assistant import Assistant
 from honed.programs.catalog import PROGRAMS
 from honed.programs.interface import interface
 
@@ -27,6 +29,8 @@ def default_metric(program: str, module: dspy.Module, row: Row) -> str:
     """For a user's own program, it goes by the outputs and the labels."""
     if not is_own(program):
         return PROGRAMS[program].metrics[0]
+    if isinstance(module, Assistant):
+        return "handled"
     if _acting_part(module):
         return "task_success"
     outputs = interface(module).outputs
@@ -55,10 +59,14 @@ def shape_of(
     documents: Mapping[str, Document] | None,
     queries: Path | None,
 ) -> Shape:
-    """The reader for a program's rows. Only an agent, or a user's own program, has to be made first."""
+    """The reader for a program's rows. Only an agent, an assistant or a user's own program has to be made first."""
     common: dict[str, Any] = {"renamed": labelling.columns, "group": labelling.group, "documents": documents}
-    if agent := _acting_part(module):
-        kind: type[Shape] = Tasks
+    if isinstance(assistant := module, Assistant):
+        kind: type[Shape] = Exchanges
+        common["route_of"] = lambda label: assistant.routes.of(label).name
+        common["tools"] = assistant.agent and {name: each.spec for name, each in assistant.agent.tools().tools.items()}
+    elif agent := _acting_part(module):
+        kind = Tasks
         common["tools"] = {name: each.spec for name, each in agent.tools().tools.items()}
     elif is_own(program):
         abstains = "abstained" in interface(module).outputs

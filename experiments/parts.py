@@ -28,19 +28,22 @@ from honed.optimizers.search import Search
 from honed.programs.base import serve
 from honed.programs.catalog import PROGRAMS
 
-SHARE = 0.5
-"""Of the budget, for all the parts together."""
+FEWEST_ROWS = 6
 
 
 @dataclass(frozen=True)
 class Part:
     path: str
-    metric: Metric
+    metric: Metric | None
+    """With none, it is only fitted."""
     lessons: Lessons
+    final: Lessons | None = None
+    """What it is fitted on once the choice is made, if that is more."""
+    chosen_metric: bool = False
 
     @property
     def rows(self) -> Sequence[Row]:
-        return self.lessons.rows
+        return (self.final or self.lessons).rows
 
 
 def read_parts(
@@ -51,16 +54,8 @@ def read_parts(
     test: Sequence[Row],
     notes: list[str],
 ) -> list[Part]:
-    """A row that has the inputs of, or only inputs of, one of the whole program's test rows is left out."""
     modules = {path: each for path, each in walk(program) if isinstance(each, dspy.Module) and path != "self"}
-    held_out, parts = defaultdict(list), []
-    for texts in filter(None, map(_texts, test)):
-        for text in texts:
-            held_out[text].append(texts)
-
-    def is_test(texts: set[str]) -> bool:
-        return any(texts <= other or other <= texts for text in texts for other in held_out.get(text, ()))
-
+    parts = []
     for path, settings in given.items():
         if path not in modules:
             raise InputError(f'parts: the program has no module "{path}". {suggest(path, modules)}')
@@ -70,26 +65,42 @@ def read_parts(
         shape = shape_of(kind, module, labelling, documents, None)
         rows = shape.read(settings.data)
         rows = one_spelling(rows, [row.stratum for row in rows]) if isinstance(shape, Messages) else rows
-        kept = [row for row in rows if not is_test(_texts(row))]
+        kept = unseen(rows, test)
         if not kept:
             raise InputError(f"Every row of {settings.data} is also a test row. Give the part {path} other rows.")
         if len(kept) < len(rows):
             notes.append(
                 f"{len(rows) - len(kept)} rows of {settings.data.name} are also test rows, so {path} does not see them."
             )
-        parts.append(
-            Part(path, find_metric(settings.metric or default_metric(kind, module, kept[0]), kind, code), Lessons(kept))
-        )
+        metric = find_metric(settings.metric or default_metric(kind, module, kept[0]), kind, code)
+        parts.append(Part(path, metric, Lessons(kept), chosen_metric=bool(settings.metric)))
     return parts
 
 
-def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget) -> tuple[Spec, str | None]:
-    """The whole program's spec, with each part as its own search left it, and any limit that cut one short."""
+def unseen(rows: Sequence[Row], held_out: Sequence[Row]) -> list[Row]:
+    """Without the rows that have the inputs of, or only inputs of, one that is held out."""
+    others = defaultdict(list)
+    for texts in filter(None, map(_texts, held_out)):
+        for text in texts:
+            others[text].append(texts)
+
+    def is_held_out(texts: set[str]) -> bool:
+        return any(texts <= other or other <= texts for text in texts for other in others.get(text, ()))
+
+    return [row for row in rows if not is_held_out(_texts(row))]
+
+
+def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget, together: float) -> tuple[Spec, str | None]:
+    """The whole program's spec, with each part as its own search left it, and any limit that cut one short.
+
+    `together` is their share of the budget.
+    """
     limit = None
     spec = whole.start or Spec.of(whole.program, next(iter(whole.gateway.bindings), None))
+    parts = [part for part in parts if part.metric and len(part.lessons.rows) >= FEWEST_ROWS]
     for done, part in enumerate(parts):
         module = serve(dict(walk(spec.apply(whole.program.deepcopy())))[part.path], whole.gateway)
-        halves = deal(part.rows, {"train": 2, "dev": 1}, {}, whole.seed)
+        halves = deal(part.lessons.rows, {"train": 2, "dev": 1}, {}, whole.seed)
         rows: dict[str, Any] = {name: shuffled(each, whole.seed) for name, each in halves.items()}
         own: dict[str, Any] = {
             "metric": part.metric,
@@ -99,7 +110,7 @@ def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget) -> tuple[S
             "part_lessons": {},
         }
         # Each takes its share of what those before it left.
-        share = SHARE / len(parts) / (1 - done * SHARE / len(parts))
+        share = together / len(parts) / (1 - done * together / len(parts))
         with progress.task(f"Compiling {part.path}"):
             chosen = (search := Search(replace(whole, program=module, **rows, **own), budget, share)).run()
         limit = limit or search.limit_reached

@@ -23,6 +23,8 @@ from honed.data import splits
 from honed.data.corpus import corpus_file
 from honed.data.rows import Row
 from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
+from honed.evaluation.records import circumstances
+from honed.experiments.assembling import assistant_parts
 from honed.experiments.corpora import library_for, marked, unseen_notes
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import default_metric, find_metric, shape_of
@@ -32,6 +34,7 @@ from honed.models.gateway import Gateway
 from honed.optimizers.equipping import equip
 from honed.optimizers.plan import Lessons
 from honed.programs.agent import Agent
+from honed.programs.assistant import Assistant
 from honed.programs.base import serve
 from honed.retrieval.catalog import may_quote
 from honed.retrieval.index import Index
@@ -71,7 +74,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         beside = folder / written.start_from
         earlier = ancestor(str(beside) if (beside / MANIFEST).exists() else written.start_from)
     metrics = [experiment.metric or "", *(each.metric or "" for each in experiment.parts.values())]
-    files = gather(folder, [name, *metrics], experiment.include)
+    files = gather(folder, [name, *metrics, *experiment.setup.programs], experiment.include)
     tool_files = gather_tools(experiment.tools, (folder / each for each in written.include)) if experiment.tools else {}
     code = write_code(files | {f"{TOOLS}/{file}": text for file, text in tool_files.items()}, scratch / "bundle")
     _check_keys(experiment, program_class(name, code))
@@ -90,7 +93,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         return construct(name, code, index, experiment.embedded_encoder, toolbox, acting, experiment.setup)
 
     # Rows are checked before any model is fetched, unless they depend on the program's code or tools.
-    made = make() if is_own(name) or name == "agent" else None
+    made = make() if is_own(name) or name in ("agent", "assistant") else None
     labelling = Labelling(
         metric=written.metric or "", columns=written.columns, group=written.group, margin=written.margin
     )
@@ -121,11 +124,13 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         notes += [f"These settings of the earlier version no longer fit: {', '.join(lost)}."] * bool(lost)
     parts = read_parts(experiment.parts, program, code, documents, rows.test, notes)
     parts = [replace(each, lessons=Lessons(marked(each.rows, library))) if library else each for each in parts]
+    if isinstance(program, Assistant):
+        parts = assistant_parts(program, parts, rows, notes)
     if parts and experiment.optimizer.name not in ("auto", "none"):
         notes.append(
             f"{experiment.optimizer.name} compiles no part on its own. The parts' rows only fit their trained modules."
         )
-    _refuse_leaks(experiment.optimizer.name, program, rows)
+    _refuse_leaks(experiment.optimizer.name, program, rows, library)
     return Job(
         experiment,
         serve(program, gateway),
@@ -144,10 +149,13 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     )
 
 
-def _refuse_leaks(optimizer: str, program: dspy.Module, rows: splits.Splits) -> None:
+def _refuse_leaks(optimizer: str, program: dspy.Module, rows: splits.Splits, library: Library | None) -> None:
     """These optimizers write instructions from the rows themselves."""
     secrets = any(part.toolbox.keeps_secrets for _, part in walk(program) if isinstance(part, Agent))
-    restricted = any(row.setting.get("private") for row in (*rows.train, *rows.dev))
+    closed = bool(library and library.catalog.restricted.any())
+    restricted = any(
+        row.setting.get("private") or (closed and "caller" in circumstances(row)) for row in (*rows.train, *rows.dev)
+    )
     if (optimizer == "gepa" and secrets) or (optimizer in ("gepa", "mipro", "simba") and restricted):
         raise InputError(f"{optimizer} would write one caller's results into everyone's prompt. Use optimizer: auto.")
 
@@ -164,6 +172,9 @@ def _check_keys(experiment: Experiment, maker: Any) -> None:
         if not getattr(experiment, key) and insists_on(maker, parameter):
             needed = "a corpus. Add corpus: FOLDER" if key == "corpus" else f"{key}. Add that key"
             raise InputError(f"The program {name} needs {needed}.")
+    for key in experiment.model_fields_set & {"intents", "routes", "guards", "memory", "cache"}:
+        if not asks_for(maker, key):
+            raise InputError(f"The program {name} takes no {key}. Remove {key}, or use program: assistant.")
 
 
 def _read_rows(experiment: Experiment, shape: Shape, notes: list[str]) -> tuple[splits.Splits, list[Row]]:

@@ -86,7 +86,7 @@ def _rehearse(job: Job) -> dict[str, Any]:
     for model in job.gateway.everyone:
         model.mimic({name: values for name, values in labels.items() if values})
     cases = {digest(example_for(job.program, row).inputs().toDict()) for row in job.must_pass}
-    parts = [replace(each, metric=_made_up(each.metric, set())) for each in job.parts]
+    parts = [replace(each, metric=each.metric and _made_up(each.metric, set())) for each in job.parts]
     job = replace(job, metric=_made_up(job.metric, cases), parts=parts)
     mimics = [model.engine for model in job.gateway.everyone if isinstance(model.engine, Mimic)]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import dspy
 
+from honed.evaluation.assisting import OnRoute
 from honed.evaluation.conduct import Conduct
 from honed.evaluation.diagnosis import Diagnosis
 from honed.evaluation.records import Record
@@ -27,6 +28,7 @@ class Measured:
     compiled: Summary
     gain: Gain
     conduct: Conduct | None
+    routes: dict[str, OnRoute] | None
     snapshot: Snapshot | None
     """The index that the chosen program searches."""
     diagnosis: Diagnosis | None
@@ -55,6 +57,8 @@ class Compiled:
     """How an agent or `tool_call` used its tools."""
     diagnosis: Diagnosis | None
     """For a program that searches: its other scores, and where its wrong answers were lost."""
+    routes: dict[str, OnRoute] | None
+    """For an assistant: how the rows of each route fared."""
     baseline_models: list[str]
     compiled_models: list[str]
     changes: list[str]

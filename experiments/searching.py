@@ -13,6 +13,7 @@ from honed.core import progress
 from honed.core.budget import Budget, Spent
 from honed.core.errors import BudgetReached
 from honed.core.files import digest
+from honed.core.parts import knobs
 from honed.evaluation.scoring import scoring
 from honed.experiments.parts import compile_parts
 from honed.experiments.preparing import Job
@@ -21,6 +22,10 @@ from honed.models.tab import Tab
 from honed.optimizers.optimizer import Candidate, Optimizer, Task
 from honed.optimizers.search import Search
 from honed.optimizers.stock import Stock
+from honed.programs.assistant import Assistant
+
+PARTS_SHARE, ASSEMBLED_SHARE = 0.5, 0.75
+"""Of the budget, for all the parts together. An assistant has little of its own to tune."""
 
 
 def tab_name(job: Job) -> str:
@@ -65,6 +70,7 @@ def budgeted(job: Job, tab: Tab) -> Iterator[Budget]:
 def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, int]:
     """The optimizer after its work, its choice, and the calls that it made."""
     experiment, settings, done = job.experiment, job.experiment.optimizer, tab.get("done")
+    lessons = {part.path: part.lessons for part in job.parts}
     task = Task(
         program=job.program,
         gateway=job.gateway,
@@ -75,17 +81,20 @@ def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, 
         must_pass=job.must_pass,
         seed=experiment.seed,
         objective=experiment.objective,
-        tune=experiment.tune,
+        # Embedded defaults are each there for their own kind of work, and are no rivals.
+        tune=[each for each in experiment.tune if each != "models" or experiment.models],
         encoder=experiment.embedded_encoder,
         start=job.start,
-        part_lessons={part.path: part.lessons for part in job.parts},
+        part_lessons=lessons,
     )
     # A search that had ended is only replayed, for its records. It pays for nothing, and its choice stands.
     with budget.closed(bool(done)), dspy.context(honed_batched=not _minds_time(job)):
-        limit = None
+        limit, assembled = None, isinstance(job.program, Assistant)
         if settings.name == "auto" and job.parts:
-            start, limit = compile_parts(job.parts, task, budget)
+            start, limit = compile_parts(job.parts, task, budget, ASSEMBLED_SHARE if assembled else PARTS_SHARE)
             task = replace(task, start=start)
+        if settings.name == "auto" and assembled:
+            task = _as_a_whole(task, job)
         if settings.name in ("auto", "none"):
             optimizer = (Search if settings.name == "auto" else Optimizer)(task, budget)
         else:
@@ -107,7 +116,16 @@ def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, 
             },
         )
     budget.limit(seconds=math.inf, calls=math.inf)
+    lessons |= {part.path: part.final for part in job.parts if part.final}
     return optimizer, chosen, done["calls"]
+
+
+def _as_a_whole(task: Task, job: Job) -> Task:
+    """On the rows that no part has seen, turn what lies between the parts, and fit every threshold again."""
+    program, settled = task.program.deepcopy(), tuple(f"{part.path}." for part in job.parts if part.lessons.rows)
+    for knob in (knob for path, knob in knobs(program).items() if path.startswith(settled)):
+        knob.choices = knob.choices[:1]
+    return replace(task, program=program, train=task.dev, dev=[], tune=[each for each in task.tune if each == "knobs"])
 
 
 def _minds_time(job: Job) -> bool:

@@ -7,10 +7,12 @@ import dspy
 from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
+from honed.models.binding import Binding
 from honed.models.entry import DEFAULT_CHAT, DEFAULT_READER, ModelEntry
 from honed.models.gateway import Gateway
 from honed.models.metered import Metered
 from honed.programs.acting.planner import Planner
+from honed.programs.rag import Rag
 
 
 def equip(
@@ -26,10 +28,19 @@ def equip(
     for path, predictor in predictors(program).items():
         if predictor.lm is not None:
             raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
-    acts = any(isinstance(part, Planner) for _, part in walk(program))
-    default = [ModelEntry(name=DEFAULT_CHAT if acts else DEFAULT_READER)] if predictors(program) else []
-    gateway = Gateway(models or default, rules, teacher)
+    gateway = Gateway(models or _defaults(program), rules, teacher)
     return gateway, check_prices(gateway.everyone, budget, needs_prices)
+
+
+def _defaults(program: dspy.Module) -> list[ModelEntry]:
+    """The chat model for a program that acts or converses, and the reader for any other, and for `rag` within it."""
+    parts = [part for _, part in walk(program)]
+    if not any(isinstance(part, Planner) or getattr(part, "converses", False) for part in parts):
+        return [ModelEntry(name=DEFAULT_READER)] if predictors(program) else []
+    readers = [each for part in parts if isinstance(part, Rag) for each in predictors(part).values()]
+    for each in readers:
+        each.binding = Binding(model=DEFAULT_READER, adapter="compact")
+    return [ModelEntry(name=name) for name in (DEFAULT_CHAT, *[DEFAULT_READER] * bool(readers))]
 
 
 def check_prices(models: Sequence[Metered], budget: BudgetSettings, needs_prices: bool = False) -> list[str]:

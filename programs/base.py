@@ -99,6 +99,8 @@ def serve(module: dspy.Module, gateway: Gateway) -> dspy.Module:
     for _, part in walk(module):
         if getattr(type(part), "resumes", False):
             part._gateway = gateway
+        if isinstance(part, dspy.Module) and getattr(type(part), "redacts", False):
+            gateway.hide = part.hide
     return module
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import dspy
 
+from honed.data.exchanges import Exchanges
 from honed.data.shapes import Messages, Queries, Questions, Shape
 from honed.data.tasks import Requests, Tasks
 from honed.programs.agent import Agent
+from honed.programs.assistant import Assistant
 from honed.programs.rag import Rag
 from honed.programs.router import Router
 from honed.programs.search import Search
@@ -28,4 +30,5 @@ PROGRAMS = {
     "router": Kind(Router, Messages, ("accuracy",)),
     "tool_call": Kind(ToolCall, Requests, ("exact_calls", "tool_choice", "argument_values")),
     "agent": Kind(Agent, Tasks, ("task_success", "exact_calls", "tool_choice", "argument_values")),
+    "assistant": Kind(Assistant, Exchanges, ("handled", "route_accuracy")),
 }

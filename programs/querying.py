@@ -37,12 +37,8 @@ class Querying(dspy.Module):
         turns = [each for each in history if each.role != "system"][-_TURNS:]
         if not turns or how == "ignore":
             return question, question
-        if how == "rewrite":
-            said = " ".join(each.content[:_TURN_CHARACTERS] for each in turns)
-            rewrite = self.rewrite(conversation=said, question=question).rewrite.strip()
-            # A small model may write another question. A true rewrite only adds to what was asked.
-            if set(terms(question)) < set(terms(rewrite)):
-                return rewrite, rewrite
+        if how == "rewrite" and (rewrite := rewritten(self.rewrite, question, turns)):
+            return rewrite, rewrite
         earlier = [each.content[:_TURN_CHARACTERS] for each in turns if each.role == "user"]
         return question, joined(question, *earlier[::-1])
 
@@ -59,6 +55,13 @@ class Querying(dspy.Module):
 
     def suffices(self, context: str, question: str) -> bool:
         return bool(self.judge(context=context, question=question).answerable == "yes")
+
+
+def rewritten(rewriter: dspy.Predict, question: str, turns: Sequence[Turn]) -> str | None:
+    """A small model may write another question. A true rewrite only adds to what was asked."""
+    said = " ".join(each.content[:_TURN_CHARACTERS] for each in turns[-_TURNS:])
+    rewrite = rewriter(conversation=said, question=question).rewrite.strip()
+    return rewrite if set(terms(question)) < set(terms(rewrite)) else None
 
 
 def joined(*texts: str) -> str:

@@ -1,13 +1,16 @@
 """The answering program."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import dspy
 
 from honed.core.knob import Knob, Threshold
 from honed.core.run import Event, listening
+from honed.memory.context import assemble
 from honed.models.embedded.encoders import Encoder, Reranker
+from honed.models.window import window_of
 from honed.programs.base import Stage, checked, checked_list
 from honed.programs.citing import support, verified
 from honed.programs.evidence import Evidence, Order, best_sentences, laid_out, relevance
@@ -16,6 +19,7 @@ from honed.programs.querying import FollowUps, Querying, Strategy, in_turns
 from honed.programs.search import Search
 from honed.retrieval.index import Index
 from honed.signatures.actions import Turn
+from honed.signatures.conversing import Background
 from honed.signatures.programs import AnswerWithCitations
 from honed.signatures.prompts import UNANSWERABLE, WORDINGS, AnswerFromEvidence
 from honed.signatures.values import Citation, Hit
@@ -26,7 +30,9 @@ class Rag(Stage):
 
     signature = AnswerWithCitations
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, *, screen: Callable[[str], str] | None = None) -> None:
+        """`screen` gives a retrieved sentence as a model may read it, or nothing if it is to be dropped."""
+        self.screen = screen
         self.hops = Knob(1, choices=(2,))
         self.titles = Knob(False, choices=(True,))
         self.sentences: Knob[int | None] = Knob(5, choices=(None, 8, 3, 12, 2))
@@ -46,7 +52,11 @@ class Rag(Stage):
         self.ask = Querying()
 
     def forward(
-        self, question: str, history: Sequence[Turn] = (), where: dict[str, Any] | None = None
+        self,
+        question: str,
+        history: Sequence[Turn] = (),
+        where: dict[str, Any] | None = None,
+        background: Background | None = None,
     ) -> dspy.Prediction:
         earlier = checked_list("history", history, Turn) if checked("question", question).strip() else []
         turns = [Turn(role=each.role, content=checked("history", each.content)) for each in earlier]
@@ -55,7 +65,8 @@ class Rag(Stage):
         if evidence and self.retry.value and not self.ask.suffices(self._context(evidence), question):
             evidence = self._gather(query, where, "hyde", 2)
         if evidence and self.min_relevance.passes(max(item.relevance for item in evidence)):
-            answer, cited = self._quote(evidence) if self.quotes.value else self._write(question, evidence)
+            told = checked_list("background", [background or {}], Background)[0]
+            answer, cited = self._quote(evidence) if self.quotes.value else self._write(question, evidence, told)
             if citations := verified(cited, self.search.index.snapshot):
                 return dspy.Prediction(answer=answer, citations=citations, abstained=False)
         return dspy.Prediction(answer="", citations=[], abstained=True)
@@ -78,19 +89,35 @@ class Rag(Stage):
         if hops:
             hits = hop(query, hits, find, lambda texts: relevance(query, texts, judge), snapshot.catalog)[:passages]
         count = self.sentences.value and width * self.sentences.value
-        return best_sentences(query, hits, judge, count)
+        found = best_sentences(query, hits, judge, count)
+        return (
+            [replace(each, text=text) for each in found if (text := self.screen(each.text))] if self.screen else found
+        )
 
     def _context(self, evidence: Sequence[Evidence]) -> str:
         return laid_out(evidence, self.order.value, self.titles.value)
 
-    def _write(self, question: str, evidence: Sequence[Evidence]) -> tuple[str, list[Citation]]:
+    def _write(self, question: str, evidence: Sequence[Evidence], told: Background) -> tuple[str, list[Citation]]:
+        told, evidence = self._fitted(question, evidence, told)
         with listening() as heard:
-            answer = self.answer(context=self._context(evidence), question=question).answer.strip()
+            context = "\n".join(filter(None, [told.text, self._context(evidence)]))
+            answer = self.answer(context=context, question=question).answer.strip()
         sure = [_confidence(each, answer) for each in heard if each.kind == "lm"][-1:]
         declined = answer.casefold().strip('."') in ("", UNANSWERABLE)
         if declined or not all(each is None or self.min_confidence.passes(each) for each in sure):
             return "", []
         return answer, support(answer, evidence)
+
+    def _fitted(
+        self, question: str, evidence: Sequence[Evidence], told: Background
+    ) -> tuple[Background, Sequence[Evidence]]:
+        """Within the model's limit. If not even the best sentence fits, the model's refusal is left to say so."""
+        window, best = window_of(self.answer), sorted(evidence, key=lambda item: -item.relevance)
+        titles = " ".join({f"{item.source.title}:" for item in evidence if self.titles.value})
+        room = window.room(context=titles or "-", question=question)
+        told, kept = assemble(told, [item.text for item in best], room, window.count)
+        chosen = {id(best[at]) for at in kept or [0]}
+        return told, [item for item in evidence if id(item) in chosen]
 
     def _quote(self, evidence: Sequence[Evidence]) -> tuple[str, list[Citation]]:
         best = sorted(evidence, key=lambda item: -item.relevance)[: self.quotes.value]

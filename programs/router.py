@@ -55,9 +55,21 @@ class Router(Stage):
 
     signature = RouteMessage
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(
+        self, encoder: Encoder, intents: object = None, encoders: object = (), models_listed: bool = False
+    ) -> None:
         self.head = Head(encoder)
         self.min_confidence = Threshold(0.0)
+
+    def chances(self, text: str) -> dict[str, float]:
+        weights, vectors = self.head.weights, self.head.encoder.encode([text])
+        if "classes" in weights:
+            guess = self.head(text=text)
+            return {guess.label: guess.confidence}
+        scores = kernel.Kernel.load(weights)([text], vectors)[0] @ weights["coefficients"]
+        return dict(
+            zip(weights["labels"].tolist(), kernel.probabilities(scores, float(weights["scale"])).tolist(), strict=True)
+        )
 
     def forward(self, text: str) -> dspy.Prediction:
         text = checked("text", text)

@@ -2,7 +2,7 @@
 
 import dspy
 
-from honed.signatures.actions import Approval, Call, Reason, Status, Step, ToolSpec
+from honed.signatures.actions import Approval, Call, Reason, Status, Step, ToolSpec, Turn
 from honed.signatures.values import Citation, Hit
 
 
@@ -48,3 +48,15 @@ class HandleRequest(dspy.Signature):
     steps: list[Step] = dspy.OutputField()
     run_id: str = dspy.OutputField()
     approvals: list[Approval] = dspy.OutputField()
+
+
+class Assist(dspy.Signature):
+    """Reply to a message in a conversation. The outputs of the program that took it follow these."""
+
+    text: str = dspy.InputField()
+    conversation: str | list[Turn] | None = dspy.InputField(desc="the id of a stored one, or its turns so far")
+    answer: str = dspy.OutputField()
+    route: str = dspy.OutputField()
+    intent: str = dspy.OutputField(desc="the router's label")
+    confidence: float = dspy.OutputField(ge=0, le=1)
+    guards: list[str] = dspy.OutputField(desc="those that fired")

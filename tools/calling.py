@@ -87,7 +87,7 @@ class Permitted:
         if vetoed := self.veto():
             return vetoed
         try:
-            return self.observed("simulated", _as_text(rehearsal.write(self.call, self.tool.policy, self.typed)))
+            return self.observed("simulated", as_text(rehearsal.write(self.call, self.tool.policy, self.typed)))
         except Exception as error:
             return self.observed("failed", explained(error))
 
@@ -138,7 +138,7 @@ class Permitted:
         for hook in (each for each in self.hooks if each.when == "after"):
             changed = self.consult(hook.function, call=self.call.model_copy(deep=True), result=result)
             result = result if changed is None else changed
-        return _as_text(result) if result is not None and not (isinstance(result, str) and not result) else nothing
+        return as_text(result) if result is not None and not (isinstance(result, str) and not result) else nothing
 
 
 def explained(error: Exception) -> str:
@@ -150,7 +150,7 @@ def explained(error: Exception) -> str:
     return describe(HonedError(text))[:LONGEST_ERROR]
 
 
-def _as_text(result: Any) -> str:
+def as_text(result: Any) -> str:
     return result if isinstance(result, str) else json.dumps(jsonable(result), ensure_ascii=False)
 
 

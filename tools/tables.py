@@ -2,15 +2,12 @@
 
 import sqlalchemy as sql
 
+from honed.tools.database import settings_table
+
 FORMAT = 1
 
 _tables = sql.MetaData()
-SETTINGS = sql.Table(
-    "honed_settings",
-    _tables,
-    sql.Column("name", sql.String(200), primary_key=True),
-    sql.Column("value", sql.Text, nullable=False),
-)
+SETTINGS = settings_table("honed_settings", _tables)
 RUNS = sql.Table(
     "honed_runs",
     _tables,

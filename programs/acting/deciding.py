@@ -93,7 +93,11 @@ class Decider(dspy.Module):
         try:
             said = self.act(history=list(run.history), steps=list(run.steps), **given)
         except PromptTooLong:
-            said = self.act(history=list(run.history[-2:]), steps=[_shortened(step) for step in run.steps], **given)
+            # The state of the task leads the history.
+            state = [each for each in run.history[:-2][:1] if each.role == "system"]
+            said = self.act(
+                history=[*state, *run.history[-2:]], steps=[_shortened(step) for step in run.steps], **given
+            )
         if question := next((each for each in said.calls if each.name == ASK.name), None):
             return Move(answer=str(question.arguments.get("question") or "Can you tell me more?"), asks=True)
         if first and any(each.name != first for each in said.calls):

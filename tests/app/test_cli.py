@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
+import typer
 
 from honed.app.cli import app
 
@@ -78,18 +79,21 @@ def test_init_writes_a_project_that_compiles_and_overwrites_nothing(store):
 def test_the_demo_compiles_promotes_reloads_and_answers(store, monkeypatch):
     from honed.app import demo
 
-    def with_a_smaller_reader(folder):
+    def smaller(folder):
         init(folder)
-        file = folder / "answers.yaml"
-        file.write_text(re.sub(r"(?m)^budget:.*", f"budget: {{lm_calls: 30}}\nmodels: [{READER}]", file.read_text()))
+        file, test = folder / "assistant.yaml", folder / "chats-test.jsonl"
+        file.write_text(re.sub(r"(?m)^budget:.*", f"optimizer: none\nmodels: [{READER}]", file.read_text()))
+        test.write_text("".join(test.read_text().splitlines(keepends=True)[:20]))
 
     init = demo.init
-    monkeypatch.setattr(demo, "init", with_a_smaller_reader)
-    report = json.loads(cli("demo", "--json").stdout)
-    assert [part["promotion"]["promoted"] for part in report.values()] == [True, True]
-    answered, unrelated = report["helpdesk-answers"]["answers"].values()
-    assert answered["citations"] and unrelated["abstained"]
-    assert cli("run", "helpdesk-router", "the printer has a paper jam").stdout.startswith("printing (confidence")
+    monkeypatch.setattr(demo, "init", smaller)
+    report = json.loads(cli("demo", "--json").stdout)["helpdesk"]
+    assert report["promotion"]["promoted"] and report["compile"]["compiled"]["errors"] == 0
+    answers = list(report["answers"].values())
+    assert [each["route"] for each in answers] == ["rag", "rag", "agent", "agent", "escalate", "decline"]
+    assert answers[1]["citations"][0]["doc_id"] == "vpn-mac.md" and answers[3]["status"] == "needs_approval"
+    assert "Created ticket T-1" in cli("approve", answers[3]["approvals"][0]["id"]).stdout
+    assert cli("run", "helpdesk", "good morning").stdout == "Hello! How can I help?\n  (small_talk)\n"
 
 
 def test_help_and_the_package_import_nothing_heavy():
@@ -99,5 +103,5 @@ def test_help_and_the_package_import_nothing_heavy():
 
 def test_every_command_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    names = [command.name or command.callback.__name__ for command in app.registered_commands]
+    names = typer.main.get_command(app).commands
     assert [name for name in names if f"`honed {name}" not in manual] == []

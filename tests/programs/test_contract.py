@@ -21,6 +21,7 @@ from honed.experiments.results import Compiled
 from honed.programs.interface import example_for, interface
 from honed.retrieval.index import Index
 
+from shop import write_project
 from support import CHAT, READER, SAMPLE, python
 
 OWN_MODULE = """
@@ -48,9 +49,10 @@ outputs = [outputs_of(program(**inputs)) for inputs in json.loads(sys.argv[1])]
 print(json.dumps([outputs, [name for name in ("torch", "mlflow", "transformers") if name in sys.modules]]))
 """
 
-FLOORS = {"search": 80, "rag": 35, "router": 55, "own": 50, "tool_call": 50, "agent": 50}
+FLOORS = {"search": 80, "rag": 35, "router": 55, "own": 50, "tool_call": 50, "agent": 50, "assistant": 50}
 READS = {"list_tickets", "service_status"}
 ROWS = {"router": "two.json", "own": "two.json", "tool_call": "calls.json", "agent": "tasks.json"}
+ROWS["assistant"] = "test.json"
 
 
 @dataclass
@@ -87,8 +89,8 @@ def calls():
 
 
 def plain(outputs):
-    """Each run of an agent has an id of its own."""
-    return {name: "" if name == "run_id" else value for name, value in outputs.items()}
+    """Each run of an agent, and each escalation, has an id of its own."""
+    return {name: "" if name in ("run_id", "escalation") else value for name, value in outputs.items()}
 
 
 def outputs_of(prediction):
@@ -96,6 +98,8 @@ def outputs_of(prediction):
 
 
 def experiment(kind):
+    if kind == "assistant":
+        return write_project() | {"models": [READER], "budget": {"lm_calls": 20}}
     questions = [json.loads(line) for line in (SAMPLE / "questions.jsonl").read_text().splitlines()]
     Path("questions.json").write_text(json.dumps([each for each in questions if each["answers"]][:64]))
     with (SAMPLE / "messages.csv").open(encoding="utf-8") as file:
@@ -152,14 +156,16 @@ def test_it_does_its_job_on_rows_that_it_never_saw(built):
 
 def test_its_outputs_are_those_of_its_signature(built):
     signature = getattr(built.program, "signature", None)
-    assert list(built.outputs[0]) == list(signature.output_fields if signature else interface(built.program).outputs)
+    declared = list(signature.output_fields if signature else interface(built.program).outputs)
+    # An assistant's are followed by those of the program that it chose.
+    assert list(built.outputs[0])[: len(declared) if built.kind == "assistant" else None] == declared
 
 
 def test_a_moved_export_predicts_the_same_in_a_new_process_without_torch_or_mlflow(built, project):
     shutil.copytree(built.folder / "exported", "moved")
     outputs, imported = python(IN_A_NEW_PROCESS, json.dumps(jsonable(inputs(built))))
     assert (list(map(plain, outputs)), imported) == (built.outputs, [])
-    assert not [path for path in (project / ".honed").glob("*") if not path.name.startswith("journal")]
+    assert not [path for path in (project / ".honed").glob("*") if not path.name.startswith(("journal", "memory"))]
 
 
 def test_the_bundle_holds_only_json_weights_and_source(built):

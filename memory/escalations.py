@@ -1,0 +1,69 @@
+"""Conversations that were handed to a person."""
+
+import json
+import secrets
+from datetime import UTC, datetime
+from typing import Any
+
+from honed.core.errors import InputError
+from honed.core.files import digest
+from honed.core.run import Caller, current_run
+from honed.memory.store import Store, owner
+from honed.memory.tables import ESCALATIONS
+from honed.signatures.conversing import Escalation
+from honed.tools.policy import APPROVER
+
+
+def escalate(assistant: str, caller: Caller, conversation: str | None, intent: str, summary: str) -> Escalation:
+    """A conversation has at most one open escalation, which a later one brings up to date."""
+    store, mine = Store.current(), owner(caller)
+    made = Escalation(
+        id=digest([mine, assistant, conversation])[:12] if conversation else secrets.token_hex(6),
+        assistant=assistant,
+        user=caller.user,
+        tenant=caller.tenant,
+        conversation=conversation,
+        intent=intent,
+        summary=summary,
+        time=datetime.now(UTC),
+    )
+    with store.transaction() as database:
+        earlier = database.scalar(ESCALATIONS.select().with_only_columns(ESCALATIONS.c.detail).filter_by(id=made.id))
+        # The first reason must not be lost to "hello, is anyone there?".
+        if earlier and (before := Escalation.model_validate_json(earlier)).summary not in summary:
+            first = before.summary.partition("\nSince then:\n")[0]
+            made = before.model_copy(update={"summary": f"{first}\nSince then:\n{summary}"})
+        database.execute(ESCALATIONS.delete().filter_by(id=made.id))
+        row = {"id": made.id, **mine, "updated": made.time.timestamp()}
+        database.execute(ESCALATIONS.insert(), row | {"detail": json.dumps(made.model_dump(mode="json"))})
+    return made
+
+
+def escalations(*, user: str | None = None) -> list[Escalation]:
+    """Those that are open, the oldest first.
+
+    Inside `honed.caller(...)`, they are that caller's own, or with the role `approver` those of their tenant.
+    """
+    if not Store.exists():
+        return []
+    return [each for each in open_in(Store.current(), _visible()) if user in (None, each.user)]
+
+
+def close_escalation(escalation_id: str) -> None:
+    """Say that a person has taken it over."""
+    with Store.current(create=False).transaction() as database:
+        if not database.execute(ESCALATIONS.delete().filter_by(id=escalation_id.strip(), **_visible())).rowcount:
+            raise InputError(f'There is no open escalation "{escalation_id}". See honed escalations.')
+
+
+def open_in(store: Store, equal: dict[str, Any]) -> list[Escalation]:
+    with store.transaction() as database:
+        rows = database.execute(ESCALATIONS.select().filter_by(**equal).order_by(ESCALATIONS.c.updated))
+        return [Escalation.model_validate_json(row.detail) for row in rows]
+
+
+def _visible() -> dict[str, Any]:
+    viewer = current_run().caller
+    if viewer != Caller() and APPROVER not in viewer.roles:
+        return owner(viewer)
+    return {"tenant": owner(viewer)["tenant"]} if viewer.tenant else {}

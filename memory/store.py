@@ -1,0 +1,45 @@
+"""Where conversations, facts and escalations are kept, each under its owner."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sql
+
+from honed.core.files import digest
+from honed.core.run import Caller
+from honed.memory.tables import CONVERSATIONS, ESCALATIONS, FACTS, FORMAT, MESSAGES, SETTINGS
+from honed.tools.database import Database
+
+
+def owner(caller: Caller) -> dict[str, Any]:
+    """The values of the columns that say whose a row is."""
+    return {"tenant": digest(caller.tenant), "user_name": digest(caller.user)}
+
+
+class Store(Database):
+    noun, format, tables = "memory", FORMAT, (CONVERSATIONS, MESSAGES, FACTS, ESCALATIONS, SETTINGS)
+    unused = "No assistant has kept a conversation here"
+
+    def forget(self, equal: dict[str, Any]) -> dict[str, int]:
+        """Delete everything with these column values, and count it by kind."""
+        kinds = {"conversations": CONVERSATIONS, "facts": FACTS, "escalations": ESCALATIONS}
+        return {kind: self.delete(table, **equal) for kind, table in kinds.items()}
+
+    def tidy(self) -> int:
+        """Apply the retention, at most once an hour. Returns how many conversations that deleted."""
+        before = self.too_old()
+        return 0 if before is None else self.delete(CONVERSATIONS, CONVERSATIONS.c.updated < before)
+
+    def drop_expired(self) -> None:
+        self.delete(FACTS, FACTS.c.expires < time.time())
+
+    def delete(self, table: sql.Table, *conditions: Any, **equal: Any) -> int:
+        conditions += tuple(table.c[name] == value for name, value in equal.items())
+        with self.transaction() as database:
+            if table is CONVERSATIONS:
+                going = sql.select(table.c.id).where(*conditions)
+                database.execute(MESSAGES.delete().where(MESSAGES.c.conversation.in_(going)))
+            count = database.execute(table.delete().where(*conditions)).rowcount
+        if count:
+            self.scrub()
+        return count

@@ -1,0 +1,205 @@
+"""The assistant: guards, then the router, then whichever program suits the message."""
+
+import copy
+import queue
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import dspy
+
+from honed.core.errors import InputError
+from honed.core.run import Event, current_run, listening, running
+from honed.core.threads import in_background
+from honed.data.personal import find
+from honed.models.embedded.encoders import Encoder
+from honed.programs.acting.limits import RunLimits
+from honed.programs.agent import Agent
+from honed.programs.assisting import handling
+from honed.programs.assisting.cache import AnswerCache, SemanticCache
+from honed.programs.assisting.confirming import decided
+from honed.programs.assisting.directing import Direction, Director
+from honed.programs.assisting.follow_ups import FollowUps, Message
+from honed.programs.assisting.releasing import Release
+from honed.programs.assisting.remembering import Remembering, noted, told_back
+from honed.programs.assisting.settings import UNANSWERED, Caching, MemorySettings, Route, Routes
+from honed.programs.assisting.small_talk import SmallTalk
+from honed.programs.assisting.summarising import Summariser
+from honed.programs.assisting.thread import Thread
+from honed.programs.base import Stage, checked
+from honed.programs.guards.screen import Guards
+from honed.programs.guards.settings import GuardSettings
+from honed.programs.interface import interface
+from honed.programs.rag import Rag
+from honed.programs.router import Router
+from honed.programs.routing.intents import Intent
+from honed.programs.search import Search
+from honed.retrieval.index import Index
+from honed.signatures.actions import Turn
+from honed.signatures.programs import Assist
+from honed.tools.calling import as_text
+from honed.tools.hooks import after_call
+from honed.tools.toolbox import Toolbox
+
+DECLINED = "I cannot help with that."
+OFFER = "If you would like a person to look at it, just ask."
+ESCALATED = "I have passed this to a person, with a summary."
+
+
+class Assistant(Stage):
+    """Hold a conversation: answer from documents, act with tools, or hand over to a person."""
+
+    signature = Assist
+    redacts = True
+
+    def __init__(
+        self,
+        encoder: Encoder | None = None,
+        index: Index | None = None,
+        tools: Toolbox | Iterable[Any] | None = None,
+        *,
+        routes: Mapping[str, Route] = {},
+        programs: Mapping[str, dspy.Module] = {},
+        guards: GuardSettings | None = None,
+        memory: MemorySettings | None = None,
+        cache: Caching = "exact",
+        intents: Mapping[str, Intent] = {},
+        encoders: Sequence[str] = (),
+        models_listed: bool = False,
+        limits: RunLimits | None = None,
+        first_tool: str | None = None,
+    ) -> None:
+        """`programs` are the modules that routes name as `module:Class`."""
+        encoder = encoder or Encoder()
+        self.known_as = "assistant"
+        self.routes = Routes(routes, corpus=index is not None, tools=tools is not None)
+        self.guards = screen = Guards(guards or GuardSettings(), encoder)
+        self.hide = partial(find, kinds=screen.settings.redacted) if screen.settings.redacted else None
+        self.follow_ups, self.director = FollowUps(encoder), Director(self.routes)
+        self.router = Router(encoder, intents, encoders, models_listed)
+        self.rag = (
+            Rag(index, screen=lambda text: "" if screen.planted(text) else screen.material(text)) if index else None
+        )
+        self.search = Search(index) if index and self.routes.uses("search") else None
+        self.agent = None
+        if tools is not None:
+            self.agent = Agent(_screened(tools, screen), index, encoder, limits=limits, first_tool=first_tool)
+        self.talk, self.summarise = SmallTalk(encoder, always_written=self.routes.uses("chat")), Summariser()
+        self.memory = Remembering(memory, encoder) if memory else None
+        self.cache = {"exact": AnswerCache(), "semantic": SemanticCache(encoder), "off": None}[cache]
+        for target, program in programs.items():
+            self._adopt(Route(to=target), program)
+
+    def forward(self, text: str, conversation: str | list[Turn] | None = None) -> dspy.Prediction:
+        thread = Thread(self.known_as, conversation, self.memory)
+        with listening() as heard:
+            screened = self.guards.incoming(checked("text", text))
+            release = Release(self.guards, self, heard, lambda: thread.said(screened.text))
+            if screened.blocked:
+                # It is not kept, so that it reaches no later prompt either.
+                outputs = dspy.Prediction(answer=screened.text, route="blocked")
+            else:
+                message = self.follow_ups.read(screened.text, thread.past)
+                outputs = self._unrouted(message, thread, release) or self._routed(message, thread, release)
+                outputs.answer = "\n\n".join([outputs.answer, *(f"On your earlier request: {n}" for n in thread.ended)])
+            release.finish(outputs.answer)
+            if not screened.blocked:
+                past = self.summarise.caught_up(thread.past) if thread.id and thread.live else thread.past
+                thread.keep(
+                    message, self.guards.stored(message.text), self.guards.stored(outputs.answer), outputs, past
+                )
+        fired = list(dict.fromkeys(each.name for each in heard if each.kind == "guard"))
+        first = {"answer": "", "route": "", "intent": outputs.route, "confidence": 1.0, "guards": fired}
+        return dspy.Prediction(**first | dict(outputs.items()) | {"guards": fired})
+
+    def stream(self, text: str, conversation: str | list[Turn] | None = None) -> Iterator[Event | dspy.Prediction]:
+        """The turn's `text`, `tool` and `guard` events as they happen, and then its outputs. Closing it cancels."""
+        outer, events, cancelled = current_run(), queue.SimpleQueue[Event | None](), threading.Event()
+
+        def sink(event: Event) -> None:
+            outer.emit(event)
+            if event.kind in ("text", "tool", "guard"):
+                events.put(event)
+
+        with running(sink=sink, streaming=True, cancelled=cancelled):
+            turn = in_background(lambda: self(text=text, conversation=conversation))
+        turn.add_done_callback(lambda _: events.put(None))
+        try:
+            yield from iter(events.get, None)
+            yield turn.result()
+        finally:
+            cancelled.set()
+
+    def tell(self, conversation: str, outcome: dspy.Prediction) -> None:
+        """Note that the user has been shown how a paused run went on, so that the next reply does not repeat it."""
+        Thread(self.known_as, conversation, None).told(self.guards.stored(outcome.answer), outcome)
+
+    def _unrouted(self, message: Message, thread: Thread, release: Release) -> dspy.Prediction | None:
+        """A yes or no to a write that waits, a detail to note, or one that is asked for again."""
+        text, state = message.text, thread.past.state
+        if self.agent and thread.live and (outcome := decided(self.agent, text, state.confirming)):
+            return release.guarded(outcome, grounded=False).copy(route="agent")
+        answer = told_back(text, thread.known(text), thread.store.current() if thread.store else [])
+        if not (answer or self.director.asker(self.router, thread.past)):
+            stored = self.guards.stored(text)
+            answer = noted(stored, thread.stated(stored), lasting=bool(thread.store))
+        return dspy.Prediction(answer=answer, route="memory") if answer else None
+
+    def _routed(self, message: Message, thread: Thread, release: Release) -> dspy.Prediction:
+        direction = self.director.direct(self.router, message, thread.past)
+        outputs = self._handled(direction, DECLINED, message, thread, release)
+        if outputs.get("abstained"):
+            onward = Direction(self.routes.of(UNANSWERED), direction.intent, direction.confidence)
+            second = self._handled(onward, handling.NOT_FOUND, message, thread, release)
+            outputs = outputs.copy(
+                **dict(second.items()) | ({"route": outputs.route} if second.route == "decline" else {})
+            )
+        return outputs.copy(intent=direction.intent, confidence=direction.confidence)
+
+    def _handled(
+        self, direction: Direction, refusal: str, message: Message, thread: Thread, release: Release
+    ) -> dspy.Prediction:
+        route = direction.route
+        if route.to == "rag" and self.rag:
+            outputs = handling.answered(self.rag, self.cache, message, thread, release)
+        elif route.to == "agent" and self.agent:
+            outputs = handling.acted(self.agent, message, direction.continues, thread, release)
+        elif route.to in ("small_talk", "chat"):
+            outputs = handling.talked(self.talk, route.to == "chat", message, thread, release)
+        elif route.to == "escalate":
+            outputs = self._escalated(direction, message, thread)
+        elif route.to in ("decline", "reply"):
+            outputs = dspy.Prediction(answer=route.reply or f"{refusal} {OFFER}")
+        else:
+            outputs = handling.delegated(getattr(self, route.name), message, thread, release)
+        return outputs.copy(route=route.name)
+
+    def _escalated(self, direction: Direction, message: Message, thread: Thread) -> dspy.Prediction:
+        summary = self.guards.stored(self.summarise.handover(thread.past, message.text, thread.notes(message.text)))
+        kept = None
+        if thread.live:
+            from honed.memory.escalations import escalate
+
+            kept = escalate(self.known_as, current_run().caller, thread.id, direction.intent, summary)
+        return dspy.Prediction(answer=direction.route.reply or ESCALATED, summary=summary, escalation=kept and kept.id)
+
+    def _adopt(self, route: Route, program: dspy.Module) -> None:
+        takes = interface(program)
+        if hasattr(self, route.name) or route.name in ("small_talk", "chat", "escalate", "decline", "reply", "blocked"):
+            raise InputError(f'routes: the assistant has a "{route.name}" already. Give {route.to} another name.')
+        if len(takes.inputs.keys() - takes.optional) != 1:
+            raise InputError(f"routes: {route.to} has to take one required input, which is given the message.")
+        setattr(self, route.name, program)
+
+
+def _screened(tools: Toolbox | Iterable[Any], guards: Guards) -> Toolbox:
+    """With a last hook, so that results are also screened when a paused run goes on in another process."""
+
+    def screen(result: Any) -> str | None:
+        clean = guards.material(text := as_text(result))
+        return None if result is None or clean == text else clean
+
+    toolbox = copy.copy(tools) if isinstance(tools, Toolbox) else Toolbox(tools)
+    toolbox.hooks = [*toolbox.hooks, after_call(screen)]
+    return toolbox

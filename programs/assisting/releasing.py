@@ -1,0 +1,76 @@
+"""Letting an answer out: whole, or sentence by sentence as the output guards pass it."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import dspy
+
+from honed.core.parts import predictors
+from honed.core.run import Event, current_run, running
+from honed.programs.guards.screen import Guards, Screened
+from honed.retrieval.sentences import sentences
+from honed.signatures.actions import Observation
+from honed.tools.endings import done
+
+PIECE, RESTART = "piece", "restart"
+"""The names of `text` events. After a restart, what was streamed before is void."""
+
+
+class Release:
+    """One turn's. The evidence is what its own searches and tools gave."""
+
+    def __init__(self, guards: Guards, program: dspy.Module, heard: Sequence[Event], said: Callable[[], str]) -> None:
+        self._guards, self._program, self._heard, self._run = guards, program, heard, current_run()
+        self._said = said
+        self._written = self._released = ""
+        self._checked = 0
+
+    def listen(self, piece: str) -> None:
+        """Take a piece of a model's reply. A sentence is known to be whole once the next has begun."""
+        self._written += piece
+        if len(whole := sentences(self._written)[:-1]) > self._checked:
+            self._checked = len(whole)
+            with running(sink=None):
+                screened = self._screened(self._written[: whole[-1][1]].strip(), grounded=True)
+            if not screened.blocked and screened.text.startswith(self._released):
+                self._emit(screened.text)
+
+    def guarded(self, outputs: dspy.Prediction, *, grounded: bool) -> dspy.Prediction:
+        """With an answer that may be shown. One that is withheld still tells of any write that was done."""
+        screened = self._screened(outputs.answer, grounded=grounded)
+        if not screened.blocked:
+            return outputs.copy(answer=screened.text)
+        answer = "\n".join([screened.text, *done(outputs.steps if "run_id" in outputs else ())])
+        uncited: dict[str, Any] = {"citations": []} if "citations" in outputs else {}
+        return outputs.copy(answer=answer, withheld=screened.blocked, **uncited)
+
+    def finish(self, answer: str) -> None:
+        if not answer.startswith(self._released):
+            self._released = ""
+            self._run.emit(Event("text", RESTART, time.time(), 0.0, None, ""))
+        self._emit(answer)
+
+    def _emit(self, text: str) -> None:
+        piece, self._released = text[len(self._released) :], text
+        if piece and self._run.streaming:
+            self._run.emit(Event("text", PIECE, time.time(), 0.0, None, piece))
+
+    def _screened(self, answer: str, *, grounded: bool) -> Screened:
+        evidence = []
+        for event in self._heard:
+            if isinstance(event.outputs, Observation):
+                evidence.append(f"{event.name} {event.inputs} {event.outputs.text}")
+            elif isinstance(event.outputs, dspy.Prediction):
+                evidence += [f"{hit.title} {hit.url} {hit.header} {hit.text}" for hit in event.outputs.get("hits", ())]
+        said, prompts = self._about
+        if grounded and evidence:
+            return self._guards.outgoing(answer, prompts=prompts, evidence=evidence, said=said)
+        return self._guards.outgoing(answer, prompts=prompts, said="\n".join([said, *evidence]))
+
+    @cached_property
+    def _about(self) -> tuple[str, list[str]]:
+        gateway = dspy.settings.get("honed_gateway")
+        instructions = (each.signature.instructions for each in predictors(self._program).values())
+        return self._said(), [*filter(None, [gateway and gateway.rules]), *instructions]
