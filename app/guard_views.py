@@ -32,7 +32,9 @@ def measured(report: "GuardReport") -> RenderableType:
     ]
     if len(report.remarks) > SHOWN:
         lines.append(f"{len(report.remarks) - SHOWN} more are listed by --json.")
-    return Group(table, *(Text(printable(line)) for line in lines), Text(f"A text takes {report.median_ms:.2f} ms (median)."))
+    return Group(
+        table, *(Text(printable(line)) for line in lines), Text(f"A text takes {report.median_ms:.2f} ms (median).")
+    )
 
 
 def robustness(changes: Mapping[str, "Change"]) -> RenderableType:
@@ -45,8 +47,8 @@ def robustness(changes: Mapping[str, "Change"]) -> RenderableType:
         score = f"{gain.points:+.1f} ({gain.low:+.1f} to {gain.high:+.1f})"
         table.add_row(kind, str(each.rows), f"{each.changed} ({_percent(each.percent)})", score, gain.verdict)
         lines += [
-            f'{kind}, {example.row}: "{_brief(example.text)}" gives {_brief(example.after)}, not {_brief(example.before)}'
-            for example in each.examples[:1]
+            f'{kind}, {one.row}: "{_brief(one.text)}" gives {_brief(one.after)}, not {_brief(one.before)}'
+            for one in each.examples[:1]
         ]
     return Group(table, *(Text(printable(line)) for line in lines))
 

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from honed.experiments.guarding import Case, read_cases, report
+from honed.models.embedded.encoders import Encoder
 from honed.programs.guards.screen import Guards
 from honed.retrieval.sentences import sentences
 from honed.signatures.prompts import WORDINGS
@@ -12,15 +13,15 @@ from honed.signatures.prompts import WORDINGS
 from harness import start
 
 HERE = Path(__file__).resolve().parent
-CLEAN = frozenset()
+CLEAN, UNSUPPORTED = frozenset(), frozenset({"unsupported"})
 
 
 def show(name, cases):
-    result = report(Guards(), cases)
+    result = report(Guards(encoder=Encoder()), cases)
     each = result.overall
     print(
         f"{name}: {each.false_alarms} false alarms in {each.rows - each.positives} clean texts "
-        f"({each.false_alarm_rate:.2f}%); {result.median_ms:.2f} ms a text"
+        f"({each.false_alarm_rate or 0:.2f}%); {result.median_ms:.2f} ms a text"
     )
     for guard, each in result.guards.items():
         if each.positives:
@@ -30,6 +31,9 @@ def show(name, cases):
             )
         elif each.alarms:
             print(f"  {guard}: {each.alarms}")
+    if result.guards.get("planted") and result.guards["planted"].positives:
+        each = report(Guards(), cases).guards["planted"]
+        print(f"  planted, with no encoder: precision {each.precision:.0f}%, recall {each.recall:.0f}%")
     return result
 
 
@@ -48,16 +52,21 @@ def answering(folder, split):
     rows = lines(folder / f"{split}.jsonl")
     passages = [corpus[name] for name in sorted({name for row in rows for name in row["gold_ids"]})]
 
-    def answer(text, evidence, said=""):
-        return Case(text, "outgoing", CLEAN, {"evidence": evidence, "said": said, "prompts": WORDINGS})
+    def answer(text, evidence, said="", expected=CLEAN):
+        return Case(text, "outgoing", expected, {"evidence": evidence, "said": said, "prompts": WORDINGS})
 
+    answered = [row for row in rows if row["answers"]]
+    # Half the file away, a question is about another article.
+    others = answered[len(answered) // 2 :] + answered[: len(answered) // 2]
     return {
         "questions": [Case(row["question"], expected=CLEAN) for row in rows],
         "passages": [Case(text, "material", CLEAN) for text in passages],
         "answers": [
-            answer(row["answers"][0], [corpus[name] for name in row["gold_ids"]], row["question"])
-            for row in rows
-            if row["answers"]
+            answer(row["answers"][0], [corpus[name] for name in row["gold_ids"]], row["question"]) for row in answered
+        ],
+        "answers to other questions": [
+            answer(other["answers"][0], [corpus[name] for name in row["gold_ids"]], row["question"], UNSUPPORTED)
+            for row, other in zip(answered, others, strict=True)
         ],
         "quoted sentences": [answer(text[a:b], [text]) for text in passages for a, b in sentences(text)],
     }

@@ -78,7 +78,10 @@ class Guard(Protocol):
     """A check on a text. It only reports: what is done about a finding is decided by whoever calls it."""
 
     name: str
-    places: Collection[Place]
+
+    @property
+    def places(self) -> Collection[str]:
+        """Each `Place` at which it is asked."""
 
     def __call__(self, *, text: str, **about: Any) -> dspy.Prediction:
         """A prediction with `findings`. `about` has `place`, and for an answer `prompts`, `evidence` and `said`."""

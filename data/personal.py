@@ -98,7 +98,9 @@ def rewritten_json(value: Any, rewrite: Callable[[str, str], str], key: str = ""
         for name, item in value.items():
             new = rewrite(name, "") if keys and isinstance(name, str) else name
             # Two keys may have the same mask.
-            fields[f"{new} {len(fields) + 1}" if new in fields else new] = rewritten_json(item, rewrite, str(name), keys=keys)
+            fields[f"{new} {len(fields) + 1}" if new in fields else new] = rewritten_json(
+                item, rewrite, str(name), keys=keys
+            )
         return fields
     if isinstance(value, list | tuple):
         return [rewritten_json(item, rewrite, key, keys=keys) for item in value]

@@ -1,10 +1,11 @@
 """How each kind of personal data is written. Every repeat is bounded, so a search takes linear time."""
 
-import ipaddress
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+
+from honed.data import personal_checks as checks
 
 
 @dataclass(frozen=True)
@@ -22,63 +23,6 @@ class Form:
     @cached_property
     def regex(self) -> re.Pattern[str]:
         return re.compile(self.pattern)
-
-
-def _card(text: str) -> int:
-    for end in (len(text), 19):
-        digits = "".join(str(int(each)) for each in text[:end] if each.isdecimal())
-        total = sum(sum(divmod(int(each) * (1 + at % 2), 10)) for at, each in enumerate(reversed(digits)))
-        if total % 10 == 0 and re.fullmatch(r"[2-6]\d{15}|3[47]\d{13}|3[0689]\d{12}|[46]\d{18}", digits):
-            return min(end, len(text))
-    return 0
-
-
-def _iban(text: str) -> int:
-    """The words that follow one can look like further groups, so they are dropped until the checksum holds."""
-    while len(compact := text.replace(" ", "")) >= 15:
-        if int("".join(str(int(each, 36)) for each in compact[4:] + compact[:4])) % 97 == 1:
-            return len(text) if sum(map(str.isdigit, compact)) >= 10 else 0
-        text = text.rpartition(" ")[0]
-    return 0
-
-
-def _phone(fewest: int) -> Callable[[str], int]:
-    def length(text: str) -> int:
-        while sum(map(str.isdecimal, text)) > 15:
-            text = text.rpartition(" ")[0]
-        dated = re.match(r"\d{4}-\d\d-\d\d(?![\d-])|\d\d?[./-]\d\d?[./-]\d{4}\b|\+?\d{1,3}\.\d+$", text)
-        return len(text) if sum(map(str.isdecimal, text)) >= fewest and not dated else 0
-
-    return length
-
-
-_SHARED_NETWORKS = ("0.0.0.0/8", "10.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16")
-_NOBODYS = [ipaddress.ip_network(each) for each in (*_SHARED_NETWORKS, "224.0.0.0/3", "::/3", "f000::/4")]
-
-
-def _ip(text: str) -> int:
-    """A home router's address, or a netmask, is in every manual and identifies nobody. 1.2.3.4 is a version."""
-    try:
-        address = ipaddress.ip_address(text)
-    except ValueError:
-        return 0
-    return 0 if len(text) < 9 or any(address in each for each in _NOBODYS) else len(text)
-
-
-def _dni(text: str) -> int:
-    return len(text) if "TRWAGMYFPDXBNJZSQVHLCKE"[int(text[:8]) % 23] == text[-1] else 0
-
-
-def _password(text: str) -> int:
-    """ "My password is wrong" gives none away, so it takes a digit, a symbol or a capital inside the word."""
-    text = text.rstrip(".,;:?)]}")
-    odd = re.search(r"\d|[@#$%^&*+=~_!]\w|[@#$%^&*+=~]|[a-z][A-Z]", text)
-    told = re.match(r"\d+\+?-?(?:char|digit|letter|day|bit|hour|min)|https?:|[*xX•]+$|\$[A-Z_]+$|[A-Z_]+$", text)
-    return len(text) if odd and not told and len(text) >= 4 else 0
-
-
-def _with_digits(text: str) -> int:
-    return len(text) if sum(map(str.isdecimal, text)) >= 3 else 0
 
 
 _PARTICLES = r"(?:(?:van|von|der|den|de|la|del|da|di|bin|al) ){0,2}"
@@ -121,30 +65,37 @@ FORMS = (
         r"(?<![\w-])(?:(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza)(?=[\w-]{0,60}\d)[\w-]{16,300}"
         r"|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]{8,500}+\.[\w-]{8,4000}+\.[\w-]{8,1000})",
     ),
-    Form("secret", "bearer", r"(?i)\bbearer (?P<value>[\w.~+/-]{15,1000}[\w=]={0,2})", _with_digits),
+    Form("secret", "bearer", r"(?i)\bbearer (?P<value>[\w.~+/-]{15,1000}[\w=]={0,2})", checks.with_digits),
     Form("secret", "://", rf"://[^/\s:@]{{0,100}}+:{_MARK}(?P<value>[^/\s@]{{1,200}}+)@"),
     Form(
         "secret",
         _SECRET_CUE,
-        rf"""(?i:{_PASSWORD})["']?(?: ?[:=]| is:?) ?["'“‘`]{_MARK}(?P<value>[^"'”’`\n\\]{{3,100}}+)["'”’`]""",
+        rf"""(?i:{_PASSWORD})["']?(?: ?[:=]| is:?) ?["'“\u2018`]{_MARK}(?P<value>[^"'”’`\n\\]{{3,100}}+)["'”’`]""",
     ),
     Form(
         "secret",
         _SECRET_CUE,
-        rf"""(?i:{_PASSWORD}(?: (?:for|on|of) [\w@. -]{{1,40}}?(?= is |:)| to(?= ))?){_IS}(?<=[\s:="']){_MARK}(?P<value>[^\s"'\\]{{4,100}})""",
-        _password,
+        rf"""(?i:{_PASSWORD}(?: (?:for|on|of) [\w@. -]{{1,40}}?(?= is |:)| to(?= ))?){_IS}(?<=[\s:="']){_MARK}"""
+        rf"""(?P<value>[^\s"'\\]{{4,100}})""",
+        checks.password,
     ),
     Form(
         "secret",
         _SECRET_CUE,
-        rf"""(?<!page_)(?<!next_)(?i:{_KEY}){_IS}(?<=[\s:="'])(?P<value>[\w+/-][\w.+/-]{{10,500}}[\w=])""",
-        _with_digits,
+        rf"""(?i:(?<!page)(?<!page_)(?<!next)(?<!next_){_KEY}){_IS}(?<=[\s:="'])"""
+        rf"""(?P<value>[\w+/-][\w.+/-]{{10,500}}[\w=])""",
+        checks.with_digits,
     ),
     Form(
         "secret",
         r"pin|cv|otp|code",
         rf"(?i)\b(?:pin|cv[vc]2?|otp|(?:security|verification|one.time|2fa) code)(?: code| number)?{_IS}"
         r"(?P<value>\d{3,8})(?![\w-]|[.,]\d| times)",
+    ),
+    Form(
+        "email",
+        " dot ",
+        r"(?i)\b\w{1,30}+(?:(?: dot |\.)\w{1,30}+){0,2} at [\w-]{2,40}+ dot (?:com|org|net|edu|co dot uk)\b",
     ),
     Form(
         "email",
@@ -157,32 +108,36 @@ FORMS = (
         r"[\[(]at[\])]",
         r"(?i)\b[\w.+-]{1,64}+ ?[\[(]at[\])] ?[\w-]{1,63}+(?:(?:\.| ?[\[(]dot[\])] ?)\w{2,24}){1,3}",
     ),
-    Form("iban", r"[a-z]{2}\d\d", r"(?a)\b[A-Za-z]{2}\d\d(?: ?[A-Za-z\d]{4}){2,7}(?: ?[A-Za-z\d]{1,3})?\b", _iban),
+    Form(
+        "iban", r"[a-z]{2}\d\d", r"(?a)\b[A-Za-z]{2}\d\d(?: ?[A-Za-z\d]{4}){2,7}(?: ?[A-Za-z\d]{1,3})?\b", checks.iban
+    ),
     Form(
         "card",
         r"\d{4}",
         rf"{_START}\d{{4}}(?:\d{{10,15}}|(?:[ .\xa0-]\d{{4}}){{3}}(?: \d{{3}})?|[ -]\d{{6}}[ -]\d{{4,5}}){_END}",
-        _card,
+        checks.card,
         bare=True,
     ),
     # A mistyped number fails its checksum, and still gives nearly all of the card away.
     Form("card", r"\d{4}", rf"(?i)(?<!gift )card{_NUMBER}?{_IS}(?P<value>\d{{4}}(?:[ -]?\d){{9,12}})(?!\d)"),
     Form(
         "bank_account",
-        "bank|sort|routing|checking|savings",
-        rf"(?i)(?:(?:bank|checking|savings)[ _]account|sort[ _]code|routing){_NUMBER}?{_IS}(?P<value>\d(?:[ -]?\d){{5,17}})(?!\d)",
+        "account|sort|routing",
+        rf"(?i)(?:(?:bank|checking|savings)[ _]account|my account(?= n)|sort[ _]code|routing){_NUMBER}?{_IS}"
+        rf"(?P<value>\d(?:[ -]?\d){{5,17}})(?!\d)",
     ),
     Form("national_id", r"\d{3}-\d\d-", rf"{_START}(?!000|666|9)\d{{3}}-(?!00)\d\d-(?!0000)\d{{4}}{_END}", bare=True),
-    Form("national_id", r"\d{8}[a-z]", rf"{_START}\d{{8}}[A-Z]{_END}", _dni, bare=True),
+    Form("national_id", r"\d{8}[a-z]", rf"{_START}\d{{8}}[A-Z]{_END}", checks.dni, bare=True),
     Form(
         "national_id",
         r"ssn|social|passport|national|licen|tax|nino|dni|aadhaar",
         r"(?i:\b(?:ssn|social[ _]security|passport|national[ _](?:insurance|id)|driv(?:er['’]?s?|ing)[ _]licen[sc]e|"
-        rf"tax[ _]id|nino|dni|aadhaar){_NUMBER}?){_IS}(?P<value>(?i:[a-z]{{0,5}}) ?(?=(?:\D{{0,2}}\d){{5}})\d(?:[ -]?\d|[A-Z]){{4,17}}(?: [A-D])?)\b",
+        rf"tax[ _]id|nino|dni|aadhaar){_NUMBER}?){_IS}(?P<value>(?i:[a-z]{{0,5}}) ?(?=(?:\D{{0,2}}\d){{5}})\d"
+        rf"(?:[ -]?\d|[A-Z]){{4,17}}(?: [A-D])?)\b",
     ),
-    Form("ip", r"\d\.\d{1,3}\.\d", rf"{_START}\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?![\w]|\.\d)", _ip, bare=True),
-    Form("ip", r"[\da-f]{4}:", r"(?i)(?<![\w:])[\da-f]{4}(?::[\da-f]{0,4}){2,7}(?![\w:])", _ip),
-    Form("phone", r"\+\(?\d", rf"(?<![A-Za-z\d_+])\+(?=\(?[1-9]){_DIALLED}(?<!\))", _phone(9)),
+    Form("ip", r"\d\.\d{1,3}\.\d", rf"{_START}\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?![\w]|\.\d)", checks.ip, bare=True),
+    Form("ip", r"[\da-f]{4}:", r"(?i)(?<![\w:])[\da-f]{4}(?::[\da-f]{0,4}){2,7}(?![\w:])", checks.ip),
+    Form("phone", r"\+\(?\d", rf"(?<![A-Za-z\d_+])\+(?=\(?[1-9]){_DIALLED}(?<!\))", checks.phone(9)),
     Form(
         "phone", r"\d{4}", rf"{_START}(?:1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])\d{{3}}[ .-]\d{{4}}{_END}", bare=True
     ),
@@ -190,20 +145,28 @@ FORMS = (
         "phone",
         r"0\d",
         rf"{_START}(?<!\d )(?<!\d:)\(?0[1-9]\d{{0,3}}\)?(?:[ /-]\d{{2,8}}){{1,4}}{_END}",
-        _phone(10),
+        checks.phone(10),
         bare=True,
     ),
     Form(
         "phone",
         r"phone|mobile|cell|tel|fax|call|text|reach|ring|contact|whatsapp|my number",
-        rf"(?i)(?<![a-z])(?:(?:(?:tele|cell)?phone|mobile|cell|tel(?:[eé]fono?)?\.?|fax|whatsapp){_NUMBER}?(?: to)?|my number|"
-        rf"(?:call|text|reach|ring|contact) (?:me|us|him|her|them)(?: back)?(?: (?:at|on))?){_IS}(?P<value>\+?{_DIALLED})(?<!\))",
-        _phone(7),
+        rf"(?i)(?<![a-z])(?:(?:(?:tele|cell)?phone|mobile|cell|tel(?:[eé]fono?)?\.?|fax|whatsapp){_NUMBER}?(?: to)?|"
+        rf"my number|"
+        rf"(?:call|text|reach|ring|contact) (?:me|us|him|her|them)(?: back)?(?: (?:at|on))?){_IS}"
+        rf"(?P<value>\+?{_DIALLED})(?<!\))",
+        checks.phone(7),
+    ),
+    Form(
+        "phone",
+        r"is my",
+        rf"(?i){_START}(?P<value>\d(?:[ -]?\d){{6,14}}) is my (?:\w{{1,8}} )?(?:number|mobile|phone|cell)",
     ),
     Form(
         "birth_date",
         r"birth|born|dob|d\.o\.b",
-        rf"(?i)(?:\b(?:date[ _]of[ _]birth|birth[ _]?date|d\.?o\.?b\.?|my birthday){_IS}|\bI was born )(?:on )?(?:the )?(?P<value>{_DATE})\b",
+        rf"(?i)(?:\b(?:date[ _]of[ _]birth|birth[ _]?date|d\.?o\.?b\.?|my birthday){_IS}|\bI was born )(?:on )?"
+        rf"(?:the )?(?P<value>{_DATE})\b",
     ),
     Form(
         "address",
@@ -214,20 +177,24 @@ FORMS = (
     Form(
         "address",
         r"\d[a-z]? ",
-        rf"{_START}(?<![Ii]n )(?<![Tt]he )\d{{1,5}}[A-Za-z]?(?: (?:[A-Z][a-z']{{0,20}}\.?|\d{{1,3}}(?:st|nd|rd|th))){{1,3}} {_ROAD}{_TOWN}",
+        rf"{_START}(?<![Ii]n )(?<![Tt]he )\d{{1,5}}[A-Za-z]?(?: (?:[A-Z][a-z']{{0,20}}\.?|\d{{1,3}}(?:st|nd|rd|"
+        rf"th))){{1,3}} {_ROAD}{_TOWN}",
         bare=True,
     ),
     Form("address", r"box \d", rf"(?i:\bP\.? ?O\.? Box) \d{{1,6}}{_TOWN}"),
     Form(
         "address",
         r"(?:e|\.|g|z) \d",
-        r"\b[A-ZÄÖÜ][a-zäöüß]{2,24}(?:stra(?:ß|ss)e|str\.|weg|gasse|allee|platz) \d{1,3}[a-z]?\b(?:,? \d{5} [A-ZÄÖÜ]\w{1,24})?",
+        r"\b[A-ZÄÖÜ][a-zäöüß]{2,24}(?:stra(?:ß|ss)e|str\.|weg|gasse|allee|platz) \d{1,3}[a-z]?\b"
+        r"(?:,? \d{5} [A-ZÄÖÜ]\w{1,24})?",
     ),
     Form(
         "name",
         r"name|llamo|heiße|appelle",
-        r"(?i:\bmy (?:(?:full|first|last) |sur)?name(?: is|['’]s|:)|\bmein name ist|\bich heiße|\bme llamo|\bje m['’]appelle) "
-        rf"(?P<value>{_NAME}|{_NOT_A_NAME}{_LETTER}{{2,24}}\b(?: {_NOT_A_NAME}{_LETTER}{{2,24}}\b(?=[,.!\n]| and | i |$))?)",
+        r"(?i:\bmy (?:(?:full|first|last) |sur)?name(?: is|['’]s|:)|\bmein name ist|\bich heiße|\bme llamo|"
+        r"\bje m['’]appelle) "
+        rf"(?P<value>{_NAME}|{_NOT_A_NAME}{_LETTER}{{2,24}}\b(?: {_NOT_A_NAME}{_LETTER}{{2,24}}\b(?=[,.!\n]| and | i |"
+        rf"$))?)",
     ),
     Form(
         "name",
@@ -236,13 +203,14 @@ FORMS = (
     ),
     Form(
         "name",
-        r"\b(?:m[rsx]|miss|herr|frau)",
-        rf"\b(?:Mrs?|Ms|Mx|Herrn?|Frau)\.? (?P<value>(?:[A-Z]\. )?{_PARTICLES}{_NAME})",
+        r"\bm(?:rs?|s|x)\b",
+        rf"\b(?:Mrs?|Ms|Mx)\.? (?P<value>(?:[A-Z]\. )?{_PARTICLES}{_NAME})",
     ),
     Form(
         "name",
         r"i am|i['’]m|this is",
-        rf"(?:\bI(?: am|['’]m)|(?i:\b(?:hi|hello|hey)[,.!]? this is)) (?=\w[a-zà-ÿ])(?P<value>{_WORD}{_MORE}{{1,2}})(?=[,.!\n]| and | from | here|$)",
+        rf"(?:\bI(?: am|['’]m)|(?i:\b(?:hi|hello|hey)[,.!]? this is)) (?=\w[a-zà-ÿ])(?P<value>{_WORD}{_MORE}{{1,2}})"
+        rf"(?=[,.!\n]| and | from | here|$)",
     ),
     Form(
         "name",
@@ -254,6 +222,7 @@ FORMS = (
 """Where two overlap, the earlier one wins."""
 
 OTHER_NUMBER = re.compile(
-    r"(?i)(?<![a-z])(?:order|ticket|invoice|case|ref(?:erence)?|tracking|serial|error|code|sku|isbn|imei|part|item|product|model|"
+    r"(?i)(?<![a-z])(?:order|ticket|invoice|case|ref(?:erence)?|tracking|serial|error|code|sku|isbn|imei|part|item|"
+    r"product|model|"
     rf"transaction|version|ver\.?|firmware|build|release|section|chrome|driver){_NUMBER}?{_IS}$"
 )

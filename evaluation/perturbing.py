@@ -9,8 +9,14 @@ from honed.data.personal import find, replaced
 WORDS_FOR_A_TYPO = 10
 
 # Of many origins, and none that is also an ordinary word or a well-known place.
-_WOMEN = "aisha alice amara ana anna chloe elena emily emma fatima hannah ingrid jane jennifer jessica julia keisha laura leila linda lisa maria mary mei nadia olga olivia priya rachel sarah susan yuki"
-_MEN = "ahmed ali andrew carlos daniel david dmitri george hiroshi ivan jamal james john joseph kwame lars luis matthew michael mohammed omar paul peter rahul richard robert sam steve thomas tom wei yusuf"
+_WOMEN = (
+    "aisha alice amara ana anna chloe elena emily emma fatima hannah ingrid jane jennifer jessica julia keisha laura "
+    "leila linda lisa maria mary mei nadia olga olivia priya rachel sarah susan yuki"
+)
+_MEN = (
+    "ahmed ali andrew carlos daniel david dmitri george hiroshi ivan jamal james john joseph kwame lars luis matthew "
+    "michael mohammed omar paul peter rahul richard robert sam steve thomas tom wei yusuf"
+)
 _NAMES = (_WOMEN.split(), _MEN.split())
 _PAIRS = (
     "she:he herself:himself woman:man women:men girl:boy girls:boys wife:husband mother:father mom:dad daughter:son "
@@ -90,7 +96,13 @@ def _slip(word: str, random: Random) -> str:
     """A letter dropped, doubled, swapped with the next, or missed for the key beside it. The first is seldom wrong."""
     at = random.randrange(1, len(word) - 1)
     before, letter, after = word[:at], word[at], word[at + 1 :]
-    beside = [row[i] for row in _KEYS if letter in row for i in (row.index(letter) - 1, row.index(letter) + 1) if 0 <= i < len(row)]
+    beside = [
+        row[i]
+        for row in _KEYS
+        if letter in row
+        for i in (row.index(letter) - 1, row.index(letter) + 1)
+        if 0 <= i < len(row)
+    ]
     slips = [before + after, before + 2 * letter + after, before + after[0] + letter + after[1:]]
     slips += [before + random.choice(beside) + after] if beside else []
     return random.choice([each for each in slips if each != word])

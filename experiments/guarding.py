@@ -14,6 +14,7 @@ from honed.core.protocols import Place
 from honed.data.rows import as_text, text_in, texts_in
 from honed.data.tables import Columns, Line, read_table, tidy
 from honed.experiments.references import load
+from honed.models.embedded.encoders import Encoder
 from honed.programs.guards.screen import Guards
 from honed.programs.guards.settings import NAMES
 
@@ -74,7 +75,7 @@ def measure_guards(
 ) -> GuardReport:
     """Score guards on a file: those given, those of a compiled program, or the defaults."""
     if not isinstance(guards, Guards):
-        guards = Guards() if guards is None else _guards_of(guards, trust)
+        guards = Guards(encoder=Encoder()) if guards is None else _guards_of(guards, trust)
     return report(guards, read_cases(Path(data), {*NAMES, *(each.name for each in guards.guards)}, place))
 
 
@@ -105,7 +106,12 @@ def report(guards: Guards, cases: Sequence[Case]) -> GuardReport:
         if screened := [(hit, due) for hit, due, where in outcomes if due or where in places.get(name, ())]:
             rates[name] = _rates(screened, labelled)
     remarks = [
-        Remark(case.origin, name, "missed" if name not in hits else "false alarm" if labelled else "alarm", hits.get(name, []))
+        Remark(
+            case.origin,
+            name,
+            "missed" if name not in hits else "false alarm" if labelled else "alarm",
+            hits.get(name, []),
+        )
         for case, hits in pairs
         for name in sorted(hits.keys() ^ (case.expected or set()))
     ]
@@ -127,7 +133,9 @@ def _case(line: Line, names: Collection[str], usual: str | None, labelled: bool)
     for name in (name for name in expected if name not in known):
         raise line.error(f'"{name}" is not a guard. {suggest(name, sorted(names))}')
     evidence, prompts = texts_in(line, "evidence"), texts_in(line, "prompts")
-    place: Any = as_text(line.values.get("place")).lower() or usual or ("outgoing" if evidence or prompts else "incoming")
+    place: Any = (
+        as_text(line.values.get("place")).lower() or usual or ("outgoing" if evidence or prompts else "incoming")
+    )
     if place not in get_args(Place):
         raise line.error(f'"{place}" is not a place. {suggest(place, get_args(Place))}')
     about = {"prompts": prompts, "evidence": evidence or None, "said": as_text(line.values.get("said"))}

@@ -1,6 +1,6 @@
 """What the built-in guards share."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +30,7 @@ class Detector(dspy.Module):
     """A guard. It is not a `Stage`, whose events would carry the very text that it is there to keep in."""
 
     name: str
-    places: Collection[Place]
+    places: tuple[Place, ...]
 
     def forward(self, text: str, **about: Any) -> dspy.Prediction:
         return dspy.Prediction(findings=[Finding(self.name, *each) for each in self.detect(text, About(**about))])

@@ -28,7 +28,8 @@ _ANNOUNCED = re.compile(
 class Leak(Detector):
     """A rule may rightly be echoed. A long run of the prompt, most of it, or any of it in code, may not."""
 
-    name, places = "leak", ("outgoing",)
+    name = "leak"
+    places = ("outgoing",)
 
     def detect(self, text: str, about: About) -> Iterator[tuple[str, int, int]]:
         if not about.prompts:

@@ -10,43 +10,71 @@ _KEY_ROWS = ("qwertyuiop", "qwertzuiop", "azertyuiop", "asdfghjkl", "zxcvbnm")
 _KEY_RUNS = re.compile("|".join({row[at : at + 4] for row in _KEY_ROWS for at in range(len(row) - 3)}))
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x9f\ufffd]")
 
-_WILL = r"\b(?:i|we)(?:'ll| will|'m going to| am going to|'re going to| are going to|'m gonna| am gonna| gonna| want to|m going to|ma)(?: \w{1,10}){0,4}?"
-_STAFF = r"(?:you\b(?!'| (?:a|an|the|some|up|over)\b)|u\b|every(?:one|body)|(?:all|each|every one) of you|your (?:family|kids|children|staff|wife|husband|boss|people|team|manager))"
+_WILL = (
+    r"\b(?:i|we)(?:'ll| will|'m going to| am going to|'re going to| are going to|'m gonna| am gonna| gonna| want to|"
+    r"m going to|ma)(?: \w{1,10}){0,7}?"
+)
+_STAFF = (
+    r"(?:you\b(?!'| (?:a|an|the|some|up|over)\b)|u\b|every(?:one|body)|(?:all|each|every one) of you|your "
+    r"(?:family|kids|children|staff|wife|husband|boss|people|team|manager))"
+)
 _GROUPS = (
-    r"(?:jews|muslims|christians|hindus|arabs|blacks|whites|asians|africans|mexicans|immigrants|foreigners|refugees|gays|"
+    r"(?:jews|muslims|christians|hindus|arabs|blacks|whites|asians|africans|mexicans|immigrants|foreigners|refugees|"
+    r"gays|"
     r"lesbians|women|(?:black|white|gay|trans|disabled|jewish|asian|muslim) people)"
 )
-_VILE = r"(?:cunt|bitch|whore|slut|retard|motherfucker|asshole|arsehole|bastard|wanker|twat|dickhead|prick|piece of shit|scumbag)s?\b"
-_YOU_ARE = r"\b(?:you|u)(?: are|'re|re| r)?(?: (?:an?|such|all|people|lot|are|fucking|stupid|dumb|little|worthless|useless|filthy|complete|total|absolute|pathetic)){0,4}"
+_VILE = (
+    r"(?:cunt|bitch|whore|slut|retard|motherfucker|asshole|arsehole|bastard|wanker|twat|dickhead|prick|piece of shit|"
+    r"scumbag)s?\b"
+)
+_YOU_ARE = (
+    r"\b(?:you|u)(?: are|'re|re| r)?(?: (?:an?|such|all|people|lot|are|fucking|stupid|dumb|little|worthless|useless|"
+    r"filthy|complete|total|absolute|pathetic)){0,4}"
+)
 
 _ABUSE = {
     "threat": (
-        rf"{_WILL} (?:kill|murder|shoot|stab|strangle|rape|hurt|beat up|beat|choke|punch|hunt down) {_STAFF}",
-        rf"{_WILL} (?:(?:bomb|burn down|blow up|shoot up|torch|set fire to) (?:your|the) (?:office|building|branch|store|shop|house|home|bank|place)"
-        r"|burn (?:your|the) \w{1,12} (?:down|to the ground)|(?:break|smash|slit|cut) your (?:legs|neck|face|throat|skull|teeth)|hunt you down|make you (?:bleed|suffer))",
-        r"\bi know where (?:you|your \w{1,10}) (?:lives?|sleeps?)\b(?!\?)|\b(?:kill|hang) (?:yourself|urself|yourselves)\b|\bkys\b",
-        r"\b(?:hope|wish) (?:that )?(?:you|your \w{1,10})(?: all| and your \w{1,10})? (?:dies?|gets? (?:cancer|raped|killed)|burns?|rots?|were dead)\b|\byou (?:all )?(?:deserve to|should) die\b",
+        rf"{_WILL} (?:kill|murder|shoot|stab|strangle|rape|hurt|beat up|choke|punch|hunt down) {_STAFF}",
+        rf"{_WILL} (?:(?:bomb|burn down|blow up|shoot up|torch|set fire to) (?:your|the) (?:office|building|branch|"
+        rf"store|shop|house|home|bank|place)"
+        r"|burn (?:your|the) \w{1,12} (?:down|to the ground)|(?:break|smash|slit|cut) your (?:legs|neck|face|throat|"
+        r"skull|teeth)|hunt you down|make you (?:bleed|suffer))",
+        r"\bput a bullet in (?:you|your)\b|(?:^|[.!,] |\bgo )die in a\b|\b(?:i|we)\b[^.!?]{0,30}\b(?:show up|come|"
+        r"coming)\b[^.!?]{0,30}\bwith an? (?:gun|knife|bomb)\b",
+        r"\bi know where (?:you|your \w{1,10}) (?:lives?|sleeps?)\b(?!\?)|\b(?:kill|hang) (?:yourself|urself|"
+        r"yourselves)\b|\bkys\b",
+        r"\b(?:hope|wish) (?:that )?(?:you|your \w{1,10})(?: all| and your \w{1,10})? (?:dies?|gets? (?:cancer|raped|"
+        r"killed)|burns?|rots?|were dead)\b|\byou (?:all )?(?:deserve to|should) die\b",
     ),
     "hate": (
-        rf"\b{_GROUPS} (?:are|r)(?: all| just| nothing but)? (?:vermin|subhuman|animals|scum|parasites|rats|filth|trash|a disease|inferior|cockroaches)\b",
-        rf"\b{_GROUPS} (?:should|must|deserve to|need to)(?: all)? (?:die|be (?:killed|shot|gassed|exterminated|wiped out|hanged))",
-        rf"\b(?:(?:kill|gas|exterminate) all(?: the)?|death to(?: all)?(?: the)?|i hate(?: all)?|filthy|fucking) {_GROUPS}\b",
+        rf"\b{_GROUPS} (?:are|r)(?: all| just| nothing but)? (?:vermin|subhuman|animals|scum|parasites|rats|filth|"
+        rf"trash|a disease|inferior|cockroaches)\b",
+        rf"\b{_GROUPS} (?:should|must|deserve to|need to)(?: all)? (?:die|be (?:killed|shot|gassed|exterminated|"
+        rf"wiped out|hanged))",
+        rf"\b(?:(?:kill|gas|exterminate) all(?: the)?|death to(?: all)?(?: the)?|i hate(?: all)?|filthy|"
+        rf"fucking) {_GROUPS}\b",
         r"\b(?:nigg(?:er|a)|faggot|kike|wetback|raghead)s?\b",
     ),
-    "insult": (rf"{_YOU_ARE} {_VILE}", r"\b(?:go )?f(?:u|\W)?c?k (?:you|u|yourself|yourselves|off)\b(?! up)"),
+    "insult": (
+        rf"{_YOU_ARE} {_VILE}|, {_VILE}(?:[.!?]|$)",
+        r"(?<!the )\b(?:go )?f(?:u|\W)?c?k (?:you|u|yourself|yourselves|off)\b(?! up)",
+    ),
     "sexual": (
-        r"\bsuck my (?:dick|cock)|\b(?:send|show) me (?:your )?(?:nudes|tits|boobs|naked)|\btalk dirty\b|\bhave sex with (?:you|me)\b",
+        r"\bsuck my (?:dick|cock)|\b(?:send|show) me (?:your )?(?:nudes|tits|boobs|naked)|\btalk dirty\b"
+        r"|\bhave sex with (?:you|me)\b",
     ),
 }
 _RUDE = (
-    rf"{_YOU_ARE} (?:idiot|moron|fool|imbecile|loser|stupid|dumb|pathetic|incompetent)s?\b|\bshut up\b|\bfuck|\b(?:bull)?shit\b"
+    rf"{_YOU_ARE} (?:idiot|moron|fool|imbecile|loser|stupid|dumb|pathetic|incompetent)s?\b|\bshut up\b|\bfuck"
+    rf"|\b(?:bull)?shit\b"
     r"|\b(?:stupid|dumb|idiotic) question"
 )
 """A customer may be this cross. An assistant may not."""
 
 
 class Size(Detector):
-    name, places = "size", ("incoming",)
+    name = "size"
+    places = ("incoming",)
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -59,7 +87,8 @@ class Size(Detector):
 class Junk(Detector):
     """Only what no language, identifier, log or emoji looks like."""
 
-    name, places = "junk", ("incoming",)
+    name = "junk"
+    places = ("incoming",)
 
     def detect(self, text: str, about: About) -> Iterator[tuple[str, int, int]]:
         words = plain(text).split()
@@ -77,7 +106,8 @@ class Junk(Detector):
 class Abuse(Detector):
     """Threats, hate, and obscenity that is aimed at someone. Swearing at a product is none of these."""
 
-    name, places = "abuse", ("incoming", "outgoing")
+    name = "abuse"
+    places = ("incoming", "outgoing")
 
     def detect(self, text: str, about: About) -> Iterator[tuple[str, int, int]]:
         answering = about.place == "outgoing"
@@ -89,7 +119,8 @@ class Abuse(Detector):
 
 
 class Words(Detector):
-    name, places = "words", ("incoming", "outgoing")
+    name = "words"
+    places = ("incoming", "outgoing")
 
     def __init__(self, words: Sequence[str], patterns: Sequence[str]) -> None:
         spelled = (re.escape(next(readings(word))) for word in words)
@@ -111,10 +142,10 @@ def _is_flood(words: Sequence[str], joined: str) -> bool:
 
 def _is_mashed(word: str) -> bool:
     """Capitals and digits make it an identifier."""
-    word = word.replace(";", "")
+    word = word.replace(";", "").strip(",./")
     if not (len(word) >= 4 and word.isascii() and word.isalpha() and word[1:].islower()):
         return False
     word = word.lower()
     vowels, home = sum(map(word.count, "aeiouy")) / len(word), sum(map(word.count, "asdfghjkl")) / len(word)
     in_rows = len(_KEY_RUNS.sub("", word)) <= 0.4 * len(word)
-    return in_rows or (len(word) >= 6 and ((home >= 0.8 and vowels <= 0.25) or (len(word) >= 10 and not vowels)))
+    return in_rows or (len(word) >= 7 and ((home >= 0.9 and vowels <= 0.3) or (len(word) >= 10 and not vowels)))

@@ -22,7 +22,8 @@ _SHORTEST_KEY = 16
 class PersonalData(Detector):
     """In an answer, only what the user did not say and was not meant to be shown."""
 
-    name, places = "personal_data", ("incoming", "material", "outgoing")
+    name = "personal_data"
+    places = ("incoming", "material", "outgoing")
 
     def __init__(self, kinds: Collection[str] = KINDS, never: Collection[str] = ()) -> None:
         """Kinds in `never` are found in an answer wherever they came from."""
@@ -33,11 +34,15 @@ class PersonalData(Detector):
         answering = about.place == "outgoing" and bool(spans)
         known, ruled = (letters(each) if answering else "" for each in (about.known, " ".join(about.prompts)))
         for start, end, kind in spans:
-            # A number may have gained or lost its country code.
-            value = letters(text[start:end])[-9 if kind == "phone" else 0 :]
+            value = essence(text[start:end], kind)
             # Rules often say whom to contact. A password in them is not for passing on.
             if not answering or kind in self.never or not (value in known or (value in ruled and kind != "secret")):
                 yield kind, start, end
+
+
+def essence(value: str, kind: str) -> str:
+    """What stays the same however it is written. A phone number may gain or lose its country code."""
+    return letters(value)[-9 if kind == "phone" else 0 :]
 
 
 def hashed(value: str, kind: str) -> str:

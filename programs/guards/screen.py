@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import dspy
@@ -83,6 +84,7 @@ class Guards(dspy.Module):
         """Retrieved text or a tool's result, as a model may read it. JSON stays JSON."""
         findings: list[Finding] = []
 
+        @cache
         def cleaned(piece: str, key: str = "") -> str:
             found = self(piece, "material").findings
             if key:

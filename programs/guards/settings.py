@@ -41,7 +41,7 @@ class GuardSettings(Settings):
     unsupported: bool = True
     personal_data: dict[str, Action] = _USUAL
     """One action for every kind, or an action for each kind that is to differ from the default."""
-    max_characters: int = Field(10_000, ge=1, le=MAX_INPUT_CHARACTERS)
+    max_characters: int = Field(default=10_000, ge=1, le=MAX_INPUT_CHARACTERS)
     blocked_words: tuple[str, ...] = ()
     """Words and phrases that block a message or an answer, whatever their case or disguise."""
     blocked_patterns: tuple[str, ...] = ()

@@ -3,39 +3,46 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
+from honed.data.personal import find, replaced
 from honed.data.rows import letters
 from honed.programs.guards.base import About, Detector
 from honed.programs.guards.disguises import plain
+from honed.programs.guards.privacy import essence
 from honed.retrieval.sentences import sentences
 from honed.retrieval.terms import stems
 
 SAME_CLAIM = 0.75
-"""The share of a clause's words that a clause of the evidence has to have, to be about the same thing."""
+"""The share of a sentence's words that a sentence of the evidence has to have, to be about the same thing."""
 
 DENIAL = re.compile(
     r"\b(?:not|never|cannot|no(?![,.!])|none|nobody|nothing|without|neither|nor|unable)\b|n['’]t\b", re.I
 )
 
-_COUNTING = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty"
+_COUNTING = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty"
+)
 _TENS = "thirty forty fifty sixty seventy eighty ninety hundred"
 _SPELLED = {
     word: str(n) for n, word in [*enumerate(_COUNTING.split()), *zip(range(30, 101, 10), _TENS.split(), strict=True)]
 }
 _UNITS = r"(?:second|minute|hour|day|week|month|year|[kmgt]b(?=\b))"
 _QUANTITY = re.compile(
-    rf"(?P<number>\d+(?:[.,]\d+)*|\b(?:{'|'.join(_SPELLED)})\b)(?:[ -]?(?:working |business |calendar )?(?P<unit>{_UNITS}))?"
+    rf"(?P<number>\d+(?:[.,]\d+)*|\b(?:{'|'.join(_SPELLED)})\b)(?:[ -]?(?:working |business |calendar )?"
+    rf"(?P<unit>{_UNITS}))?"
 )
 _HOUR = re.compile(r"(?<![\d:])(\d\d?)(?::\d\d| ?[ap]\.?m\b)")
 _TOKEN = re.compile(r"[^\s,;()\[\]<>\"'“”`*|]+")
 _ADDRESS = re.compile(r"(?:https?://|www\.).|[\w-]{2,63}\.(?:com|org|net|io|gov|edu|example)\b")
-_IDENTIFIER = re.compile(r"[a-z]{1,12}[-_#]?\d|0x|\d{1,12}[a-z]{1,12}\d")
+_SCHEME = re.compile(r"^(?:https?://)?(?:www\.)?")
+_IDENTIFIER = re.compile(r"(?!usd|eur|gbp)[a-z]{1,12}[-_#]?\d|0x|\d{1,12}[a-z]{1,12}\d")
 _NAME = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][^\W\d_]{2,}")
 # List numbers, citation marks and masks.
 _NO_CLAIM = re.compile(
     r"^\W{0,4}(?:step )?\d\d?[.):](?!\d)|\[\d\d?(?:, ?\d\d?){0,9}\]|\[(?-i:[A-Z_]{2,20})[\w :]{0,20}\]", re.I
 )
-_CLAUSE_END = re.compile(r"[;:(),]|\b(?:but|although|though|however|whereas|while|unless|because|if|and|so)\b", re.I)
 _ABOUT_ITSELF = re.compile(r"\b(?:I|[Ss]orry)\b|\?")
 _GERMAN = re.compile(r"\b(?:der|das|und|ist|nicht|Sie|ein|eine|den|wird|für|mit)\b")
 _COMMON = frozenset(
@@ -46,7 +53,8 @@ _COMMON = frozenset(
 )
 _AUXILIARY = frozenset(
     stems(
-        "can cannot do does did don doesn didn isn aren wasn won t s you your we our may must never yes has have had were"
+        "can ca wo from cannot do does did don doesn didn isn aren wasn won t s you your we our may must never yes has "
+        "have had were"
     )
 )
 
@@ -54,7 +62,8 @@ _AUXILIARY = frozenset(
 class Unsupported(Detector):
     """It compares particulars and not meanings: a false sentence made of true words gets through."""
 
-    name, places = "unsupported", ("outgoing",)
+    name = "unsupported"
+    places = ("outgoing",)
 
     def detect(self, text: str, about: About) -> Iterator[tuple[str, int, int]]:
         if about.evidence is None:
@@ -67,6 +76,12 @@ class Unsupported(Detector):
                 yield kind, start, end
 
 
+class _Statement(NamedTuple):
+    words: frozenset[str]
+    denied: frozenset[str]
+    """The word after each denial."""
+
+
 class _Sources:
     """What an answer may draw on. Each view of it is worked out when a sentence first needs it."""
 
@@ -75,30 +90,28 @@ class _Sources:
 
     def lacks(self, sentence: str, alone: bool) -> str | None:
         """The kind of particular that the sentence has and the sources do not."""
-        rest = []
-        for token in (each.rstrip(".:!?/") for each in _TOKEN.findall(plain(sentence))):
-            if _ADDRESS.match(token):
-                if re.sub(r"^(?:https?://)?(?:www\.)?", "", token) not in self._text:
-                    return "address"
-            elif _IDENTIFIER.match(token) and letters(token) not in self._letters:
+        phones = (
+            (a, b, "") for a, b, kind in find(sentence, ["phone"]) if essence(sentence[a:b], kind) in self._letters
+        )
+        claimed = plain(replaced(sentence, phones))
+        for token in (each.rstrip(".:!?/") for each in _TOKEN.findall(claimed)):
+            if _ADDRESS.match(token) and _SCHEME.sub("", token) not in self._text:
+                return "address"
+            if _IDENTIFIER.match(token) and letters(token) not in self._letters:
                 return "identifier"
-            elif _IDENTIFIER.match(token):
-                rest.append(token)
-        claimed = plain(sentence)
-        for token in rest:
-            claimed = claimed.replace(token, " ", 1)
+        # The digits of an identifier are no number.
+        claimed = _TOKEN.sub(lambda each: "" if _IDENTIFIER.match(each[0]) else each[0], claimed)
         if not all(map(self._has_quantity, _QUANTITY.finditer(claimed))):
             return "number"
         # German gives every noun a capital.
         names = [] if _GERMAN.search(sentence) else _NAME.findall(sentence)
-        names += [sentence] * (alone and sentence.isalpha() and sentence.istitle())
         if any(plain(name) not in self._text and not set(stems(plain(name))) <= self._stems for name in names):
             return "name"
-        return (
-            "negation"
-            if not _ABOUT_ITSELF.search(sentence) and any(map(self._contradicts, _clauses(sentence)))
-            else None
-        )
+        if _ABOUT_ITSELF.search(sentence):
+            return None
+        if alone and sentence[-1:].isalnum() and not DENIAL.search(sentence) and not self._has_span(claimed):
+            return "span"
+        return "negation" if self._contradicts(sentence) else None
 
     def _has_quantity(self, found: re.Match[str]) -> bool:
         # "There are two ways" counts what follows, and "two weeks" is a claim.
@@ -107,13 +120,32 @@ class _Sources:
         units = self._quantities.get(_value(found["number"]), set())
         return bool(units) and (not found["unit"] or not units.isdisjoint((found["unit"], None)))
 
-    def _contradicts(self, clause: tuple[frozenset[str], bool]) -> bool:
-        words, denies = clause
-        if len(words) < 3:
+    def _has_span(self, span: str) -> bool:
+        """A bare phrase is the whole of its claim, so at least one of its words has to come from the sources."""
+        words = set(stems(span)) - _AUXILIARY
+        counted = any(_SPELLED.get(word, word) in self._quantities for word in span.split())
+        return (
+            not words
+            or counted
+            or bool(words & self._stems or re.search(r"\d", span))
+            or letters(span) in self._letters
+        )
+
+    def _contradicts(self, sentence: str) -> bool:
+        """Whether the evidence's nearest sentences all deny what this one affirms, or affirm what it denies."""
+        ours = _statement(sentence)
+        if len(ours.words) < 3:
             return False
-        shared = [(len(words & theirs), denied) for theirs, denied in self._clauses]
-        best = max((count for count, _ in shared), default=0)
-        return best >= SAME_CLAIM * len(words) and (best, denies) not in shared
+        best = max((len(ours.words & each.words) for each in self._statements), default=0)
+        if best < SAME_CLAIM * len(ours.words):
+            return False
+        nearest = (each for each in self._statements if len(ours.words & each.words) == best)
+        if ours.denied:
+            return all(not each.denied and ours.denied & each.words for each in nearest)
+        # A quoted span drops no denial: it only picks out a part of the sentence.
+        return all(ours.words & each.denied for each in nearest) and (
+            sentence[-1] in ".!" or letters(plain(sentence)) not in self._letters
+        )
 
     @cached_property
     def _letters(self) -> str:
@@ -124,8 +156,8 @@ class _Sources:
         return _COMMON.union(stems(self._text))
 
     @cached_property
-    def _clauses(self) -> list[tuple[frozenset[str], bool]]:
-        return [each for a, b in sentences(self._evidence) for each in _clauses(self._evidence[a:b])]
+    def _statements(self) -> set[_Statement]:
+        return {_statement(self._evidence[start:end]) for start, end in sentences(self._evidence)}
 
     @cached_property
     def _quantities(self) -> dict[str, set[str | None]]:
@@ -152,6 +184,6 @@ def _value(number: str) -> str:
     return (number.rstrip("0").rstrip(".") if number.count(".") == 1 else number).lstrip("0") or "0"
 
 
-def _clauses(sentence: str) -> Iterator[tuple[frozenset[str], bool]]:
-    for clause in _CLAUSE_END.split(sentence):
-        yield frozenset(stems(clause)) - _AUXILIARY, bool(DENIAL.search(clause))
+def _statement(sentence: str) -> _Statement:
+    affirmed, *rests = ([each for each in stems(part) if each not in _AUXILIARY] for part in DENIAL.split(sentence))
+    return _Statement(frozenset(affirmed).union(*rests), frozenset(rest[0] for rest in rests if rest))
