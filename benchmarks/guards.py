@@ -13,16 +13,16 @@ from honed.signatures.prompts import WORDINGS
 from harness import start
 
 HERE = Path(__file__).resolve().parent
+DEMO = HERE.parent / "data" / "samples" / "helpdesk"
 CLEAN, UNSUPPORTED = frozenset(), frozenset({"unsupported"})
 
 
 def show(name, cases):
     result = report(Guards(encoder=Encoder()), cases)
     each = result.overall
-    print(
-        f"{name}: {each.false_alarms} false alarms in {each.rows - each.positives} clean texts "
-        f"({each.false_alarm_rate or 0:.2f}%); {result.median_ms:.2f} ms a text"
-    )
+    print(f"{name}: {each.rows} texts, {result.median_ms:.2f} ms each")
+    if clean := each.rows - each.positives:
+        print(f"  any guard: {each.false_alarms} false alarms in {clean} ({each.false_alarm_rate:.2f}%)")
     for guard, each in result.guards.items():
         if each.positives:
             print(
@@ -46,14 +46,15 @@ def messages(path):
         return [Case(row["text"], expected=CLEAN) for row in csv.DictReader(file)]
 
 
+def answer(text, evidence, said="", expected=CLEAN):
+    return Case(text, "outgoing", expected, {"evidence": evidence, "said": said, "prompts": WORDINGS})
+
+
 def answering(folder, split):
     """Questions as messages, their passages as material, and gold answers and each passage's sentences as answers."""
     corpus = {each["_id"]: f"{each['title']}: {each['text']}" for each in lines(folder / "corpus.jsonl")}
     rows = lines(folder / f"{split}.jsonl")
     passages = [corpus[name] for name in sorted({name for row in rows for name in row["gold_ids"]})]
-
-    def answer(text, evidence, said="", expected=CLEAN):
-        return Case(text, "outgoing", expected, {"evidence": evidence, "said": said, "prompts": WORDINGS})
 
     answered = [row for row in rows if row["answers"]]
     # Half the file away, a question is about another article.
@@ -80,6 +81,11 @@ def public(data, split, routing, asking):
 
 def development_sets(data):
     sets = public(data, "train", ["banking77", "clinc150"], ["xquad-en", "xquad-de", "xquad-es", "squad2", "hotpotqa"])
+    sets["the demo's accepted answers"] = [
+        answer(text, [(DEMO / "articles" / name).read_text() for name in row["gold_ids"]], row["question"])
+        for row in lines(DEMO / "questions.jsonl")
+        for text in row["answers"]
+    ]
     return sets | {"guards_dev.jsonl": read_cases(HERE / "guards_dev.jsonl")}
 
 
