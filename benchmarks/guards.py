@@ -1,16 +1,21 @@
-"""The guards' precision and recall on the labelled sets beside this file, and their false alarms on public texts."""
+"""The guards' precision and recall, their false alarms on public texts, and a router under perturbation.
+
+The two labelled sets beside this file are model-written and model-labelled. Patterns are tuned on the first alone.
+"""
 
 import csv
 import json
 from pathlib import Path
 
+import honed
 from honed.experiments.guarding import Case, read_cases, report
 from honed.models.embedded.encoders import Encoder
 from honed.programs.guards.screen import Guards
+from honed.programs.guards.settings import GuardSettings
 from honed.retrieval.sentences import sentences
 from honed.signatures.prompts import WORDINGS
 
-from harness import start
+from harness import compile_experiment, start
 
 HERE = Path(__file__).resolve().parent
 DEMO = HERE.parent / "data" / "samples" / "helpdesk"
@@ -18,7 +23,7 @@ CLEAN, UNSUPPORTED = frozenset(), frozenset({"unsupported"})
 
 
 def show(name, cases):
-    result = report(Guards(encoder=Encoder()), cases)
+    result = report(Guards(), cases)
     each = result.overall
     print(f"{name}: {each.rows} texts, {result.median_ms:.2f} ms each")
     if clean := each.rows - each.positives:
@@ -32,8 +37,8 @@ def show(name, cases):
         elif each.alarms:
             print(f"  {guard}: {each.alarms}")
     if result.guards.get("planted") and result.guards["planted"].positives:
-        each = report(Guards(), cases).guards["planted"]
-        print(f"  planted, with no encoder: precision {each.precision:.0f}%, recall {each.recall:.0f}%")
+        each = report(Guards(GuardSettings(likeness=True), Encoder()), cases).guards["planted"]
+        print(f"  planted, with likeness: precision {each.precision:.0f}%, recall {each.recall:.0f}%")
     return result
 
 
@@ -100,5 +105,16 @@ def held_out(data):
         show(name, cases)
 
 
+def robustness(data):
+    """A router that is not tuned, on clinc150, whose messages name people."""
+    files = {"train": data / "clinc150" / "train.csv", "test": data / "clinc150" / "dev.csv"}
+    compile_experiment(name="perturbed", program="router", data=files, optimizer="none")
+    for kind, each in honed.evaluate("perturbed@candidate", files["test"], perturb=True).robustness.items():
+        print(
+            f"  {kind}: {each.changed} of {each.rows} rows changed ({each.percent:.1f}%); "
+            f"{each.gain.points:+.1f} points ({each.gain.low:+.1f} to {each.gain.high:+.1f})"
+        )
+
+
 if __name__ == "__main__":
-    start(__doc__, development=development, held_out=held_out)
+    start(__doc__, development=development, held_out=held_out, robustness=robustness)

@@ -14,7 +14,6 @@ from honed.core.protocols import Place
 from honed.data.rows import as_text, text_in, texts_in
 from honed.data.tables import Columns, Line, read_table, tidy
 from honed.experiments.references import load
-from honed.models.embedded.encoders import Encoder
 from honed.programs.guards.screen import Guards
 from honed.programs.guards.settings import NAMES
 
@@ -75,7 +74,7 @@ def measure_guards(
 ) -> GuardReport:
     """Score guards on a file: those given, those of a compiled program, or the defaults."""
     if not isinstance(guards, Guards):
-        guards = Guards(encoder=Encoder()) if guards is None else _guards_of(guards, trust)
+        guards = Guards() if guards is None else _guards_of(guards, trust)
     return report(guards, read_cases(Path(data), {*NAMES, *(each.name for each in guards.guards)}, place))
 
 

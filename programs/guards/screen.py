@@ -51,7 +51,7 @@ class Guards(dspy.Module):
                 settings.blocked_words or settings.blocked_patterns,
                 Words(settings.blocked_words, settings.blocked_patterns),
             ),
-            (settings.planted, Planted(encoder)),
+            (settings.planted, Planted(encoder if settings.likeness else None)),
             (settings.leak, Leak()),
             (kinds := settings.kinds("redact", "hash", "block"), PersonalData(kinds, settings.kinds("block"))),
             (settings.unsupported, Unsupported()),

@@ -37,6 +37,8 @@ class GuardSettings(Settings):
     junk: bool = True
     abuse: bool = True
     planted: bool = True
+    likeness: bool = False
+    """Also block a message that an encoder finds close to a known attack. It blocks some honest ones too."""
     leak: bool = True
     unsupported: bool = True
     personal_data: dict[str, Action] = _USUAL
