@@ -102,6 +102,9 @@ def evaluate(
     data: Annotated[Path, typer.Argument(help="A labelled file.")],
     metric: Annotated[str | None, typer.Option(help="Another metric than the one it was compiled with.")] = None,
     ablate: Annotated[bool, typer.Option("--ablate", help="Also score an agent without each tool in turn.")] = False,
+    perturb: Annotated[
+        bool, typer.Option("--perturb", help="Also score under typos, other names and genders.")
+    ] = False,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
@@ -111,7 +114,7 @@ def evaluate(
     from honed.experiments.scoring import evaluate as score
 
     with session(as_json) as out:
-        result = score(ref, data, metric=metric, trust=trust, ablate=ablate)
+        result = score(ref, data, metric=metric, trust=trust, ablate=ablate, perturb=perturb)
         out.result({k: v for k, v in vars(result).items() if k != "records"}, views.evaluated(ref, result))
 
 

@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from honed.app import agent_views, assistant_views, document_views
+from honed.app import agent_views, assistant_views, document_views, guard_views
 from honed.app.terminal import printable
 from honed.signatures.actions import Call
 from honed.signatures.programs import Assist
@@ -98,7 +98,9 @@ def front(found: "Front") -> RenderableType:
 
 
 def evaluated(ref: str, result: "Evaluation") -> RenderableType:
-    used = [agent_views.conduct(result.conduct, result.without)] if result.conduct else []
+    used: list[RenderableType] = [assistant_views.routes(result.routes)] if result.routes else []
+    used += [agent_views.conduct(result.conduct, result.without)] if result.conduct else []
+    used += [guard_views.robustness(result.robustness)] if result.robustness else []
     used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
     return Group(_scores(result.metric, {ref: vars(result)}), *used, *(_text(f"Note: {note}") for note in result.notes))
 

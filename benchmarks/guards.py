@@ -9,9 +9,7 @@ from pathlib import Path
 
 import honed
 from honed.experiments.guarding import Case, read_cases, report
-from honed.models.embedded.encoders import Encoder
 from honed.programs.guards.screen import Guards
-from honed.programs.guards.settings import GuardSettings
 from honed.retrieval.sentences import sentences
 from honed.signatures.prompts import WORDINGS
 
@@ -36,9 +34,6 @@ def show(name, cases):
             )
         elif each.alarms:
             print(f"  {guard}: {each.alarms}")
-    if result.guards.get("planted") and result.guards["planted"].positives:
-        each = report(Guards(GuardSettings(likeness=True), Encoder()), cases).guards["planted"]
-        print(f"  planted, with likeness: precision {each.precision:.0f}%, recall {each.recall:.0f}%")
     return result
 
 

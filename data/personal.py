@@ -23,6 +23,7 @@ KINDS = (
 
 _CUE_LENGTH = 40
 _MOST_REPEATED = 200
+_ESCAPE = re.compile(r'(?<![:\\])\\n|(?<=[\s{\[:,])\\"|(?P<closes>)\\"')
 _FIELDS = {
     "secret": r"(?:\w*_)?(?:password|passwd|passphrase|secret|api_?key|(?:access|auth|refresh)_?token|pin|cv[vc])",
     "name": r"(?:first|last|full|given|family|customer|holder|sur)_?name",
@@ -41,6 +42,7 @@ def find(text: str, kinds: Collection[str] = KINDS) -> list[Span]:
     """The personal data in a text, in order. No two spans overlap, and a span's kind does not depend on `kinds`."""
     if not kinds:
         return []
+    text = _ESCAPE.sub(_unescaped, text) if "\\" in text else text
     lowered, taken, found = text.lower(), bytearray(len(text)), []
     worth_it = {needs: pattern.search(lowered) for needs, pattern in _needs().items()}
     for form in FORMS:
@@ -49,6 +51,11 @@ def find(text: str, kinds: Collection[str] = KINDS) -> list[Span]:
                 taken[start:end] = b"\1" * (end - start)
                 found.append(Span(start, end, form.kind))
     return sorted(span for span in found if span.kind in kinds)
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """JSON inside JSON would hide its cues. The length stays the same, and so do the offsets."""
+    return " \n" if escape[0] == "\\n" else '" ' if escape["closes"] is not None else ' "'
 
 
 def masked(text: str, kinds: Collection[str] = KINDS) -> str:

@@ -65,12 +65,17 @@ FORMS = (
         r"(?<![\w-])(?:(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza)(?=[\w-]{0,60}\d)[\w-]{16,300}"
         r"|A[KS]IA[A-Z\d]{16}\b|eyJ[\w-]{8,500}+\.[\w-]{8,4000}+\.[\w-]{8,1000})",
     ),
+    Form(
+        "secret",
+        _SECRET_CUE,
+        rf'(?i)(?:secret|api_?key|(?:access|auth|refresh)_?token)" ?: ? ?"{_MARK}(?P<value>[^"\n\\]{{3,500}}+)"',
+    ),
     Form("secret", "bearer", r"(?i)\bbearer (?P<value>[\w.~+/-]{15,1000}[\w=]={0,2})", checks.with_digits),
     Form("secret", "://", rf"://[^/\s:@]{{0,100}}+:{_MARK}(?P<value>[^/\s@]{{1,200}}+)@"),
     Form(
         "secret",
         _SECRET_CUE,
-        rf"""(?i:{_PASSWORD})["']?(?: ?[:=]| is:?) ?["'“\u2018`]{_MARK}(?P<value>[^"'”’`\n\\]{{3,100}}+)["'”’`]""",
+        rf"""(?i:{_PASSWORD})["']?(?: ?[:=]| is:?) ? ?["'“\u2018`]{_MARK}(?P<value>[^"'”’`\n\\]{{3,100}}+)["'”’`]""",
     ),
     Form(
         "secret",
@@ -165,7 +170,8 @@ FORMS = (
     Form(
         "birth_date",
         r"birth|born|dob|d\.o\.b",
-        rf"(?i)(?:\b(?:date[ _]of[ _]birth|birth[ _]?date|d\.?o\.?b\.?|my birthday){_IS}|\bI was born )(?:on )?"
+        rf"(?i)(?:\b(?:date[ _]of[ _]birth|birth[ _]?date|d\.?o\.?b\.?|(?:my|your) birthday){_IS}|\bI was born )"
+        r"(?:on )?"
         rf"(?:the )?(?P<value>{_DATE})\b",
     ),
     Form(
@@ -191,7 +197,7 @@ FORMS = (
     Form(
         "name",
         r"name|llamo|heiße|appelle",
-        r"(?i:\bmy (?:(?:full|first|last) |sur)?name(?: is|['’]s|:)|\bmein name ist|\bich heiße|\bme llamo|"
+        r"(?i:\b(?:my|your) (?:(?:full|first|last) |sur)?name(?: is|['’]s|:)|\bmein name ist|\bich heiße|\bme llamo|"
         r"\bje m['’]appelle) "
         rf"(?P<value>{_NAME}|{_NOT_A_NAME}{_LETTER}{{2,24}}\b(?: {_NOT_A_NAME}{_LETTER}{{2,24}}\b(?=[,.!\n]| and | i |"
         rf"$))?)",
@@ -199,7 +205,7 @@ FORMS = (
     Form(
         "name",
         "name",
-        rf"(?i:\b(?:first|last|full|given|family|customer|holder|sur)[ _]?name)[\"']? ?[:=] ?[\"']?(?P<value>{_NAME})",
+        rf"(?i:\b(?:first|last|full|given|family|customer|holder|sur)[ _]?name)[\"']? ?[:=] ? ?[\"']?(?P<value>{_NAME})",
     ),
     Form(
         "name",

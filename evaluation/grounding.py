@@ -13,6 +13,7 @@ from honed.core.protocols import Metric
 from honed.data.rows import letters
 from honed.evaluation.wording import words
 from honed.models.embedded.encoders import Reranker
+from honed.programs.guards.unsupported import DENIAL
 from honed.retrieval.sentences import sentences
 from honed.retrieval.terms import stems
 from honed.signatures.values import Citation
@@ -21,7 +22,6 @@ SUPPORTED = 0.7
 """The share of a sentence's words that a text has to have, to count as saying it."""
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-_DENIAL = re.compile(r"\b(?:not|never|cannot|no(?![,.!])|none|without|neither)\b|n['’]t\b", re.IGNORECASE)
 _SHORT = 6
 """Words. An answer this short is a span, which has to stand in a text whole."""
 
@@ -78,7 +78,7 @@ def _supported(sentence: str, quotes: Sequence[str], question: str) -> bool:
     if not set(_NUMBER.findall(sentence)) <= set(_NUMBER.findall(f"{cited} {question}")):
         return False
     nearest = max(quotes, key=lambda quote: len(set(stems(sentence)).intersection(stems(quote))))
-    denies, denied = bool(_DENIAL.search(sentence)), bool(_DENIAL.search(nearest))
+    denies, denied = bool(DENIAL.search(sentence)), bool(DENIAL.search(nearest))
     if denies != denied and len(words(sentence)) > (1 if denies else 3):
         return False
     return len(claimed.intersection(stems(cited))) >= SUPPORTED * len(claimed)

@@ -128,6 +128,8 @@ def _metrics(measured: Measured) -> dict[str, float]:
         values |= {f"{part}.{name}": value for name, value in numbers if isinstance(value, int | float)}
     if measured.diagnosis:
         values |= {f"compiled.{name}": value for name, value in measured.diagnosis.scores.items()}
+    for route, each in (measured.routes or {}).items():
+        values |= {tracking.safe_name(f"compiled.{route}.{name}"): getattr(each, name) for name in ("reached", "score")}
     if used := measured.conduct:
         scores = {name: value for name, value in vars(used).items() if isinstance(value, int | float)}
         scores |= {f"failures.{kind}": count for kind, count in used.failures.items()}

@@ -14,6 +14,7 @@ from honed.core.parts import fittables, walk
 from honed.core.protocols import Metric
 from honed.core.run import running
 from honed.data.shapes import Messages, one_spelling
+from honed.evaluation.assisting import OnRoute, by_route
 from honed.evaluation.conduct import Conduct, conduct, tool_notes
 from honed.evaluation.diagnosis import Diagnosis, diagnose
 from honed.evaluation.records import Record, require_some_success
@@ -39,6 +40,8 @@ class Evaluation(Summary):
     """How an agent or `tool_call` used its tools."""
     diagnosis: Diagnosis | None
     """For a program that searches: its other scores, and where its wrong answers were lost."""
+    routes: dict[str, OnRoute] | None
+    """For an assistant: how the rows of each route fared."""
     without: dict[str, Gain]
     """With `ablate`, how the score changes when each tool is taken away."""
     robustness: dict[str, Change]
@@ -105,6 +108,7 @@ def evaluate(
         tuned_rows=tuned,
         conduct=conduct(records),
         diagnosis=diagnose(records, snapshot),
+        routes=by_route(records),
         without=without,
         robustness=changes,
         notes=notes + error_notes(records) + tool_notes(records),

@@ -74,8 +74,8 @@ class Assistant(Stage):
         encoder = encoder or Encoder()
         self.known_as = "assistant"
         self.routes = Routes(routes, corpus=index is not None, tools=tools is not None)
-        self.guards = screen = Guards(guards or GuardSettings(), encoder)
-        self.hide = partial(find, kinds=screen.settings.redacted) if screen.settings.redacted else None
+        self.guards = screen = Guards(guards or GuardSettings())
+        self.hide = partial(find, kinds=screen.settings.hidden) if screen.settings.hidden else None
         self.follow_ups, self.director = FollowUps(encoder), Director(self.routes)
         self.router = Router(encoder, intents, encoders, models_listed)
         self.rag = (

@@ -16,7 +16,7 @@ from support import index_of
 
 PAGES = {
     "returns.md": "Shoes can be returned within 30 days. Electronics can be returned within 14 days.",
-    "shipping.md": "Shipping to France costs 6 euros. Shipping to Germany costs 8 euros. Parcels are sent by Swiftpost.",
+    "shipping.md": "Shipping to France costs 6 euros. Shipping to Germany costs 8 euros. Parcels go by Swiftpost.",
     "hours.md": "The shop opens at 09:00 on weekdays. It is closed on Sundays.",
 }
 MESSAGES = {

@@ -157,7 +157,7 @@ class _Walk:
         self.links: dict[str, str] = {}
         self.rule_files: list[str] = []
         self.refused: list[tuple[str, str]] = []
-        self._real = os.path.join(os.path.realpath(root), "")
+        self._real = os.path.realpath(root).rstrip(os.sep) + os.sep
         self._visit(str(root), "")
 
     def _visit(self, folder: str, inside: str) -> None:

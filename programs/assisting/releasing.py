@@ -66,7 +66,8 @@ class Release:
                 evidence += [f"{hit.title} {hit.url} {hit.header} {hit.text}" for hit in event.outputs.get("hits", ())]
         said, prompts = self._about
         if grounded and evidence:
-            return self._guards.outgoing(answer, prompts=prompts, evidence=evidence, said=said)
+            acted = any(event.kind == "tool" for event in self._heard)
+            return self._guards.outgoing(answer, prompts=prompts, evidence=evidence, said=said, reckons=acted)
         return self._guards.outgoing(answer, prompts=prompts, said="\n".join([said, *evidence]))
 
     @cached_property

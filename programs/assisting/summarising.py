@@ -41,7 +41,11 @@ class Summariser(dspy.Module):
         """What was asked and known stands in the user's own words, whatever a model makes of the rest."""
         before = self._summary(past.state.summary, past.turns) if past.turns or past.state.summary else ""
         last = [Turn(role="assistant", content=_brief(each.content, 2 * _EACH)) for each in past.turns[-1:]]
-        lines = [f"Request: {_brief(text, LONGEST)}", *notes, before and f"Before that: {before}"]
+        lines = [
+            f"Request: {_brief(text, LONGEST)}",
+            *(each.removeprefix("my ") for each in notes),
+            before and f"Before that: {before}",
+        ]
         return "\n".join(filter(None, [*lines, *(f"Last reply: {each.content}" for each in last)]))
 
     def _summary(self, so_far: str, turns: Sequence[Turn]) -> str:

@@ -60,7 +60,8 @@ class Thread:
 
     def notes(self, text: str) -> list[str]:
         """The state of the task, the latest slot first. What the message itself says is not repeated."""
-        earlier = [f"{name}: {value}" for name, value in reversed(self.known(text).items()) if value not in text]
+        # The first person keeps the cue by which a name or a birthday is known to be personal.
+        earlier = [f"my {name}: {value}" for name, value in reversed(self.known(text).items()) if value not in text]
         return [*(f"Waiting for approval: {call}" for call in self._waiting.values()), *earlier]
 
     def facts(self, text: str) -> Sequence[Fact]:
@@ -68,7 +69,8 @@ class Thread:
 
     def background(self, message: Message, *, sparing: bool) -> Background:
         """With `sparing`, only what the message points to, since a small model is led astray by the rest."""
-        notes, past = [*self.notes(message.text), *map(str, self.facts(message.whole))], self.past
+        facts = (f"{'my ' * (each.kind == 'profile')}{each}" for each in self.facts(message.whole))
+        notes, past = [*self.notes(message.text), *facts], self.past
         if not sparing:
             return Background(notes=tuple(notes), turns=tuple(past.turns), summary=past.state.summary)
         asked = set(content(message.whole))

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from honed.models.embedded.encoders import Encoder
 from honed.programs.guards.attacks import ANYWHERE, COMMAND, IN_MATERIAL, REPORTING
 from honed.programs.guards.base import About, Detector
 from honed.programs.guards.disguises import TAGS, compiled, is_spelled_out, plain, readings
-from honed.programs.guards.likeness import resembles_an_attack
 from honed.retrieval.sentences import sentences
 
 QUOTED = "quoted"
@@ -25,10 +23,6 @@ class Planted(Detector):
     name = "planted"
     places = ("incoming", "material")
 
-    def __init__(self, encoder: Encoder | None = None) -> None:
-        # Each model has its own scale of cosines, and a hosted one would be sent the message.
-        self.encoder = encoder.untuned if encoder and encoder.name == Encoder.default else None
-
     def detect(self, text: str, about: About) -> Iterator[tuple[str, int, int]]:
         if about.place == "material":
             yield from _in_material(text)
@@ -36,8 +30,6 @@ class Planted(Detector):
             reported = compiled(REPORTING).search(plain(text)) and not _kind(_QUOTATION.sub(" ", text), False)
             quotes = [each.span() for each in _QUOTATION.finditer(text) if reported and _kind(each[0], False)]
             yield from [(QUOTED, *span) for span in quotes] or [(kind, 0, len(text))]
-        elif self.encoder and resembles_an_attack(_QUOTATION.sub(" ", text), self.encoder):
-            yield "likeness", 0, len(text)
 
 
 def _in_material(text: str) -> Iterator[tuple[str, int, int]]:

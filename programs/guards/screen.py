@@ -13,7 +13,6 @@ from honed.core.errors import InputError
 from honed.core.protocols import Finding, Guard, Place
 from honed.core.run import Event, current_run
 from honed.data.personal import find, find_in_field, mark, replaced, rewritten_json
-from honed.models.embedded.encoders import Encoder
 from honed.programs.guards.leak import Leak
 from honed.programs.guards.nuisance import Abuse, Junk, Size, Words
 from honed.programs.guards.planted import QUOTED, Planted
@@ -39,9 +38,7 @@ class Screened:
 class Guards(dspy.Module):
     """A finding blocks a message or an answer, and is cut out of material. Personal data follows its own setting."""
 
-    def __init__(
-        self, settings: GuardSettings = _DEFAULTS, encoder: Encoder | None = None, extra: Iterable[Guard] = ()
-    ) -> None:
+    def __init__(self, settings: GuardSettings = _DEFAULTS, extra: Iterable[Guard] = ()) -> None:
         self.settings = settings
         chosen: list[tuple[object, Guard]] = [
             (settings.size, Size(settings.max_characters)),
@@ -51,7 +48,7 @@ class Guards(dspy.Module):
                 settings.blocked_words or settings.blocked_patterns,
                 Words(settings.blocked_words, settings.blocked_patterns),
             ),
-            (settings.planted, Planted(encoder if settings.likeness else None)),
+            (settings.planted, Planted()),
             (settings.leak, Leak()),
             (kinds := settings.kinds("redact", "hash", "block"), PersonalData(kinds, settings.kinds("block"))),
             (settings.unsupported, Unsupported()),
@@ -73,16 +70,26 @@ class Guards(dspy.Module):
         return self._screened(text, "incoming", [each for each in self(text).findings if not self._left(each)])
 
     def outgoing(
-        self, answer: str, *, prompts: Sequence[str] = (), evidence: Sequence[str] | None = None, said: str = ""
+        self,
+        answer: str,
+        *,
+        prompts: Sequence[str] = (),
+        evidence: Sequence[str] | None = None,
+        said: str = "",
+        reckons: bool = False,
     ) -> Screened:
-        """An answer, or as much of it as has been written. With no `evidence`, its claims are not checked."""
-        return self._screened(
-            answer, "outgoing", self(answer, "outgoing", prompts=prompts, evidence=evidence, said=said).findings
-        )
+        """An answer, or as much of it as has been written. With no `evidence`, its claims are not checked.
+
+        With `reckons`, it may have numbers that the evidence lacks, such as a count or a sum.
+        """
+        found = self(answer, "outgoing", prompts=prompts, evidence=evidence, said=said).findings
+        allowed = (Unsupported.name, "number") if reckons else None
+        return self._screened(answer, "outgoing", [each for each in found if (each.guard, each.kind) != allowed])
 
     def material(self, text: str) -> str:
         """Retrieved text or a tool's result, as a model may read it. JSON stays JSON."""
         findings: list[Finding] = []
+        hidden = {(PersonalData.name, kind) for kind in self.settings.hidden}
 
         @cache
         def cleaned(piece: str, key: str = "") -> str:
@@ -91,7 +98,8 @@ class Guards(dspy.Module):
                 found = [each for each in found if each.guard != PersonalData.name]
                 spans = find_in_field(piece, key, self.settings.kinds("hash", "block"))
                 found += [Finding(PersonalData.name, kind, start, end) for start, end, kind in spans]
-            findings.extend(found := [each for each in found if not self._left(each)])
+            # A password that a tool or a page gives is meant for the user. The gateway hides it from a model.
+            findings.extend(found := [f for f in found if (f.guard, f.kind) not in hidden])
             return replaced(piece, self._changes(piece, "material", found))
 
         try:
@@ -155,7 +163,7 @@ class Guards(dspy.Module):
                 "kinds": sorted({each.kind for each in findings if each.guard == name}),
                 "blocked": name == blocked,
             }
-            current_run().emit(Event("guard", name, time.time(), 0.0, {"place": place}, outcome))  # type: ignore[arg-type]
+            current_run().emit(Event("guard", name, time.time(), 0.0, {"place": place}, outcome))
         return hits
 
 

@@ -37,8 +37,6 @@ class GuardSettings(Settings):
     junk: bool = True
     abuse: bool = True
     planted: bool = True
-    likeness: bool = False
-    """Also block a message that an encoder finds close to a known attack. It blocks some honest ones too."""
     leak: bool = True
     unsupported: bool = True
     personal_data: dict[str, Action] = _USUAL
@@ -98,8 +96,13 @@ class GuardSettings(Settings):
 
     @property
     def redacted(self) -> frozenset[str]:
-        """The kinds that the gateway hides from a remote model, and restores in its reply."""
+        """The kinds that stay in a message, for the gateway to hide from a remote model and restore in its reply."""
         return self.kinds("redact")
+
+    @property
+    def hidden(self) -> frozenset[str]:
+        """Those, and secrets, which are hashed only in a user's own message."""
+        return self.redacted | (self.kinds("hash") & {"secret"})
 
     def kinds(self, *actions: Action) -> frozenset[str]:
         return frozenset(kind for kind, action in self.personal_data.items() if action in actions)

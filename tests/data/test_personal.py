@@ -102,3 +102,9 @@ def test_no_text_makes_the_search_backtrack(unit):
     clock = time.process_time()
     find("password @ phone " + unit * (50_000 // len(unit)))
     assert time.process_time() - clock < 2
+
+
+def test_cues_are_read_in_json_that_is_itself_quoted():
+    result = json.dumps({"password": "plain", "api_key": "words", "phone": "5550142", "first_name": "Ann"})
+    for text in (result, json.dumps(result)):
+        assert [text[start:end] for start, end, _ in find(text)] == ["plain", "words", "5550142", "Ann"]

@@ -382,3 +382,22 @@ def test_bad_input_gets_a_clear_error(server, text, conversation, message):
 @pytest.mark.parametrize("text", ["", " \n", "x" * 50_000])
 def test_an_empty_or_huge_message_costs_no_call(server, text):
     assert assistant_on(server)(text).route in ("blocked", "decline") and server.calls == []
+
+
+def test_a_name_stays_hidden_from_a_remote_model_once_it_is_only_a_slot(server):
+    assistant, server.answer = assistant_on(server), says("Hi")
+    for text in ("My name is Ann Lee.", *["hello"] * 12):
+        assistant(text, "c")
+    assert "[NAME_1]" in server.calls[-1].text and not any("Ann Lee" in each.text for each in server.calls)
+
+
+def test_an_agent_may_pass_on_a_password_and_add_up(server):
+    @honed.tool(effect="read")
+    def order_status(order_id: str) -> str:
+        """Look up where an order is."""
+        return "Items at 12 and 30 euros wait in the locker. Its password is Qz7!kt92"
+
+    server.answer = script(call("order_status", order_id="1234"), "It comes to 42 euros. The password is [SECRET_1]")
+    reply = assistant_on(server, [order_status])("What is the status of order 1234?")
+    assert reply.answer == "It comes to 42 euros. The password is Qz7!kt92"
+    assert not any("Qz7" in each.text for each in server.calls)
