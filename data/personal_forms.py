@@ -205,7 +205,8 @@ FORMS = (
     Form(
         "name",
         "name",
-        rf"(?i:\b(?:first|last|full|given|family|customer|holder|sur)[ _]?name)[\"']? ?[:=] ? ?[\"']?(?P<value>{_NAME})",
+        rf"(?i:\b(?:first|last|full|given|family|customer|holder|sur)[ _]?name)"
+        rf"[\"']? ?[:=] ? ?[\"']?(?P<value>{_NAME})",
     ),
     Form(
         "name",
