@@ -1,7 +1,5 @@
 """First labels for a corpus that has none: questions that a model drafts, for a person to review."""
 
-import csv
-import io
 import os
 import random
 import re
@@ -21,6 +19,7 @@ from honed.data.corpus import Skipped, read_corpus
 from honed.data.documents import Document
 from honed.data.rows import letters
 from honed.data.shapes import LABELLED_BY
+from honed.data.writing import write_table
 from honed.evaluation.grounding import holds
 from honed.evaluation.records import in_order
 from honed.models.entry import DEFAULT_READER, ModelEntry
@@ -35,7 +34,6 @@ TRIES = 4
 """Sentences tried for each question that is wanted."""
 
 _WORDS = range(8, 60)
-_FORMULA = ("=", "+", "-", "@")
 _VAGUE = re.compile(r"\b(passage|article|text|author|speaker|narrator|purpose of (this|the) document)\b", re.IGNORECASE)
 
 
@@ -81,14 +79,8 @@ def draft(paths: Sequence[Path], project: Path, wanted: int, model: str | None) 
     places = (each for _, each in zip(range(TRIES * wanted), _places(corpus.documents), strict=False))
     with progress.task("Drafting questions", wanted) as advance, dspy.context(honed_batched=True):
         for (document, quote), pair in in_order(lambda each: (each, drafter(each[0].title, each[1])), places, drafter):
-            # A spreadsheet would take such a cell for a formula. The quote alone can name the document.
-            if pair and letters(pair[0]) not in rows and not any(each.startswith(_FORMULA) for each in pair):
-                rows[letters(pair[0])] = [
-                    *pair,
-                    "" if document.id.startswith(_FORMULA) else document.id,
-                    quote,
-                    "model",
-                ]
+            if pair and letters(pair[0]) not in rows:
+                rows[letters(pair[0])] = [*pair, document.id, quote, "model"]
                 advance(1)
             if len(rows) == wanted:
                 break
@@ -96,10 +88,8 @@ def draft(paths: Sequence[Path], project: Path, wanted: int, model: str | None) 
         raise InputError(
             "No question could be drafted. That takes sentences of prose in documents with no access list."
         )
-    csv.writer(text := io.StringIO()).writerows(
-        [["question", "answer", "gold_ids", "gold_quotes", LABELLED_BY], *rows.values()]
-    )
-    write_bytes(sheet, text.getvalue().encode("utf-8-sig"))
+    columns = ["question", "answer", "gold_ids", "gold_quotes", LABELLED_BY]
+    write_table(sheet, columns, [dict(zip(columns, each, strict=True)) for each in rows.values()])
     relative = [Path(os.path.relpath(each, project)).as_posix() for each in paths]
     keys = {"name": name, "program": "rag", "corpus": relative if relative[1:] else relative[0], "data": sheet.name}
     write_bytes(experiment, yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).encode())

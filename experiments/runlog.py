@@ -27,6 +27,7 @@ from honed.experiments.results import Measured
 from honed.experiments.traces import as_json, log_traces, redacted
 from honed.optimizers import front
 from honed.optimizers.optimizer import Candidate
+from honed.programs.assistant import Assistant
 from honed.retrieval.shelf import Shelf
 
 
@@ -81,6 +82,9 @@ def _register(
 
         test = [Case.of(r.row, score=r.score, usd=r.usage.usd, fault=r.fault) for r in measured.after]
         outputs = sorted({name for record in measured.after for name in record.outputs()})
+        if isinstance(measured.program, Assistant):
+            # The others come and go with the routes that the test rows take.
+            outputs = list(measured.program.signature.output_fields)
         kept = Evidence(test=test, outputs=outputs, must_pass=[Case.of(row) for row in job.must_pass])
         client.log_text(run.run_id, kept.model_dump_json(), evidence.FILE)
         client.log_text(run.run_id, measured.front.model_dump_json(), front.FILE)
