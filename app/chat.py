@@ -1,6 +1,7 @@
 """`honed chat`: a conversation on standard input and output."""
 
 import secrets
+import shlex
 from contextlib import closing, suppress
 from typing import Any
 
@@ -54,7 +55,10 @@ class Chat:
                 except (HonedError, dspy.AdapterParseError) as error:
                     self._out.result({"error": describe(error)}, f"Error: {describe(error)}")
         if self._stored and self._history:
-            self._out.show(f"\nTo go on with it: honed chat {self._ref} --conversation {self._conversation}")
+            me = current_run().caller
+            given = {"conversation": self._conversation, "user": me.user, "tenant": me.tenant}
+            flags = [word for name, value in given.items() if value for word in (f"--{name}", value)]
+            self._out.show(f"\nTo go on with it: {shlex.join(['honed', 'chat', self._ref, *flags])}")
 
     def _take(self, line: str) -> None:
         command, _, rest = line.partition(" ")

@@ -17,7 +17,7 @@ TURNS = (
     "How long does a VPN session last on Windows?",
     "And on a Mac?",
     "Is printing down?",
-    "Please open a ticket: the printer on the second floor is jammed",
+    "Please open a ticket: my dock no longer charges the laptop",
     "Someone emailed asking for my login code",
     "Who won the football last night?",
 )

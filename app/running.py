@@ -9,7 +9,10 @@ from honed.app import views
 from honed.app.terminal import Output
 from honed.core import progress
 from honed.core.errors import HonedError, InputError
+from honed.core.run import Caller, current_run
+from honed.data.cells import caller_in
 from honed.data.rows import Row
+from honed.data.shapes import CALLER
 from honed.data.tables import Line, MissingColumn, read_table
 from honed.evaluation.records import in_order, predict
 from honed.experiments.labels import fields_of
@@ -41,7 +44,11 @@ def run_file(ref: str, path: Path, trust: bool, out: Output) -> None:
     program = bundle.load(trust=trust)
     shape = fields_of(program)
     kind = PROGRAMS.get(bundle.manifest.program)
-    plain = replace(shape.columns(), optional=list(shape.optional), aliases=kind.shape.needs.aliases if kind else {})
+    aliases = dict(kind.shape.needs.aliases if kind else {})
+    if "conversation" in shape.inputs:
+        aliases = {"text": aliases.get("text", ()), "conversation": ["history"]}
+    who = [name for name in CALLER if name not in shape.inputs]
+    plain = replace(shape.columns(), optional=[*shape.optional, *who], aliases=aliases | {"roles": ["role"]})
     renamed = {name: heading for name, heading in bundle.manifest.labelling.columns.items() if name in shape.inputs}
     try:
         lines = read_table(path, replace(plain, renamed=renamed))
@@ -50,16 +57,26 @@ def run_file(ref: str, path: Path, trust: bool, out: Output) -> None:
 
     def answer(line: Line) -> dict[str, Any]:
         try:
-            record = predict(program, Row(shape.given(line), {}))
+            record = predict(program, Row(shape.given(line), {}, setting=_caller(line, who)))
         except InputError as error:
             return {"error": str(error)}
         return {"error": record.error} if record.error else record.outputs()
 
     failed = 0
     with progress.task(f"Running {path.name}", len(lines)) as advance:
-        for outputs in in_order(answer, lines, program):
+        # The turns of a stored conversation have to come one after the other.
+        ordered = "conversation" in shape.inputs and any(line.values.get("conversation") for line in lines)
+        for outputs in map(answer, lines) if ordered else in_order(answer, lines, program):
             out.line(outputs)
             failed += outputs.keys() == {"error"}
             advance(1)
     if failed:
         progress.log.warning("%d of %d rows failed.", failed, len(lines))
+
+
+def _caller(line: Line, columns: list[str]) -> dict[str, Any]:
+    """A row's own user. Roles are taken from a file only if the command names no caller."""
+    given, own = current_run().caller, {k: v for k, v in caller_in(line).items() if k in columns}
+    if given == Caller() or not own:
+        return own
+    return {"user": own.get("user", given.user), "roles": sorted(given.roles), "tenant": given.tenant}

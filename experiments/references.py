@@ -11,6 +11,7 @@ from honed.bundles.rebinding import Rebinding
 from honed.bundles.toolfile import Tools
 from honed.core.errors import InputError
 from honed.experiments.experiment import NAME
+from honed.programs.assistant import Assistant
 
 _REGISTERED = re.compile(rf"(?P<name>{NAME})(?:@(?P<alias>[\w-]+)|/(?P<version>\d{{1,9}}))?")
 
@@ -46,7 +47,15 @@ def registered(ref: str, default: str) -> tuple[str, str] | None:
 def served(bundle: Bundle, models: Rebinding | None, trust: bool, tools: Tools | None = None) -> dspy.Module:
     program = bundle.load(models=models, tools=tools, trust=trust)
     program._origin = _Origin(bundle, trust)
+    if isinstance(program, Assistant):
+        program.approve_elsewhere = lambda approval_id: _approve(approval_id, trust)
     return program
+
+
+def _approve(approval_id: str, trust: bool) -> dspy.Prediction:
+    from honed.experiments.resuming import approve
+
+    return approve(approval_id, trust=trust)
 
 
 def bundle_behind(program: dspy.Module) -> tuple[Bundle, bool]:

@@ -14,6 +14,7 @@ from honed.core.parts import fittables, walk
 from honed.core.protocols import Metric
 from honed.core.run import running
 from honed.data.shapes import Messages, one_spelling
+from honed.data.tables import tidy
 from honed.evaluation.assisting import OnRoute, by_route
 from honed.evaluation.conduct import Conduct, conduct, tool_notes
 from honed.evaluation.diagnosis import Diagnosis, diagnose
@@ -25,6 +26,7 @@ from honed.experiments.labels import find_metric, shape_of
 from honed.experiments.references import bundle_behind, open_bundle, served
 from honed.models.tab import open_tab
 from honed.programs.agent import Agent
+from honed.programs.assistant import Assistant
 from honed.retrieval.index import snapshot_of
 from honed.tools.stock import mark_tools
 
@@ -101,6 +103,11 @@ def evaluate(
         changes = robustness(program, records, metric, seed) if perturb else {}
     tuned = sum(row.key in bundle.tuned for row in rows)
     notes = [f"The program was compiled on {tuned} of these {len(rows)} rows, which flatters it."] if tuned else []
+    if isinstance(program, Assistant):
+        known, labels = {*map(tidy, program.router.labels)}, {row.labels.get("label", "oos") for row in rows}
+        if new := sorted(each for each in labels if tidy(each) not in known and not program.routes.names(each)):
+            usual = program.routes.of(new[0]).name
+            notes.append(f"The assistant knows no label {', '.join(new[:5])}, so those rows should go to {usual}.")
     summary = asdict(summarise(records))
     return Evaluation(
         **summary,

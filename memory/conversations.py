@@ -64,7 +64,8 @@ class Kept:
                 {"conversation": self._id, "place": at, "time": now, "detail": json.dumps(each.model_dump())}
                 for at, each in enumerate(turns, start=row.length - len(turns))
             ]
-            database.execute(MESSAGES.insert(), messages)
+            if messages:
+                database.execute(MESSAGES.insert(), messages)
         return True
 
     def _detail(self, state: State) -> str:

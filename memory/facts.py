@@ -101,7 +101,14 @@ class Facts:
                 database.execute(FACTS.delete().where(FACTS.c.id.in_([each.id for each in spare])))
         return fact
 
-    def _replaces(self, new: Fact, old: Fact) -> bool:
+    def erase(self, said: Statement) -> None:
+        """Delete the facts that say this, with no trace."""
+        with self._store.transaction() as database:
+            rows = database.execute(FACTS.select().filter_by(**self._mine)).all()
+        going = [row.id for row in rows if self._replaces(said, Fact.model_validate_json(row.detail))]
+        self._store.delete(FACTS, FACTS.c.id.in_(going))
+
+    def _replaces(self, new: Statement, old: Fact) -> bool:
         same_value = set(stems(new.value)) == set(stems(old.value))
         if {new.subject, old.subject} == {"likes", "dislikes"}:
             return same_value

@@ -1,11 +1,15 @@
 """What a turn knows of the conversation so far."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from honed.memory.slots import Slots, merged, stated
+from honed.memory.filling import stated
+from honed.memory.slots import Slots, merged
 from honed.signatures.actions import Turn, Value
+
+_ASKS = re.compile(r"[?？]\s*$|\b(?:please (?:give|provide|send|tell|enter|share)|I need your)\b[^.!]*\W*$", re.I)
 
 
 class State(Value):
@@ -36,13 +40,16 @@ class Conversation:
         """From messages that the caller keeps. Those from `system` are taken as a summary, not as rules."""
         slots, last = Slots(), ""
         for each in turns:
-            slots = merged(slots, stated(each.content, last)) if each.role == "user" else slots
-            last = each.content if each.role == "assistant" else ""
+            slots = merged(slots, stated(each.content, last, slots)) if each.role == "user" else slots
+            last = _question(each)
         summary = " ".join(each.content for each in turns if each.role == "system")
         return cls(State(slots=slots, summary=summary), [each for each in turns if each.role != "system"])
 
     @property
     def question(self) -> str:
         """The assistant's last message, if it asked something."""
-        last = self.turns[-1] if self.turns else None
-        return last.content if last and last.role == "assistant" and last.content.rstrip().endswith(("?", "？")) else ""
+        return _question(self.turns[-1]) if self.turns else ""
+
+
+def _question(turn: Turn) -> str:
+    return turn.content if turn.role == "assistant" and _ASKS.search(turn.content[-300:]) else ""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from honed.memory.slots import key, stated
+from honed.memory.filling import stated
+from honed.memory.slots import key, values_in
 from honed.retrieval.sentences import sentences
 from honed.signatures.conversing import FactKind, Statement
 
@@ -21,7 +22,7 @@ _SUBJECTS: list[tuple[FactKind, str, str]] = [
     ("profile", "language", rf"{_I}speak"),
     ("profile", "allergy", rf"\bI(?:'m| am) {_NOW}(?P<ended>no longer |not )?allergic to"),
     ("preference", "uses", rf"(?:{_I}use|\bI(?:'ve| have)? {_NOW}switched to)(?: an?)?"),
-    ("preference", "prefers", rf"(?:{_I}prefer|\bI(?:'d| would) (?:prefer|rather))"),
+    ("preference", "prefers", rf"{_I}prefer"),
     ("preference", "likes", rf"\bI {_NOW}(?:like|love|enjoy)"),
     ("preference", "dislikes", rf"\bI {_NOW}(?:(?:do not|don't|no longer) (?:like|love|enjoy)|dislike|hate)"),
 ]
@@ -32,7 +33,8 @@ _OWN = re.compile(
     rf"{_NOW}{_REST}{_END}",
     re.IGNORECASE,
 )
-_NOTE = re.compile(r"^(?:please )?(?:remember|keep in mind|note)(?: that|:|,) (?P<value>.+?)[.!]?$", re.IGNORECASE)
+_NOTE = re.compile(r"^(?:please )?(?:remember|keep in mind)(?: that|:|,) (?P<value>.+?)[.!]?$", re.IGNORECASE)
+FORGET = re.compile(r"(?:please )?forget\b", re.IGNORECASE)
 _UNSURE = re.compile(r"\b(if|when|whenever|unless|suppose|imagine|maybe|said|says|used to|wish)\b|\?$|[\"“]", re.I)
 _VAGUE = re.compile(r"(it|that|this|them|you|your|not|to|how|what|the way)\b", re.IGNORECASE)
 _PASSING = frozenset(map(key, ("order", "ticket", "error", "case", "invoice", "booking", "tracking", "request")))
@@ -49,6 +51,7 @@ def statements(text: str) -> Iterator[tuple[Statement, str, float]]:
         found = [] if _UNSURE.search(sentence) else list(_in_sentence(sentence))
         if note and not found:
             found = [Statement(kind="note", subject="note", value=note["value"])]
+        found = [each.model_copy(update={"holds": False}) for each in found] if FORGET.match(sentence) else found
         sure = 1.0 if note else 0.8
         yield from ((each, sentence, sure) for each in found if len(each.value) <= LONGEST_VALUE)
 
@@ -71,6 +74,7 @@ def _in_sentence(sentence: str) -> Iterator[Statement]:
     yield from found.values()
     for kind, subject, pattern in _PATTERNS:
         for match in pattern.finditer(sentence):
-            if not _VAGUE.match(match["value"]) or (subject == "prefers" and match["value"].startswith("to ")):
+            manner = subject == "prefers" and match["value"].startswith("to be ")
+            if (manner or not _VAGUE.match(match["value"])) and not values_in(match["value"]):
                 ended = match.groupdict().get("ended")
                 yield Statement(kind=kind, subject=subject, value=match["value"], holds=not ended)

@@ -1,32 +1,31 @@
 """The assistant: guards, then the router, then whichever program suits the message."""
 
 import copy
-import queue
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import dspy
 
-from honed.core.errors import InputError
-from honed.core.run import Event, current_run, listening, running
-from honed.core.threads import in_background
+from honed.core.errors import InputError, describe
+from honed.core.progress import log
+from honed.core.run import Event, current_run, listening
 from honed.data.personal import find
 from honed.models.embedded.encoders import Encoder
+from honed.models.errors import ModelError
 from honed.programs.acting.limits import RunLimits
 from honed.programs.agent import Agent
 from honed.programs.assisting import handling
 from honed.programs.assisting.cache import AnswerCache, SemanticCache
-from honed.programs.assisting.confirming import decided
+from honed.programs.assisting.confirming import Approve, approved, asks_for_more, runs_of, verdict
 from honed.programs.assisting.directing import Direction, Director
 from honed.programs.assisting.follow_ups import FollowUps, Message
-from honed.programs.assisting.releasing import Release
-from honed.programs.assisting.remembering import Remembering, noted, told_back
+from honed.programs.assisting.releasing import Release, turn_events
+from honed.programs.assisting.remembering import Remembering, acknowledged, noted, told_back
 from honed.programs.assisting.settings import UNANSWERED, Caching, MemorySettings, Route, Routes
 from honed.programs.assisting.small_talk import SmallTalk
 from honed.programs.assisting.summarising import Summariser
-from honed.programs.assisting.thread import Thread
+from honed.programs.assisting.thread import Thread, cued
 from honed.programs.base import Stage, checked
 from honed.programs.guards.screen import Guards
 from honed.programs.guards.settings import GuardSettings
@@ -39,11 +38,13 @@ from honed.retrieval.index import Index
 from honed.signatures.actions import Turn
 from honed.signatures.programs import Assist
 from honed.tools.calling import as_text
+from honed.tools.endings import outcome
 from honed.tools.hooks import after_call
 from honed.tools.toolbox import Toolbox
 
 DECLINED = "I cannot help with that."
 OFFER = "If you would like a person to look at it, just ask."
+FAILED = "I could not answer, because the language model failed. Please try again later."
 ESCALATED = "I have passed this to a person, with a summary."
 
 
@@ -75,7 +76,10 @@ class Assistant(Stage):
         self.known_as = "assistant"
         self.routes = Routes(routes, corpus=index is not None, tools=tools is not None)
         self.guards = screen = Guards(guards or GuardSettings())
-        self.hide = partial(find, kinds=screen.settings.hidden) if screen.settings.hidden else None
+        personal = screen.settings.kinds("redact", "hash", "block")
+        self.hide = partial(find, kinds=personal) if personal else None
+        self.approve_elsewhere: Approve | None = None
+        """Confirms a write that another version proposed, on that version."""
         self.follow_ups, self.director = FollowUps(encoder), Director(self.routes)
         self.router = Router(encoder, intents, encoders, models_listed)
         self.rag = (
@@ -85,69 +89,93 @@ class Assistant(Stage):
         self.agent = None
         if tools is not None:
             self.agent = Agent(_screened(tools, screen), index, encoder, limits=limits, first_tool=first_tool)
-        self.talk, self.summarise = SmallTalk(encoder, always_written=self.routes.uses("chat")), Summariser()
+            self.agent.origin = {"name": self.known_as}
+        self.talk, self.summarise = SmallTalk(encoder, always_written=self.routes.uses("chat")), Summariser(personal)
         self.memory = Remembering(memory, encoder) if memory else None
         self.cache = {"exact": AnswerCache(), "semantic": SemanticCache(encoder), "off": None}[cache]
         for target, program in programs.items():
             self._adopt(Route(to=target), program)
 
     def forward(self, text: str, conversation: str | list[Turn] | None = None) -> dspy.Prediction:
-        thread = Thread(self.known_as, conversation, self.memory)
+        thread = Thread(self.known_as, conversation, self.guards, self.memory)
         with listening() as heard:
-            screened = self.guards.incoming(checked("text", text))
+            screened = self.guards.incoming(cued(checked("text", text), thread.past))
             release = Release(self.guards, self, heard, lambda: thread.said(screened.text))
             if screened.blocked:
                 # It is not kept, so that it reaches no later prompt either.
                 outputs = dspy.Prediction(answer=screened.text, route="blocked")
+                release.finish(outputs.answer)
             else:
-                message = self.follow_ups.read(screened.text, thread.past)
-                outputs = self._unrouted(message, thread, release) or self._routed(message, thread, release)
-                outputs.answer = "\n\n".join([outputs.answer, *(f"On your earlier request: {n}" for n in thread.ended)])
-            release.finish(outputs.answer)
-            if not screened.blocked:
-                past = self.summarise.caught_up(thread.past) if thread.id and thread.live else thread.past
-                thread.keep(
-                    message, self.guards.stored(message.text), self.guards.stored(outputs.answer), outputs, past
-                )
+                outputs = self._replied(screened.text, thread, release)
         fired = list(dict.fromkeys(each.name for each in heard if each.kind == "guard"))
         first = {"answer": "", "route": "", "intent": outputs.route, "confidence": 1.0, "guards": fired}
         return dspy.Prediction(**first | dict(outputs.items()) | {"guards": fired})
 
     def stream(self, text: str, conversation: str | list[Turn] | None = None) -> Iterator[Event | dspy.Prediction]:
         """The turn's `text`, `tool` and `guard` events as they happen, and then its outputs. Closing it cancels."""
-        outer, events, cancelled = current_run(), queue.SimpleQueue[Event | None](), threading.Event()
-
-        def sink(event: Event) -> None:
-            outer.emit(event)
-            if event.kind in ("text", "tool", "guard"):
-                events.put(event)
-
-        with running(sink=sink, streaming=True, cancelled=cancelled):
-            turn = in_background(lambda: self(text=text, conversation=conversation))
-        turn.add_done_callback(lambda _: events.put(None))
-        try:
-            yield from iter(events.get, None)
-            yield turn.result()
-        finally:
-            cancelled.set()
+        return turn_events(lambda: self(text=text, conversation=conversation), lambda: self._disarm(conversation))
 
     def tell(self, conversation: str, outcome: dspy.Prediction) -> None:
         """Note that the user has been shown how a paused run went on, so that the next reply does not repeat it."""
-        Thread(self.known_as, conversation, None).told(self.guards.stored(outcome.answer), outcome)
+        Thread(self.known_as, conversation, self.guards).told(outcome)
 
-    def _unrouted(self, message: Message, thread: Thread, release: Release) -> dspy.Prediction | None:
-        """A yes or no to a write that waits, a detail to note, or one that is asked for again."""
-        text, state = message.text, thread.past.state
-        if self.agent and thread.live and (outcome := decided(self.agent, text, state.confirming)):
-            return release.guarded(outcome, grounded=False).copy(route="agent")
-        answer = told_back(text, thread.known(text), thread.store.current() if thread.store else [])
+    def _disarm(self, conversation: Any) -> None:
+        """Opening a conversation makes its last question one that can no longer be answered with a yes."""
+        Thread(self.known_as, conversation, self.guards)
+
+    def _replied(self, text: str, thread: Thread, release: Release) -> dspy.Prediction:
+        thread.hear(text)
+        message = Message(text, text)
+        try:
+            if not (outputs := self._decided(text, thread, release) or self._remembered(text, thread)):
+                outputs = self._routed(message := self.follow_ups.read(text, thread.past), thread, release)
+        except (ModelError, dspy.AdapterParseError) as error:
+            if not thread.live:
+                raise
+            log.warning("The model failed: %s", describe(error)[:500])
+            outputs = dspy.Prediction(answer=FAILED, route="failed", error=describe(error)[:500])
+        outputs.answer = "\n\n".join([outputs.answer, *(f"On your earlier request: {each}" for each in thread.ended)])
+        release.finish(outputs.answer)
+        thread.keep(
+            message, outputs, self.summarise.caught_up(thread.past) if thread.id and thread.live else thread.past
+        )
+        return outputs
+
+    def _decided(self, text: str, thread: Thread, release: Release) -> dspy.Prediction | None:
+        """A yes runs a write only straight after it was shown. At any other time, it is shown again."""
+        waiting, just_shown = thread.unconfirmed()
+        if not (waiting and (said := verdict(text, waiting))) or (thread.past.question and not just_shown):
+            return None
+        if said == "no":
+            outputs = thread.withdraw()
+            if asks_for_more(text):
+                return None
+        elif said == "yes" and just_shown:
+            outputs = approved(self._approve, waiting)
+        else:
+            outputs = outcome(runs_of([waiting[-1].run_id])[0])
+            outputs.answer += "\nSay yes or no."
+        return release.guarded(outputs, grounded=False).copy(route="agent")
+
+    def _approve(self, approval_id: str) -> dspy.Prediction:
+        origin = runs_of([approval_id])[0].origin
+        if self.approve_elsewhere and not (self.agent and origin.get("bundle") == self.agent.origin.get("bundle")):
+            return self.approve_elsewhere(approval_id)
+        assert self.agent
+        return self.agent.approve(approval_id)
+
+    def _remembered(self, text: str, thread: Thread) -> dspy.Prediction | None:
+        """A detail that is asked for again, or only given."""
+        answer = told_back(text, thread.known, thread.store.current() if thread.store else [])
         if not (answer or self.director.asker(self.router, thread.past)):
-            stored = self.guards.stored(text)
-            answer = noted(stored, thread.stated(stored), lasting=bool(thread.store))
+            answer = noted(self.guards.stored(text), thread.stated)
         return dspy.Prediction(answer=answer, route="memory") if answer else None
 
     def _routed(self, message: Message, thread: Thread, release: Release) -> dspy.Prediction:
         direction = self.director.direct(self.router, message, thread.past)
+        passive = direction.route.to in ("rag", "small_talk", "decline")
+        if passive and thread.store and (answer := acknowledged(message.text)):
+            return dspy.Prediction(answer=answer, route="memory")
         outputs = self._handled(direction, DECLINED, message, thread, release)
         if outputs.get("abstained"):
             onward = Direction(self.routes.of(UNANSWERED), direction.intent, direction.confidence)
@@ -186,7 +214,15 @@ class Assistant(Stage):
 
     def _adopt(self, route: Route, program: dspy.Module) -> None:
         takes = interface(program)
-        if hasattr(self, route.name) or route.name in ("small_talk", "chat", "escalate", "decline", "reply", "blocked"):
+        if hasattr(self, route.name) or route.name in (
+            "small_talk",
+            "chat",
+            "escalate",
+            "decline",
+            "reply",
+            "blocked",
+            "failed",
+        ):
             raise InputError(f'routes: the assistant has a "{route.name}" already. Give {route.to} another name.')
         if len(takes.inputs.keys() - takes.optional) != 1:
             raise InputError(f"routes: {route.to} has to take one required input, which is given the message.")

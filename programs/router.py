@@ -61,6 +61,10 @@ class Router(Stage):
         self.head = Head(encoder)
         self.min_confidence = Threshold(0.0)
 
+    @property
+    def labels(self) -> list[str]:
+        return self.head.weights["labels"].tolist()
+
     def chances(self, text: str) -> dict[str, float]:
         weights, vectors = self.head.weights, self.head.encoder.encode([text])
         if "classes" in weights:

@@ -1,52 +1,100 @@
 """Writes that wait, as a conversation meets them: the user's yes or no, and news of what others decided."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Literal
 
 import dspy
 
 from honed.core.errors import HonedError, InputError
-from honed.programs.agent import Agent
+from honed.core.run import current_run
+from honed.memory.slots import values_in
+from honed.memory.words import content
+from honed.signatures.actions import Approval
+from honed.tools.endings import done, finish, outcome
 from honed.tools.policy import CALLER
+from honed.tools.transcript import Transcript
 
-_POLITE = r"(?:\W+(?:please|thanks|thank you|do it|go ahead|confirm(?:ed)?))*\W*"
-_YES = re.compile(rf"\W*(?:y|yes|yep|yeah|sure|ok|okay|confirm(?:ed)?|i confirm|go ahead|do it|please do){_POLITE}")
-_NO = re.compile(r"\W*(?:n|no|nope|cancel|stop|don't|do not|never ?mind)(?:\W+(?:thanks|thank you|don't|it|that))*\W*")
+Approve = Callable[[str], dspy.Prediction]
+
+_YES = re.compile(
+    r"\W*(?:y|yes|yep|yup|yeah|sure|ok|okay|correct|approved?|(?:i )?confirm(?:ed)?|go ahead|do it|please do|proceed|"
+    r"that's (?:right|correct))\b"
+)
+_NO = re.compile(r"\W*(?:n|no|nope|nah|stop|don't|do not|never ?mind|reject|abort|(?:keep|leave) it)\b")
+_AGREEING = frozenset(content("yep yup yeah sure correct right fine good great confirm approve go ahead proceed want"))
+_DOUBT = re.compile(r"\b(?:no|not|never|but|wait|if|unless|only|instead|first|later|after|before)\b|n't|\?")
 
 
-def confirming(outputs: dspy.Prediction) -> tuple[str, ...]:
-    """The approvals that this answer asks its user to confirm."""
-    return tuple(
-        each.id for each in outputs.get("approvals") or () if (each.approver, each.state) == (CALLER, "pending")
-    )
+def confirming(approvals: Sequence[Approval]) -> list[Approval]:
+    """Those that the user who asked has to confirm."""
+    return [each for each in approvals if (each.approver, each.state) == (CALLER, "pending")]
 
 
-def decided(agent: Agent, text: str, approvals: Sequence[str]) -> dspy.Prediction | None:
-    """Carry out a plain yes or no to the last answer. Any other message decides nothing."""
+def verdict(text: str, asked: Sequence[Approval]) -> Literal["yes", "no", "unclear"] | None:
+    """A yes may repeat the call, and may add nothing to it. None is a message about something else."""
     said = text.casefold().replace("’", "'")
-    if not approvals or len(said) > 60 or "?" in said or not (_YES.fullmatch(said) or _NO.fullmatch(said)):
-        return None
+    own = set(content(" ".join(f"{each.name.replace('_', ' ')} {each.arguments}" for each in asked)))
+    if _NO.match(said):
+        return "no"
+    repeats = len(said) < 100 and set(content(said)) <= own | _AGREEING
+    if _YES.match(said):
+        return "yes" if repeats and not _DOUBT.search(said) else "unclear" if repeats else None
+    # "Cancel" may mean the question, or what the question is about.
+    if re.fullmatch(r"\W*cancel(?: it| that)?\W*", said):
+        return "unclear" if "cancel" in own else "no"
+    return None
+
+
+def asks_for_more(text: str) -> bool:
+    """Whether a no goes on to another request."""
+    return bool(values_in(text)) or "?" in text or len(content(text)) > 3
+
+
+def approved(approve: Approve, asked: Sequence[Approval]) -> dspy.Prediction:
     try:
-        outcomes = [agent.approve(each) if _YES.fullmatch(said) else agent.reject(each) for each in approvals]
+        return [approve(each.id) for each in asked][-1]
     except HonedError as error:
         return dspy.Prediction(answer=f"That could not be done: {error}")
-    return outcomes[-1]
 
 
-def news(runs: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The answers of the paused runs that have ended since, and what each of the others waits for."""
-    if not runs:
-        return [], {}
+def withdrawn(asked: Sequence[Approval]) -> dspy.Prediction:
+    """End their runs, with no model to talk the user round."""
+    last = dspy.Prediction(answer="That was no longer waiting.")
+    for each in asked:
+        from honed.tools.approvals import deciding, reject
+
+        with suppress(HonedError), deciding(each.id) as (run, at):
+            reject(run, at, "")
+            if not run.paused:
+                finish(run, "answered", "\n".join(done(run.steps)))
+            last = outcome(run)
+    return last
+
+
+def runs_of(ids: Sequence[str]) -> list[Transcript]:
+    """Without any that has been deleted."""
+    if not ids:
+        return []
     from honed.tools.approvals import transcript_of
 
-    ended, waiting = [], {}
-    for run_id in runs:
-        try:
-            run = transcript_of(run_id)
-        except InputError:
-            continue
-        if run.ending:
-            ended.append(run.ending[1])
-        else:
-            waiting[run_id] = ", ".join(str(run.steps[at].action) for at in run.open)
-    return ended, waiting
+    found = []
+    for run_id in ids:
+        with suppress(InputError):
+            found.append(transcript_of(run_id))
+    return found
+
+
+def shown_in(answer: str, assistant: str) -> list[Approval]:
+    """For a conversation that an app keeps: the user's latest waiting writes, if this answer asked about them."""
+    caller = current_run().caller
+    if caller.user is None or "Please confirm: " not in answer:
+        return []
+    from honed.tools.journal import Journal
+
+    waiting = {"waiting": True, "user_name": caller.user, "agent": assistant}
+    for run in runs_of([*Journal.current().runs(waiting, 20)] if Journal.exists() else []):
+        if run.caller.tenant == caller.tenant and outcome(run).answer in answer:
+            return confirming(run.approvals())
+    return []

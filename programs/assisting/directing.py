@@ -7,7 +7,7 @@ import dspy
 
 from honed.core.knob import Threshold
 from honed.data.shapes import OUT_OF_SCOPE
-from honed.memory.slots import has_value
+from honed.memory.slots import values_in
 from honed.memory.state import Conversation
 from honed.programs.assisting.follow_ups import Message
 from honed.programs.assisting.settings import Route, Routes
@@ -36,7 +36,8 @@ class Director(dspy.Module):
         alone = self._of(router, message.whole)
         sure = alone.confidence if alone.intent != OUT_OF_SCOPE else 0.0
         if asker := self.asker(router, past):
-            moves_on = alone.route != asker and sure >= _CHANGE_OF_SUBJECT and not has_value(message.text)
+            moves_on = alone.route != asker and sure >= _CHANGE_OF_SUBJECT and not values_in(message.text)
+            moves_on |= alone.route.to == "escalate" and sure >= _PLAIN and len(message.text.split()) > 1
             if not moves_on:
                 return Direction(asker, asker.name, max(sure, _PLAIN), continues=not _is_whole_request(message.text))
         if message.topic and sure < _CHANGE_OF_SUBJECT:

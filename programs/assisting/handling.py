@@ -6,11 +6,13 @@ import dspy
 
 from honed.core.run import current_run
 from honed.memory.context import assemble
+from honed.models.errors import ModelError
 from honed.models.streaming import streamed
 from honed.models.window import window_of
 from honed.programs.acting.planner import is_embedded
 from honed.programs.agent import Agent
 from honed.programs.assisting.cache import AnswerCache
+from honed.programs.assisting.confirming import confirming
 from honed.programs.assisting.follow_ups import Message, earlier, spelt_out
 from honed.programs.assisting.releasing import Release
 from honed.programs.assisting.small_talk import SmallTalk
@@ -42,7 +44,7 @@ def answered(
 
 def acted(agent: Agent, message: Message, continues: bool, thread: Thread, release: Release) -> dspy.Prediction:
     if agent.decide.planner.guides(agent.decide.act):
-        request = message.text if continues else spelt_out(message, thread.past, thread.known(message.text))
+        request = message.text if continues else spelt_out(message, thread.past, thread.known)
         history = list(thread.past.turns[-4:]) if continues else []
     else:
         request, window = message.text, window_of(agent.decide.act)
@@ -50,12 +52,24 @@ def acted(agent: Agent, message: Message, continues: bool, thread: Thread, relea
         room = window.room(request=request, tools=tools[: agent.decide.planner.shortlist.value + 1])
         # The other half is for what the tools return, which outranks old turns.
         history = assemble(thread.background(message, sparing=False), (), room // 2, window.count)[0].history
-    return release.guarded(outputs := agent(request=request, history=history), grounded=outputs.reason == "answered")
+    # The journal keeps the request, so a card number goes along only if some tool could take it.
+    if not any("card" in name.lower() for each in agent.tools().tools.values() for name in each.spec.properties):
+        request = release.guards.stored(request, kinds={"card"})
+    outputs = agent(request=request, history=history)
+    if confirming(outputs.approvals):
+        # One question at a time: a yes must not leave an older write to be confirmed as well.
+        thread.withdraw()
+    return release.guarded(outputs, grounded=outputs.reason == "answered")
 
 
 def talked(talk: SmallTalk, written: bool, message: Message, thread: Thread, release: Release) -> dspy.Prediction:
-    with _streaming(talk.write, release):
-        outputs = talk(message=message.text, background=thread.background(message, sparing=False), written=written)
+    try:
+        with _streaming(talk.write, release):
+            outputs = talk(message=message.text, background=thread.background(message, sparing=False), written=written)
+    except ModelError:
+        if written or not thread.live:
+            raise
+        outputs = talk.listed(message.text)
     return release.guarded(outputs, grounded=False)
 
 
@@ -66,7 +80,7 @@ def delegated(program: dspy.Module, message: Message, thread: Thread, release: R
     if "history" in takes.inputs:
         given = program(**{first: message.text, "history": thread.background(message, sparing=False).history})
     else:
-        given = program(**{first: spelt_out(message, thread.past, thread.known(message.text))})
+        given = program(**{first: spelt_out(message, thread.past, thread.known)})
     outputs = dict(given.items()) if hasattr(given, "items") else {"answer": given}
     if not isinstance(outputs.get("answer"), str):
         hits = [each for each in outputs.get("hits", ()) if isinstance(each, Hit)][:_LISTED_HITS]

@@ -1,7 +1,10 @@
 """Letting an answer out: whole, or sentence by sentence as the output guards pass it."""
 
+import queue
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import copy_context
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +12,7 @@ import dspy
 
 from honed.core.parts import predictors
 from honed.core.run import Event, current_run, running
+from honed.core.threads import in_background
 from honed.programs.guards.screen import Guards, Screened
 from honed.retrieval.sentences import sentences
 from honed.signatures.actions import Observation
@@ -22,7 +26,7 @@ class Release:
     """One turn's. The evidence is what its own searches and tools gave."""
 
     def __init__(self, guards: Guards, program: dspy.Module, heard: Sequence[Event], said: Callable[[], str]) -> None:
-        self._guards, self._program, self._heard, self._run = guards, program, heard, current_run()
+        self.guards, self._program, self._heard, self._run = guards, program, heard, current_run()
         self._said = said
         self._written = self._released = ""
         self._checked = 0
@@ -67,11 +71,33 @@ class Release:
         said, prompts = self._about
         if grounded and evidence:
             acted = any(event.kind == "tool" for event in self._heard)
-            return self._guards.outgoing(answer, prompts=prompts, evidence=evidence, said=said, reckons=acted)
-        return self._guards.outgoing(answer, prompts=prompts, said="\n".join([said, *evidence]))
+            return self.guards.outgoing(answer, prompts=prompts, evidence=evidence, said=said, reckons=acted)
+        return self.guards.outgoing(answer, prompts=prompts, said="\n".join([said, *evidence]))
 
     @cached_property
     def _about(self) -> tuple[str, list[str]]:
         gateway = dspy.settings.get("honed_gateway")
         instructions = (each.signature.instructions for each in predictors(self._program).values())
         return self._said(), [*filter(None, [gateway and gateway.rules]), *instructions]
+
+
+def turn_events(turn: Callable[[], dspy.Prediction], unseen: Callable[[], None]) -> Iterator[Event | dspy.Prediction]:
+    """Run a turn in the background. If its reader leaves, it is cancelled, and `unseen` is called once it has ended."""
+    outer, events, cancelled = current_run(), queue.SimpleQueue[Event | None](), threading.Event()
+
+    def sink(event: Event) -> None:
+        outer.emit(event)
+        if event.kind in ("text", "tool", "guard"):
+            events.put(event)
+
+    with running(sink=sink, streaming=True, cancelled=cancelled):
+        running_turn = in_background(turn)
+    running_turn.add_done_callback(lambda _: events.put(None))
+    context = copy_context()
+    try:
+        yield from iter(events.get, None)
+    except BaseException:
+        cancelled.set()
+        running_turn.add_done_callback(lambda _: context.run(unseen))
+        raise
+    yield running_turn.result()

@@ -9,7 +9,8 @@ import dspy
 
 from honed.core.run import current_run
 from honed.memory import slots
-from honed.memory.statements import LONGEST_VALUE, statements
+from honed.memory.filling import outright
+from honed.memory.statements import FORGET, LONGEST_VALUE, statements
 from honed.memory.words import content
 from honed.models.embedded.encoders import Encoder
 from honed.models.errors import ModelError
@@ -32,7 +33,13 @@ _ASKED_AS = {
     "likes": r"what do i like",
     "uses": r"(?:what|which)(?: \w+)? do i use\W*$",
 }
-_TELLING = frozenset(content("hi hello hey way btw fyi sorry actually correction wrong meant case need call name"))
+_TELLING = frozenset(
+    content("hi hello hey way btw fyi sorry actually correction wrong meant mean typo oops case need call name")
+)
+_STATING = frozenset(
+    content("live moved based work speak allergic use switched prefer love enjoy hate longer remember keep mind forget")
+)
+_DENIES = re.compile(r"\bnot?\b", re.IGNORECASE)
 _MOST_EXTRACTED = 5
 
 
@@ -56,9 +63,11 @@ class Remembering(dspy.Module):
             (each, text[: 5 * LONGEST_VALUE], 0.7) for each in self._extracted(facts, text)
         ]
         for said, source, confidence in found[: 2 * _MOST_EXTRACTED]:
-            facts.learn(
-                said, source=source, conversation=conversation, confidence=confidence, days=self.settings.keep_days
-            )
+            if FORGET.match(source):
+                facts.erase(said.model_copy(update={"holds": False}))
+            else:
+                days = self.settings.keep_days
+                facts.learn(said, source=source, conversation=conversation, confidence=confidence, days=days)
 
     def _extracted(self, facts: "Facts", text: str) -> Iterator[Statement]:
         """What a capable model finds where the patterns find nothing. A value has to stand in the message."""
@@ -74,22 +83,29 @@ class Remembering(dspy.Module):
 
 def told_back(text: str, known: slots.Slots, facts: Sequence[Fact]) -> str | None:
     """The answer to a message that only asks what the user has said before."""
-    both = slots.merged({}, *({each.subject: each.value} for each in facts if each.kind != "note"), known, most=None)
+    both = slots.merged(*({each.subject: each.value} for each in facts if each.kind != "note"), known, most=None)
     if _EVERYTHING.search(text):
         lines = dict.fromkeys([*map(str, facts), *(f"{name}: {value}" for name, value in known.items())])
         return "\n".join(["You have told me:", *(f"- {each}" for each in lines)]) if lines else "Nothing so far."
     for subject, pattern in _ASKED_AS.items():
         if re.search(rf"\b{pattern}", text, re.IGNORECASE) and (found := [f for f in facts if f.subject == subject]):
             return " ".join(f'You told me: "{each.source}"' if each.conversation else str(each) for each in found[-3:])
-    return next((f"Your {name} is {both[name]}." for name in slots.asked_for(text, both)), None)
+    return f"Your {name} is {both[name]}." if (name := slots.asked_for(text, both)) else None
 
 
-def noted(text: str, stated: slots.Slots, *, lasting: bool) -> str | None:
-    """The answer to a message that only gives details, and asks for nothing."""
-    said = [each for each, _, _ in statements(text)] if lasting else []
-    covered = " ".join([*stated, *stated.values(), *(f"{each.subject} {each.value}" for each in said)])
-    left = set(content(text)) - set(content(covered)) - _TELLING
-    if "?" in text or not (stated or said) or len(left) > 2 * bool(said):
+def noted(text: str, stated: slots.Slots) -> str | None:
+    """The answer to a message that only gives or corrects details. "Order 48213" alone may be a request."""
+    left = set(content(text)) - set(content(" ".join([*stated, *stated.values(), *slots.values_in(text)]))) - _TELLING
+    telling = any(outright(text)) or "name" in stated or not _TELLING.isdisjoint(content(text)) or _DENIES.search(text)
+    if "?" in text or left or not (stated and telling):
         return None
-    details = ", and ".join(f"your {name} is {value}" for name, value in stated.items())
-    return f"Noted: {details}." if details else "I'll remember that."
+    return f"Noted: {', and '.join(f'your {name} is {value}' for name, value in stated.items())}."
+
+
+def acknowledged(text: str) -> str | None:
+    """The answer to a message that says nothing but something to remember or to forget."""
+    said = [each for each, _, _ in statements(text)]
+    covered = set(content(" ".join(f"{each.subject} {each.value}" for each in said)))
+    if "?" in text or not said or set(content(text)) - covered - _TELLING - _STATING:
+        return None
+    return "I have forgotten that." if FORGET.match(text) else "I'll remember that."

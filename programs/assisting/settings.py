@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from honed.core.errors import InputError, suggest
 from honed.core.validation import Settings
 from honed.data.shapes import OUT_OF_SCOPE
+from honed.data.tables import tidy
 
 OTHERWISE, UNANSWERED, PERSON = "otherwise", "unanswered", "person"
 BUILT_IN = ("rag", "agent", "search", "small_talk", "chat", "escalate", "decline")
@@ -64,15 +65,15 @@ class Routes:
         usual |= {OUT_OF_SCOPE: usual["decline"], PERSON: usual["escalate"], UNANSWERED: usual["decline"]}
         usual[OTHERWISE] = usual.get("rag") or usual.get("agent") or usual["escalate"]
         self.given = dict(given)
-        self._known = usual | {label.casefold(): route for label, route in given.items()}
+        self._known = usual | {tidy(label): route for label, route in given.items()}
         if self.of(UNANSWERED).to not in ("escalate", "decline", "reply", "chat"):
             raise InputError("routes: unanswered can lead to escalate, decline, chat or a fixed reply.")
 
     def of(self, label: str) -> Route:
-        return self._known.get(label.casefold()) or self._known[OTHERWISE]
+        return self._known.get(tidy(label)) or self._known[OTHERWISE]
 
     def names(self, label: str) -> bool:
-        return label.casefold() in self._known
+        return tidy(label) in self._known
 
     def uses(self, name: str) -> bool:
         return any(route.to == name for route in self.given.values())

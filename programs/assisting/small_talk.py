@@ -39,8 +39,11 @@ class SmallTalk(Stage):
 
     def forward(self, message: str, background: Background, written: bool = False) -> dspy.Prediction:
         if is_embedded(self.write) and not written:
-            vectors = self.encoder.encode([message, *PHRASES])
-            return dspy.Prediction(answer=PHRASES[[*PHRASES][int((vectors[1:] @ vectors[0]).argmax())]])
+            return self.listed(message)
         window = window_of(self.write)
         told, _ = assemble(background, (), window.room(conversation="-", message=message), window.count)
         return dspy.Prediction(answer=self.write(conversation=told.text or "-", message=message).answer.strip())
+
+    def listed(self, message: str) -> dspy.Prediction:
+        vectors = self.encoder.encode([message, *PHRASES])
+        return dspy.Prediction(answer=PHRASES[[*PHRASES][int((vectors[1:] @ vectors[0]).argmax())]])

@@ -6,6 +6,7 @@ import dspy
 
 from honed.core.errors import describe
 from honed.core.progress import log
+from honed.data.personal import masked
 from honed.memory.context import assemble
 from honed.memory.state import Conversation
 from honed.memory.words import content
@@ -24,7 +25,9 @@ _EACH, _JOINT = 160, " | "
 class Summariser(dspy.Module):
     """A small model's summaries invent things, so for one the user's requests are quoted instead."""
 
-    def __init__(self) -> None:
+    def __init__(self, hidden: frozenset[str]) -> None:
+        """Those kinds of personal data are left out of a written summary, where they would have lost their cues."""
+        self.hidden = hidden
         self.write = dspy.Predict(Summarise)
         self.write.spare = True
 
@@ -54,7 +57,7 @@ class Summariser(dspy.Module):
             whole = Background(notes=(f"Earlier: {so_far}",) * bool(so_far), turns=tuple(turns))
             told, _ = assemble(whole, (), window.room(conversation="-"), window.count)
             try:
-                if summary := self.write(conversation=told.text).summary.strip():
+                if summary := self.write(conversation=masked(told.text, self.hidden)).summary.strip():
                     return _brief(summary, LONGEST)
             except (ModelError, dspy.AdapterParseError) as error:
                 log.warning("The summary could not be written, so the requests are quoted: %s", describe(error)[:200])

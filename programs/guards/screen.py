@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -118,10 +118,10 @@ class Guards(dspy.Module):
         self._report("material", findings, None)
         return any(each.guard not in self.settings.watch for each in findings)
 
-    def stored(self, text: str) -> str:
+    def stored(self, text: str, kinds: Collection[str] = ("secret", "card")) -> str:
         """The text as it may be kept on disk: with no secret, and only the last four digits of a card."""
         changes = []
-        for start, end, kind in find(text, {"secret", "card"} - self.settings.kinds("off")):
+        for start, end, kind in find(text, {*kinds} - self.settings.kinds("off")):
             last = "".join(filter(str.isdecimal, text[start:end]))[-4:]
             changes.append((start, end, f"[CARD ending {last}]" if kind == "card" else mark(kind)))
         return replaced(text, changes)

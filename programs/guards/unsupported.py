@@ -43,6 +43,7 @@ _NAME = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][^\W\d_]{2,}")
 _NO_CLAIM = re.compile(
     r"^\W{0,4}(?:step )?\d\d?[.):](?!\d)|\[\d\d?(?:, ?\d\d?){0,9}\]|\[(?-i:[A-Z_]{2,20})[\w :]{0,20}\]", re.I
 )
+_BEYOND = re.compile(r"\b(?:after|before|beyond|once|unless|until|over|outside|than)\b", re.IGNORECASE)
 _ABOUT_ITSELF = re.compile(r"\b(?:I|[Ss]orry)\b|\?")
 _GERMAN = re.compile(r"\b(?:der|das|und|ist|nicht|Sie|ein|eine|den|wird|für|mit)\b")
 _COMMON = frozenset(
@@ -134,7 +135,8 @@ class _Sources:
     def _contradicts(self, sentence: str) -> bool:
         """Whether the evidence's nearest sentences all deny what this one affirms, or affirm what it denies."""
         ours = _statement(sentence)
-        if len(ours.words) < 3:
+        # "Not after 14 days" says the same as "within 14 days".
+        if len(ours.words) < 3 or (ours.denied and _BEYOND.search(sentence)):
             return False
         best = max((len(ours.words & each.words) for each in self._statements), default=0)
         if best < SAME_CLAIM * len(ours.words):

@@ -14,7 +14,7 @@ from honed.experiments.preparing import prepare
 from honed.experiments.references import open_bundle
 
 from shop import says, write_project
-from support import CHAT, python
+from support import CHAT, cli, python
 
 AFTER_A_RESTART = """
 import json, sys, honed
@@ -126,3 +126,18 @@ def test_a_mistake_in_the_file_is_named(changes, message):
 @pytest.mark.parametrize(("given", "enabled"), [({}, False), ({"memory": False}, False), ({"memory": True}, True)])
 def test_memory_is_off_until_it_is_enabled(given, enabled):
     assert (prepared(**given).program.memory is not None) == enabled
+
+
+def test_each_row_of_a_file_is_its_own_users_turn_in_order(shop):
+    lines = ["ann,9,My order number is 48213.", "bob,9,What is my order number?", "ann,9,What is my order number?"]
+    Path("turns.csv").write_text("\n".join(["user,conversation,text", *lines]))
+    printed = cli("run", shop[1], "--trust", "--input", "turns.csv").stdout.splitlines()
+    assert ["48213" in json.loads(each)["answer"] for each in printed] == [True, False, True]
+
+
+def test_a_yes_goes_to_the_version_that_asked(shop):
+    old, new = (honed.load(shop[1], trust=True) for _ in range(2))
+    new.agent.origin = new.agent.origin | {"bundle": "another"}
+    with honed.caller("ann"):
+        old("Please cancel order 4411", "c")
+        assert new("yes", "c").answer == "Order 4411 is cancelled."
