@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from honed.experiments.references import load
     from honed.experiments.resuming import approve, reject, resolve
     from honed.experiments.scoring import evaluate
+    from honed.memory.drafts import discard_draft, drafts, send_draft
     from honed.memory.escalations import close_escalation, escalations
     from honed.memory.user_data import UserData
     from honed.optimizers.auto import Auto
@@ -41,6 +42,8 @@ __all__ = [
     "caller",
     "close_escalation",
     "compile",
+    "discard_draft",
+    "drafts",
     "escalations",
     "evaluate",
     "index",
@@ -50,6 +53,7 @@ __all__ = [
     "reject",
     "replay",
     "resolve",
+    "send_draft",
     "simulated",
     "tool",
 ]
@@ -71,6 +75,8 @@ _HOMES = {
     "caller": "core.run",
     "close_escalation": "memory.escalations",
     "compile": "experiments.compiling",
+    "discard_draft": "memory.drafts",
+    "drafts": "memory.drafts",
     "escalations": "memory.escalations",
     "evaluate": "experiments.scoring",
     "index": "experiments.indexing",
@@ -80,6 +86,7 @@ _HOMES = {
     "reject": "experiments.resuming",
     "replay": "tools.approvals",
     "resolve": "experiments.resuming",
+    "send_draft": "memory.drafts",
     "simulated": "tools.stock",
     "tool": "tools.declare",
 }

@@ -13,7 +13,7 @@ from honed.signatures.actions import Approval
 
 if TYPE_CHECKING:
     from honed.evaluation.assisting import OnRoute
-    from honed.signatures.conversing import Escalation, Fact
+    from honed.signatures.conversing import Draft, Escalation, Fact
 
 
 def details(outputs: Mapping[str, Any], *, approvals: bool = True) -> list[str]:
@@ -23,6 +23,8 @@ def details(outputs: Mapping[str, Any], *, approvals: bool = True) -> list[str]:
         lines.append(agent_views.approval(Approval.model_validate(each), in_full=False))
     about = [outputs["route"], *(f"guard: {each}" for each in outputs["guards"])]
     about += [f"escalation {outputs['escalation']}"] if outputs.get("escalation") else []
+    about += [f"draft {outputs['draft']}"] if outputs.get("draft") else []
+    lines += [f"  Since your last message, a person replied: {each}" for each in outputs.get("sent") or ()]
     return [*lines, f"  ({', '.join(about)})"]
 
 
@@ -39,6 +41,14 @@ def escalation(each: "Escalation") -> str:
     where = f", conversation {one_line(each.conversation)}" if each.conversation else ""
     first = f"{each.id}  {moment(each.time)}  {whose}, with {each.assistant}{where}: {one_line(each.intent)}"
     return "\n".join([first, *(f"  {line}" for line in each.summary.splitlines())])
+
+
+def draft(each: "Draft") -> str:
+    """The draft's lines are marked, so that none can pose as a part of this view."""
+    first = f"{each.id}  {moment(each.time)}  {one_line(each.user or 'an unnamed user')}: {one_line(each.intent)}"
+    sources = document_views.sources([quote.model_dump() for quote in each.citations])
+    said = (f"  | {agent_views.visible(line)}" for line in each.answer.splitlines())
+    return "\n".join([first, f"  > {one_line(each.message, 1000)}", *said, *sources])
 
 
 def remembered(user: str, facts: Sequence["Fact"], conversations: Sequence[Mapping[str, Any]]) -> str:

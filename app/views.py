@@ -41,12 +41,21 @@ def compiled(result: "Compiled") -> RenderableType:
     spent = (
         f"Tried {result.candidates} candidates with {result.lm_calls} LM calls. " if result.candidates > 1 else ""
     ) + f"It took {result.seconds:.0f} s"
+    if crossed := result.cross_validated:
+        verdict.append_text(
+            Text.assemble("\nCross-validated: ", (crossed.gain.verdict, _VERDICT_STYLES[crossed.gain.verdict]))
+        )
+        verdict.append(
+            f" ({crossed.baseline:.1f} to {crossed.compiled:.1f} on {crossed.rows} rows in {crossed.folds} folds, "
+            f"paired 95% interval {crossed.gain.low:+.1f} to {crossed.gain.high:+.1f})"
+        )
     lines = [
         *changed,
         spent + (f" and ${result.usd:.2g}." if result.usd else "."),
         *([f"The search stopped at the budget's {result.limit_reached} limit."] if result.limit_reached else []),
         *([f"{result.front} programs trade score for cost: honed front {result.name}"] if result.front > 1 else []),
         *(f"Audit: {each.message}" for each in result.audit),
+        *(f"Label next: {each}" for each in result.advice),
         *(f"Note: {note}" for note in result.notes),
         f"Registered {result.ref} as {result.name}@candidate.",
     ]

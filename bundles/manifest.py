@@ -58,6 +58,7 @@ class Setup(Frozen):
     guards: GuardSettings = GuardSettings()
     memory: MemorySettings | None = None
     cache: Caching = "exact"
+    drafts: bool = False
 
     @property
     def programs(self) -> list[str]:

@@ -18,18 +18,20 @@ from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import spares, walk
 from honed.core.run import running
 from honed.data import splits
+from honed.evaluation.advice import advice, rows_to_tell
 from honed.evaluation.assisting import by_route
 from honed.evaluation.conduct import conduct, tool_notes
 from honed.evaluation.diagnosis import diagnose
 from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.scoring import measure
-from honed.evaluation.statistics import compare, summarise
-from honed.experiments.audit import audit_rows
+from honed.evaluation.statistics import Gain, compare, detectable_gain, summarise
+from honed.experiments.audit import SMALL_TEST, audit_rows
+from honed.experiments.crossing import Outcome, cross_validate
 from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
 from honed.experiments.preparing import Job, ledger, prepare
 from honed.experiments.results import Compiled, Measured
 from honed.experiments.scoring import error_notes
-from honed.experiments.searching import budgeted, optimize, tab_name
+from honed.experiments.searching import budgeted, left_over, optimize, tab_name
 from honed.experiments.warm import point_of
 from honed.models.embedded.encoders import TextModel
 from honed.models.errors import ModelUnavailable
@@ -77,6 +79,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         compiled=measured.compiled,
         gain=measured.gain,
         verdict=measured.gain.verdict,
+        cross_validated=measured.crossed,
         conduct=measured.conduct,
         diagnosis=measured.diagnosis,
         routes=measured.routes,
@@ -92,7 +95,9 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         front=len(measured.front.points),
         test_uses=uses,
         audit=audit,
+        advice=_advice(job, measured),
         notes=job.notes
+        + measured.notes
         + error_notes(measured.after)
         + tool_notes(measured.after)
         + _baseline_notes(measured)
@@ -114,6 +119,10 @@ def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
                 before = after
                 if chosen is not search.baseline:
                     before = measure(uncompiled, job.splits.test, job.metric, "Scoring the baseline on test")
+            gain, crossed, called = compare(before, after), Outcome(), budget.calls
+            if _wants_folds(job, gain, changed=chosen is not search.baseline):
+                crossed = cross_validate(job, tab, budget, left_over(tab), after)
+                lm_calls += budget.calls - called
     except BudgetReached as reached:
         raise InputError(
             f"{reached} That was too soon to score the program, so nothing is registered. Raise it."
@@ -137,7 +146,9 @@ def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
         after=after,
         baseline=summarise(before),
         compiled=summarise(after),
-        gain=compare(before, after),
+        gain=gain,
+        crossed=crossed.found,
+        notes=[crossed.note] if crossed.note else [],
         conduct=conduct(after),
         routes=by_route(after),
         snapshot=snapshot,
@@ -149,6 +160,24 @@ def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
         usd=budget.usd,
         limit_reached=search.limit_reached,
     )
+
+
+def _wants_folds(job: Job, gain: Gain, *, changed: bool) -> bool:
+    """A version that the search started from has seen rows of every fold."""
+    experiment = job.experiment
+    if experiment.cross_validate is False or experiment.optimizer.name != "auto" or job.ancestor:
+        return False
+    small = detectable_gain(job.splits.test) > SMALL_TEST
+    return experiment.cross_validate or (changed and small and gain.verdict == "cannot tell")
+
+
+def _advice(job: Job, measured: Measured) -> list[str]:
+    chosen, tested = measured.chosen, len(job.splits.test)
+    documents = measured.snapshot.documents if measured.snapshot else ()
+    lines = advice([*chosen.raced, *chosen.confirmed], [*job.splits.train, *job.splits.dev], documents)
+    if needed := rows_to_tell(measured.gain, tested):
+        lines.append(f"about {needed - tested} more test rows, picked at random, to show a gain of this size.")
+    return lines
 
 
 def _require_passing(failures: list[Record], experiment: Experiment) -> None:

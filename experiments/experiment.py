@@ -39,9 +39,13 @@ class DataFiles(Settings):
     train: Path
     dev: Path | None = None
     test: Path | None = None
+    extra: list[Path] = []
+    """More rows, which are split as those of `train` are."""
 
     @classmethod
     def from_shorthand(cls, given: Any) -> Any:
+        if isinstance(given, dict) and isinstance(given.get("extra"), str | Path):
+            return given | {"extra": [given["extra"]]}
         return {"train": given} if isinstance(given, str | Path) else given
 
 
@@ -99,6 +103,8 @@ class Experiment(Settings):
     memory: MemorySettings | None = None
     """Long-term facts about each user."""
     cache: Caching = "exact"
+    drafts: bool = False
+    """Every reply waits for a person."""
     columns: dict[str, str] = {}
     """Your heading for each of Honed's columns."""
     group: str | None = None
@@ -122,6 +128,8 @@ class Experiment(Settings):
     start_from: str | None = None
     """A version or a bundle whose settings the search begins with."""
     budget: BudgetSettings = BudgetSettings()
+    cross_validate: bool | None = None
+    """By default, only if the test rows cannot tell and the search has left enough of the budget."""
     margin: NonNegativeFloat = 2.0
     """The loss, in points, that still counts as no worse."""
     seed: NonNegativeInt = 0
@@ -147,7 +155,7 @@ class Experiment(Settings):
 
     @model_validator(mode="after")
     def _suits_the_optimizer(self) -> Self:
-        for key in ("tune", "objective") if self.optimizer.name not in ("auto", "none") else ():
+        for key in ("tune", "objective", "cross_validate") if self.optimizer.name not in ("auto", "none") else ():
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f"{key} has no effect on {self.optimizer.name}. Remove it, or use optimizer: auto.")
         return self
@@ -209,7 +217,9 @@ class Experiment(Settings):
 
         return self.model_copy(
             update={
-                "data": self.data.model_copy(update={name: at(path) for name, path in self.data}),
+                "data": self.data.model_copy(
+                    update={name: [*map(at, path)] if name == "extra" else at(path) for name, path in self.data}
+                ),
                 "corpus": [at(each) for each in self.corpus],
                 "tools": at(self.tools),
                 "must_pass": at(self.must_pass),

@@ -58,6 +58,8 @@ class Job:
     acting: Acting
     code: Code
     parts: list[Part]
+    own_parts: list[Part]
+    """As the experiment gives them, before an assistant adds its share of the rows."""
     ancestor: Ancestor | None
     start: Spec | None
     notes: list[str]
@@ -124,8 +126,8 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         notes += [f"These settings of the earlier version no longer fit: {', '.join(lost)}."] * bool(lost)
     parts = read_parts(experiment.parts, program, code, documents, rows.test, notes)
     parts = [replace(each, lessons=Lessons(marked(each.rows, library))) if library else each for each in parts]
-    if isinstance(program, Assistant):
-        parts = assistant_parts(program, parts, rows, notes)
+    own_parts = parts
+    parts = assistant_parts(program, parts, rows, notes) if isinstance(program, Assistant) else parts
     if parts and experiment.optimizer.name not in ("auto", "none"):
         notes.append(
             f"{experiment.optimizer.name} compiles no part on its own. The parts' rows only fit their trained modules."
@@ -143,6 +145,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         acting,
         code,
         parts,
+        own_parts,
         earlier,
         start,
         notes,
@@ -172,14 +175,17 @@ def _check_keys(experiment: Experiment, maker: Any) -> None:
         if not getattr(experiment, key) and insists_on(maker, parameter):
             needed = "a corpus. Add corpus: FOLDER" if key == "corpus" else f"{key}. Add that key"
             raise InputError(f"The program {name} needs {needed}.")
-    for key in experiment.model_fields_set & {"intents", "routes", "guards", "memory", "cache"}:
+    for key in experiment.model_fields_set & {"intents", "routes", "guards", "memory", "cache", "drafts"}:
         if not asks_for(maker, key):
             raise InputError(f"The program {name} takes no {key}. Remove {key}, or use program: assistant.")
 
 
 def _read_rows(experiment: Experiment, shape: Shape, notes: list[str]) -> tuple[splits.Splits, list[Row]]:
-    files = {name: path for name, path in [*experiment.data, ("must_pass", experiment.must_pass)] if path}
+    files = {
+        name: path for name, path in [*experiment.data, ("must_pass", experiment.must_pass)] if isinstance(path, Path)
+    }
     given = {name: shape.read(path) for name, path in files.items()}
+    given["train"] += [row for path in experiment.data.extra for row in shape.read_either(path)]
     if drafted := sum(row.labels.get(LABELLED_BY) == "model" for rows in given.values() for row in rows):
         notes.append(f"{drafted} rows are model-labelled and not yet reviewed, so the score is only a rough guide.")
     if isinstance(shape, Messages):

@@ -48,7 +48,7 @@ def served(bundle: Bundle, models: Rebinding | None, trust: bool, tools: Tools |
     program = bundle.load(models=models, tools=tools, trust=trust)
     program._origin = _Origin(bundle, trust)
     if isinstance(program, Assistant):
-        program.approve_elsewhere = lambda approval_id: _approve(approval_id, trust)
+        program.consent.elsewhere = lambda approval_id: _approve(approval_id, trust)
     return program
 
 

@@ -16,6 +16,17 @@ from honed.retrieval.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
+class CrossValidated:
+    """Searches that each left out one fold of all the rows, scored on that fold."""
+
+    folds: int
+    rows: int
+    baseline: float
+    compiled: float
+    gain: Gain
+
+
+@dataclass(frozen=True)
 class Measured:
     candidates: list[Candidate]
     """All that were tried, the baseline first."""
@@ -27,6 +38,8 @@ class Measured:
     baseline: Summary
     compiled: Summary
     gain: Gain
+    crossed: CrossValidated | None
+    notes: list[str]
     conduct: Conduct | None
     routes: dict[str, OnRoute] | None
     snapshot: Snapshot | None
@@ -53,6 +66,8 @@ class Compiled:
     compiled: Summary
     gain: Gain
     verdict: Verdict
+    cross_validated: CrossValidated | None
+    """A second verdict, from every row, where the test rows were too few to give one."""
     conduct: Conduct | None
     """How an agent or `tool_call` used its tools."""
     diagnosis: Diagnosis | None
@@ -78,6 +93,8 @@ class Compiled:
     test_uses: int
     """How many versions have been scored on these test rows, this one included."""
     audit: list[Finding]
+    advice: list[str]
+    """What to label next."""
     notes: list[str]
     seconds: float
 

@@ -130,6 +130,8 @@ def _metrics(measured: Measured) -> dict[str, float]:
     for part in ("baseline", "compiled", "gain"):
         numbers = asdict(getattr(measured, part)).items()
         values |= {f"{part}.{name}": value for name, value in numbers if isinstance(value, int | float)}
+    if crossed := measured.crossed:
+        values |= {f"cross_validated.{name}": getattr(crossed.gain, name) for name in ("points", "low", "high")}
     if measured.diagnosis:
         values |= {f"compiled.{name}": value for name, value in measured.diagnosis.scores.items()}
     for route, each in (measured.routes or {}).items():

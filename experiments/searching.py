@@ -10,7 +10,7 @@ import dspy
 
 from honed.bundles.spec import Spec
 from honed.core import progress
-from honed.core.budget import Budget, Spent
+from honed.core.budget import Budget, Limits, Spent
 from honed.core.errors import BudgetReached
 from honed.core.files import digest
 from honed.core.parts import knobs
@@ -69,7 +69,29 @@ def budgeted(job: Job, tab: Tab) -> Iterator[Budget]:
 
 def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, int]:
     """The optimizer after its work, its choice, and the calls that it made."""
-    experiment, settings, done = job.experiment, job.experiment.optimizer, tab.get("done")
+    done = tab.get("done")
+    # A search that had ended is only replayed, for its records. It pays for nothing, and its choice stands.
+    with budget.closed(bool(done)):
+        optimizer, chosen = searched(job, budget, 0.5 if job.experiment.cross_validate else 1.0)
+    if done:
+        chosen = optimizer.enter(Spec.model_validate(done["spec"]), optimizer.baseline)
+        optimizer.limit_reached = done["limit"]
+    else:
+        left = budget.limits.seconds - budget.seconds, budget.limits.calls - max(tab.requests, budget.calls)
+        spec = chosen.spec.model_dump(mode="json")
+        tab.put("done", done := {"spec": spec, "limit": optimizer.limit_reached, "calls": budget.calls, "left": left})
+    budget.limit(seconds=math.inf, calls=math.inf)
+    return optimizer, chosen, done["calls"]
+
+
+def left_over(tab: Tab) -> Limits:
+    """Of the search's minutes and calls, once it is done."""
+    return Limits(*tab.get("done")["left"])
+
+
+def searched(job: Job, budget: Budget, share: float) -> tuple[Optimizer, Candidate]:
+    """Run the experiment's optimizer on `share` of what is left of the budget."""
+    experiment, settings = job.experiment, job.experiment.optimizer
     lessons = {part.path: part.lessons for part in job.parts}
     task = Task(
         program=job.program,
@@ -87,37 +109,22 @@ def optimize(job: Job, tab: Tab, budget: Budget) -> tuple[Optimizer, Candidate, 
         start=job.start,
         part_lessons=lessons,
     )
-    # A search that had ended is only replayed, for its records. It pays for nothing, and its choice stands.
-    with budget.closed(bool(done)), dspy.context(honed_batched=not _minds_time(job)):
+    with dspy.context(honed_batched=not _minds_time(job)):
         limit, assembled = None, isinstance(job.program, Assistant)
         if settings.name == "auto" and job.parts:
-            start, limit = compile_parts(job.parts, task, budget, ASSEMBLED_SHARE if assembled else PARTS_SHARE)
-            task = replace(task, start=start)
+            together = share * (ASSEMBLED_SHARE if assembled else PARTS_SHARE)
+            start, limit = compile_parts(job.parts, task, budget, together)
+            task, share = replace(task, start=start), (share - together) / (1 - together)
         if settings.name == "auto" and assembled:
             task = _as_a_whole(task, job)
         if settings.name in ("auto", "none"):
-            optimizer = (Search if settings.name == "auto" else Optimizer)(task, budget)
+            optimizer = (Search if settings.name == "auto" else Optimizer)(task, budget, share)
         else:
             optimizer = Stock(task, budget, settings.name, settings.options)
         chosen = optimizer.run()
-        optimizer.limit_reached = optimizer.limit_reached or limit
-    if done:
-        chosen, optimizer.limit_reached = (
-            optimizer.enter(Spec.model_validate(done["spec"]), optimizer.baseline),
-            done["limit"],
-        )
-    else:
-        tab.put(
-            "done",
-            done := {
-                "spec": chosen.spec.model_dump(mode="json"),
-                "limit": optimizer.limit_reached,
-                "calls": budget.calls,
-            },
-        )
-    budget.limit(seconds=math.inf, calls=math.inf)
+    optimizer.limit_reached = optimizer.limit_reached or limit
     lessons |= {part.path: part.final for part in job.parts if part.final}
-    return optimizer, chosen, done["calls"]
+    return optimizer, chosen
 
 
 def _as_a_whole(task: Task, job: Job) -> Task:

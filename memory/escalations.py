@@ -7,11 +7,10 @@ from typing import Any
 
 from honed.core.errors import InputError
 from honed.core.files import digest
-from honed.core.run import Caller, current_run
-from honed.memory.store import Store, owner
+from honed.core.run import Caller
+from honed.memory.store import Store, overseen, owner
 from honed.memory.tables import ESCALATIONS
 from honed.signatures.conversing import Escalation
-from honed.tools.policy import APPROVER
 
 
 def escalate(assistant: str, caller: Caller, conversation: str | None, intent: str, summary: str) -> Escalation:
@@ -46,13 +45,13 @@ def escalations(*, user: str | None = None) -> list[Escalation]:
     """
     if not Store.exists():
         return []
-    return [each for each in open_in(Store.current(), _visible()) if user in (None, each.user)]
+    return [each for each in open_in(Store.current(), overseen()) if user in (None, each.user)]
 
 
 def close_escalation(escalation_id: str) -> None:
     """Say that a person has taken it over."""
     with Store.current(create=False).transaction() as database:
-        if not database.execute(ESCALATIONS.delete().filter_by(id=escalation_id.strip(), **_visible())).rowcount:
+        if not database.execute(ESCALATIONS.delete().filter_by(id=escalation_id.strip(), **overseen())).rowcount:
             raise InputError(f'There is no open escalation "{escalation_id}". See honed escalations.')
 
 
@@ -60,10 +59,3 @@ def open_in(store: Store, equal: dict[str, Any]) -> list[Escalation]:
     with store.transaction() as database:
         rows = database.execute(ESCALATIONS.select().filter_by(**equal).order_by(ESCALATIONS.c.updated))
         return [Escalation.model_validate_json(row.detail) for row in rows]
-
-
-def _visible() -> dict[str, Any]:
-    viewer = current_run().caller
-    if viewer != Caller() and APPROVER not in viewer.roles:
-        return owner(viewer)
-    return {"tenant": owner(viewer)["tenant"]} if viewer.tenant else {}

@@ -1,5 +1,6 @@
 """What a turn knows of the conversation so far."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,9 @@ class State(Value):
     """The last request, as it would read on its own."""
     route: str = ""
     """Where the last request went."""
+    intent: str = ""
+    draft: str = ""
+    """The draft of the reply to the last message."""
     focus: str = ""
     """The slot that the last turn was about, which "it" would mean."""
     confirming: tuple[str, ...] = ()
@@ -44,6 +48,12 @@ class Conversation:
             last = _question(each)
         summary = " ".join(each.content for each in turns if each.role == "system")
         return cls(State(slots=slots, summary=summary), [each for each in turns if each.role != "system"])
+
+    @property
+    def sent(self) -> list[str]:
+        """The drafts that a person has sent since the user's last message."""
+        latest = itertools.takewhile(lambda turn: turn.role == "assistant", reversed(self.turns))
+        return [turn.content for turn in latest if self.state.draft][::-1]
 
     @property
     def question(self) -> str:

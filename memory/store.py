@@ -6,9 +6,10 @@ from typing import Any
 import sqlalchemy as sql
 
 from honed.core.files import digest
-from honed.core.run import Caller
-from honed.memory.tables import CONVERSATIONS, ESCALATIONS, FACTS, FORMAT, MESSAGES, SETTINGS
+from honed.core.run import Caller, current_run
+from honed.memory.tables import CONVERSATIONS, DRAFTS, ESCALATIONS, FACTS, FORMAT, MESSAGES, SETTINGS
 from honed.tools.database import Database
+from honed.tools.policy import APPROVER
 
 
 def owner(caller: Caller) -> dict[str, Any]:
@@ -16,13 +17,21 @@ def owner(caller: Caller) -> dict[str, Any]:
     return {"tenant": digest(caller.tenant), "user_name": digest(caller.user)}
 
 
+def overseen() -> dict[str, Any]:
+    """Column values for the rows that the caller may see: their own, or with the role `approver` their tenant's."""
+    viewer = current_run().caller
+    if viewer != Caller() and APPROVER not in viewer.roles:
+        return owner(viewer)
+    return {"tenant": owner(viewer)["tenant"]} if viewer.tenant else {}
+
+
 class Store(Database):
-    noun, format, tables = "memory", FORMAT, (CONVERSATIONS, MESSAGES, FACTS, ESCALATIONS, SETTINGS)
+    noun, format, tables = "memory", FORMAT, (CONVERSATIONS, MESSAGES, FACTS, ESCALATIONS, DRAFTS, SETTINGS)
     unused = "No assistant has kept a conversation here"
 
     def forget(self, equal: dict[str, Any]) -> dict[str, int]:
         """Delete everything with these column values, and count it by kind."""
-        kinds = {"conversations": CONVERSATIONS, "facts": FACTS, "escalations": ESCALATIONS}
+        kinds = {"conversations": CONVERSATIONS, "facts": FACTS, "escalations": ESCALATIONS, "drafts": DRAFTS}
         return {kind: self.delete(table, **equal) for kind, table in kinds.items()}
 
     def tidy(self) -> int:

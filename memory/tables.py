@@ -43,4 +43,5 @@ FACTS = _owned(
     sql.Column("vector", sql.LargeBinary, nullable=False),
 )
 ESCALATIONS = _owned("honed_escalations")
+DRAFTS = _owned("honed_drafts", sql.Column("waiting", sql.Boolean, nullable=False, index=True))
 SETTINGS = settings_table("honed_memory_settings", _tables)

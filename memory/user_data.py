@@ -7,6 +7,7 @@ from honed.core.errors import InputError
 from honed.core.files import jsonable
 from honed.core.run import Caller, current_run
 from honed.memory.conversations import conversations_of
+from honed.memory.drafts import drafts_in
 from honed.memory.escalations import open_in
 from honed.memory.facts import facts_of
 from honed.memory.store import Store, owner
@@ -50,6 +51,7 @@ class UserData:
                 "facts": self.facts(superseded=True),
                 "conversations": self.conversations(),
                 "escalations": open_in(Store.current(), owner(self._whose)) if Store.exists() else [],
+                "drafts": drafts_in(Store.current(), owner(self._whose) | {"waiting": False}) if Store.exists() else [],
                 "runs": [{"run_id": run.run_id, "request": run.request, "steps": run.steps} for run in self._runs()],
             }
         )

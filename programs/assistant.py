@@ -9,7 +9,7 @@ import dspy
 
 from honed.core.errors import InputError, describe
 from honed.core.progress import log
-from honed.core.run import Event, current_run, listening
+from honed.core.run import Event, listening
 from honed.data.personal import find
 from honed.models.embedded.encoders import Encoder
 from honed.models.errors import ModelError
@@ -17,7 +17,7 @@ from honed.programs.acting.limits import RunLimits
 from honed.programs.agent import Agent
 from honed.programs.assisting import handling
 from honed.programs.assisting.cache import AnswerCache, SemanticCache
-from honed.programs.assisting.confirming import Approve, approved, asks_for_more, runs_of, verdict
+from honed.programs.assisting.consent import Consent
 from honed.programs.assisting.directing import Direction, Director
 from honed.programs.assisting.follow_ups import FollowUps, Message
 from honed.programs.assisting.releasing import Release, turn_events
@@ -25,6 +25,7 @@ from honed.programs.assisting.remembering import Remembering, acknowledged, note
 from honed.programs.assisting.settings import UNANSWERED, Caching, MemorySettings, Route, Routes
 from honed.programs.assisting.small_talk import SmallTalk
 from honed.programs.assisting.summarising import Summariser
+from honed.programs.assisting.templates import filled
 from honed.programs.assisting.thread import Thread, cued
 from honed.programs.base import Stage, checked
 from honed.programs.guards.screen import Guards
@@ -38,14 +39,13 @@ from honed.retrieval.index import Index
 from honed.signatures.actions import Turn
 from honed.signatures.programs import Assist
 from honed.tools.calling import as_text
-from honed.tools.endings import outcome
 from honed.tools.hooks import after_call
 from honed.tools.toolbox import Toolbox
 
 DECLINED = "I cannot help with that."
 OFFER = "If you would like a person to look at it, just ask."
 FAILED = "I could not answer, because the language model failed. Please try again later."
-ESCALATED = "I have passed this to a person, with a summary."
+DRAFTED = "Thank you. A person will reply to you here."
 
 
 class Assistant(Stage):
@@ -65,6 +65,7 @@ class Assistant(Stage):
         guards: GuardSettings | None = None,
         memory: MemorySettings | None = None,
         cache: Caching = "exact",
+        drafts: bool = False,
         intents: Mapping[str, Intent] = {},
         encoders: Sequence[str] = (),
         models_listed: bool = False,
@@ -78,8 +79,6 @@ class Assistant(Stage):
         self.guards = screen = Guards(guards or GuardSettings())
         personal = screen.settings.kinds("redact", "hash", "block")
         self.hide = partial(find, kinds=personal) if personal else None
-        self.approve_elsewhere: Approve | None = None
-        """Confirms a write that another version proposed, on that version."""
         self.follow_ups, self.director = FollowUps(encoder), Director(self.routes)
         self.router = Router(encoder, intents, encoders, models_listed)
         self.rag = (
@@ -90,6 +89,7 @@ class Assistant(Stage):
         if tools is not None:
             self.agent = Agent(_screened(tools, screen), index, encoder, limits=limits, first_tool=first_tool)
             self.agent.origin = {"name": self.known_as}
+        self.consent, self.drafts = Consent(self.agent), drafts
         self.talk, self.summarise = SmallTalk(encoder, always_written=self.routes.uses("chat")), Summariser(personal)
         self.memory = Remembering(memory, encoder) if memory else None
         self.cache = {"exact": AnswerCache(), "semantic": SemanticCache(encoder), "off": None}[cache]
@@ -100,7 +100,7 @@ class Assistant(Stage):
         thread = Thread(self.known_as, conversation, self.guards, self.memory)
         with listening() as heard:
             screened = self.guards.incoming(cued(checked("text", text), thread.past))
-            release = Release(self.guards, self, heard, lambda: thread.said(screened.text))
+            release = Release(self.guards, self, heard, lambda: thread.said(screened.text), early=not self.drafts)
             if screened.blocked:
                 # It is not kept, so that it reaches no later prompt either.
                 outputs = dspy.Prediction(answer=screened.text, route="blocked")
@@ -127,7 +127,9 @@ class Assistant(Stage):
         thread.hear(text)
         message = Message(text, text)
         try:
-            if not (outputs := self._decided(text, thread, release) or self._remembered(text, thread)):
+            if outputs := self.consent.decided(text, thread):
+                outputs = release.guarded(outputs, grounded=False).copy(route="agent")
+            elif not (outputs := self._remembered(text, thread)):
                 outputs = self._routed(message := self.follow_ups.read(text, thread.past), thread, release)
         except (ModelError, dspy.AdapterParseError) as error:
             if not thread.live:
@@ -135,34 +137,13 @@ class Assistant(Stage):
             log.warning("The model failed: %s", describe(error)[:500])
             outputs = dspy.Prediction(answer=FAILED, route="failed", error=describe(error)[:500])
         outputs.answer = "\n\n".join([outputs.answer, *(f"On your earlier request: {each}" for each in thread.ended)])
-        release.finish(outputs.answer)
-        thread.keep(
-            message, outputs, self.summarise.caught_up(thread.past) if thread.id and thread.live else thread.past
-        )
-        return outputs
-
-    def _decided(self, text: str, thread: Thread, release: Release) -> dspy.Prediction | None:
-        """A yes runs a write only straight after it was shown. At any other time, it is shown again."""
-        waiting, just_shown = thread.unconfirmed()
-        if not (waiting and (said := verdict(text, waiting))) or (thread.past.question and not just_shown):
-            return None
-        if said == "no":
-            outputs = thread.withdraw()
-            if asks_for_more(text):
-                return None
-        elif said == "yes" and just_shown:
-            outputs = approved(self._approve, waiting)
-        else:
-            outputs = outcome(runs_of([waiting[-1].run_id])[0])
-            outputs.answer += "\nSay yes or no."
-        return release.guarded(outputs, grounded=False).copy(route="agent")
-
-    def _approve(self, approval_id: str) -> dspy.Prediction:
-        origin = runs_of([approval_id])[0].origin
-        if self.approve_elsewhere and not (self.agent and origin.get("bundle") == self.agent.origin.get("bundle")):
-            return self.approve_elsewhere(approval_id)
-        assert self.agent
-        return self.agent.approve(approval_id)
+        # A template was approved when it was written.
+        draft = thread.hold(message, outputs) if self.drafts and thread.live and outputs.route != "template" else ""
+        shown = dspy.Prediction(answer=DRAFTED, route=outputs.route, draft=draft) if draft else outputs
+        release.finish(shown.answer)
+        past = self.summarise.caught_up(thread.past) if thread.id and thread.live else thread.past
+        thread.keep(message, outputs, past, draft)
+        return shown.copy(sent=thread.past.sent) if self.drafts and thread.live else shown
 
     def _remembered(self, text: str, thread: Thread) -> dspy.Prediction | None:
         """A detail that is asked for again, or only given."""
@@ -196,21 +177,12 @@ class Assistant(Stage):
         elif route.to in ("small_talk", "chat"):
             outputs = handling.talked(self.talk, route.to == "chat", message, thread, release)
         elif route.to == "escalate":
-            outputs = self._escalated(direction, message, thread)
-        elif route.to in ("decline", "reply"):
-            outputs = dspy.Prediction(answer=route.reply or f"{refusal} {OFFER}")
+            outputs = handling.escalated(self.summarise, direction, message, thread, release)
+        elif route.to in ("decline", "template"):
+            outputs = filled(route.template or f"{refusal} {OFFER}", thread.known)
         else:
             outputs = handling.delegated(getattr(self, route.name), message, thread, release)
         return outputs.copy(route=route.name)
-
-    def _escalated(self, direction: Direction, message: Message, thread: Thread) -> dspy.Prediction:
-        summary = self.guards.stored(self.summarise.handover(thread.past, message.text, thread.notes(message.text)))
-        kept = None
-        if thread.live:
-            from honed.memory.escalations import escalate
-
-            kept = escalate(self.known_as, current_run().caller, thread.id, direction.intent, summary)
-        return dspy.Prediction(answer=direction.route.reply or ESCALATED, summary=summary, escalation=kept and kept.id)
 
     def _adopt(self, route: Route, program: dspy.Module) -> None:
         takes = interface(program)
@@ -219,7 +191,7 @@ class Assistant(Stage):
             "chat",
             "escalate",
             "decline",
-            "reply",
+            "template",
             "blocked",
             "failed",
         ):

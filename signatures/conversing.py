@@ -6,6 +6,7 @@ from typing import Literal
 import dspy
 
 from honed.signatures.actions import Turn, Value
+from honed.signatures.values import Citation
 
 FactKind = Literal["profile", "preference", "note"]
 
@@ -74,6 +75,29 @@ class Escalation(Value):
     intent: str
     summary: str
     time: datetime
+
+
+class Draft(Value):
+    """A reply that a person has to send."""
+
+    id: str
+    assistant: str
+    user: str | None
+    roles: tuple[str, ...]
+    tenant: str | None
+    conversation: str | None
+    time: datetime
+    history: tuple[Turn, ...]
+    """The last exchange, if the message follows from it."""
+    message: str
+    answer: str
+    route: str
+    intent: str
+    citations: tuple[Citation, ...] = ()
+    confirming: tuple[str, ...] = ()
+    sent: str | None = None
+    label: str | None = None
+    """The person's correction of the intent."""
 
 
 class Chat(dspy.Signature):

@@ -15,10 +15,11 @@ routes:                  # where each label leads
   ticket_status: agent
   security_incident:
     to: escalate
-    reply: I have passed this to the security team. If it is urgent, ring 555-0199.
+    template: I have passed this to the security team. If it is urgent, ring 555-0199.
   otherwise: rag
 
 budget: {minutes: 1.25}
+cross_validate: false
 
 # With no models listed, flan-t5-base reads and SmolLM2-360M acts, both in process. One larger model can do both:
 # models:

@@ -11,6 +11,7 @@ from honed.memory.slots import values_in
 from honed.memory.state import Conversation
 from honed.programs.assisting.follow_ups import Message
 from honed.programs.assisting.settings import Route, Routes
+from honed.programs.assisting.templates import ASKS
 from honed.programs.router import Router
 
 _PLAIN = 0.5
@@ -39,7 +40,12 @@ class Director(dspy.Module):
             moves_on = alone.route != asker and sure >= _CHANGE_OF_SUBJECT and not values_in(message.text)
             moves_on |= alone.route.to == "escalate" and sure >= _PLAIN and len(message.text.split()) > 1
             if not moves_on:
-                return Direction(asker, asker.name, max(sure, _PLAIN), continues=not _is_whole_request(message.text))
+                return Direction(
+                    asker,
+                    past.state.intent or asker.name,
+                    max(sure, _PLAIN),
+                    continues=not _is_whole_request(message.text),
+                )
         if message.topic and sure < _CHANGE_OF_SUBJECT:
             joined = self._of(router, f"{message.topic} {message.text}")
             return joined if joined.intent != OUT_OF_SCOPE and joined.confidence > sure else alone
@@ -50,9 +56,13 @@ class Director(dspy.Module):
         if not past.question:
             return None
         asked = [each.content for each in past.turns if each.role == "user"][-1:]
-        route = self.routes.of(past.state.route) if past.state.route else asked and self._of(router, asked[0]).route
-        acts = route and (route.to == "agent" or ":" in route.to)
-        return route if route and acts and past.state.route in ("", route.name) else None
+        state = past.state
+        route = (
+            self.routes.of(state.intent or state.route) if state.route else asked and self._of(router, asked[0]).route
+        )
+        route = self.routes.of("agent") if state.route == "agent" else route
+        acts = route and (route.to == "agent" or ":" in route.to or (route.template and past.question.startswith(ASKS)))
+        return route if route and acts and state.route in ("", route.name) else None
 
     def _of(self, router: Router, text: str) -> Direction:
         """Labels that lead to the same route share their votes."""

@@ -13,15 +13,19 @@ from honed.programs.acting.planner import is_embedded
 from honed.programs.agent import Agent
 from honed.programs.assisting.cache import AnswerCache
 from honed.programs.assisting.confirming import confirming
+from honed.programs.assisting.directing import Direction
 from honed.programs.assisting.follow_ups import Message, earlier, spelt_out
 from honed.programs.assisting.releasing import Release
 from honed.programs.assisting.small_talk import SmallTalk
+from honed.programs.assisting.summarising import Summariser
+from honed.programs.assisting.templates import filled
 from honed.programs.assisting.thread import Thread
 from honed.programs.interface import interface
 from honed.programs.rag import Rag
 from honed.signatures.values import Hit
 
 NOT_FOUND = "I could not find that in my documents."
+ESCALATED = "I have passed this to a person, with a summary."
 _LISTED_HITS = 3
 
 
@@ -73,6 +77,20 @@ def talked(talk: SmallTalk, written: bool, message: Message, thread: Thread, rel
     return release.guarded(outputs, grounded=False)
 
 
+def escalated(
+    summariser: Summariser, direction: Direction, message: Message, thread: Thread, release: Release
+) -> dspy.Prediction:
+    summary, kept = (
+        release.guards.stored(summariser.handover(thread.past, message.text, thread.notes(message.text))),
+        None,
+    )
+    if thread.live:
+        from honed.memory.escalations import escalate
+
+        kept = escalate(thread.assistant, current_run().caller, thread.id, direction.intent, summary).id
+    return filled(direction.route.template or ESCALATED, thread.known).copy(summary=summary, escalation=kept)
+
+
 def delegated(program: dspy.Module, message: Message, thread: Thread, release: Release) -> dspy.Prediction:
     """For any program with one text to give it. If it takes a `history`, it reads the conversation for itself."""
     takes = interface(program)
@@ -91,4 +109,4 @@ def delegated(program: dspy.Module, message: Message, thread: Thread, release: R
 
 
 def _streaming(predictor: dspy.Predict, release: Release) -> AbstractContextManager[object]:
-    return streamed(predictor, "answer", release.listen) if current_run().streaming else nullcontext()
+    return streamed(predictor, "answer", release.listen) if release.streams else nullcontext()

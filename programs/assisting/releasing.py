@@ -25,9 +25,12 @@ PIECE, RESTART = "piece", "restart"
 class Release:
     """One turn's. The evidence is what its own searches and tools gave."""
 
-    def __init__(self, guards: Guards, program: dspy.Module, heard: Sequence[Event], said: Callable[[], str]) -> None:
+    def __init__(
+        self, guards: Guards, program: dspy.Module, heard: Sequence[Event], said: Callable[[], str], *, early: bool
+    ) -> None:
+        """With `early`, sentences may go out while the model writes."""
         self.guards, self._program, self._heard, self._run = guards, program, heard, current_run()
-        self._said = said
+        self._said, self.streams = said, early and self._run.streaming
         self._written = self._released = ""
         self._checked = 0
 

@@ -18,10 +18,10 @@ Caching = Literal["exact", "semantic", "off"]
 
 
 class Route(Settings):
-    to: str = "reply"
-    """One of `BUILT_IN`, `reply`, or `module:Class`."""
-    reply: str = ""
-    """What to say, where that is fixed."""
+    to: str = "template"
+    """One of `BUILT_IN`, `template`, or `module:Class`."""
+    template: str = ""
+    """What to say, with `{blanks}` for slots."""
 
     @classmethod
     def from_shorthand(cls, given: Any) -> Any:
@@ -29,11 +29,11 @@ class Route(Settings):
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> Self:
-        if self.to not in (*BUILT_IN, "reply") and ":" not in self.to:
-            own = "Your own program is written module:Class, and a fixed answer {reply: TEXT}."
+        if self.to not in (*BUILT_IN, "template") and ":" not in self.to:
+            own = "Your own program is written module:Class, and a fixed answer {template: TEXT}."
             raise ValueError(f'There is no route "{self.to}". {suggest(self.to, BUILT_IN)} {own}')
-        if self.to not in ("escalate", "decline") and bool(self.reply.strip()) != (self.to == "reply"):
-            raise ValueError("Give either reply: TEXT, or a program. Only escalate and decline take both.")
+        if self.to not in ("escalate", "decline") and bool(self.template.strip()) != (self.to == "template"):
+            raise ValueError("Give either template: TEXT, or a program. Only escalate and decline take both.")
         return self
 
     @property
@@ -66,8 +66,8 @@ class Routes:
         usual[OTHERWISE] = usual.get("rag") or usual.get("agent") or usual["escalate"]
         self.given = dict(given)
         self._known = usual | {tidy(label): route for label, route in given.items()}
-        if self.of(UNANSWERED).to not in ("escalate", "decline", "reply", "chat"):
-            raise InputError("routes: unanswered can lead to escalate, decline, chat or a fixed reply.")
+        if self.of(UNANSWERED).to not in ("escalate", "decline", "template", "chat"):
+            raise InputError("routes: unanswered can lead to escalate, decline, chat or a template.")
 
     def of(self, label: str) -> Route:
         return self._known.get(tidy(label)) or self._known[OTHERWISE]

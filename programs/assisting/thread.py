@@ -21,6 +21,7 @@ from honed.programs.base import checked, checked_list
 from honed.programs.guards.screen import Guards
 from honed.signatures.actions import Approval, Turn
 from honed.signatures.conversing import Background
+from honed.signatures.values import Citation
 from honed.tools.rehearsal import current_rehearsal
 
 if TYPE_CHECKING:
@@ -98,8 +99,25 @@ class Thread:
         earlier = [self.past.state.summary, *(each.content for each in self.past.turns), *map(str, facts)]
         return "\n".join([*earlier, *self.notes(text), text])
 
-    def keep(self, message: Message, outputs: dspy.Prediction, past: Conversation) -> None:
-        """`past` has any new summary."""
+    def hold(self, message: Message, outputs: dspy.Prediction) -> str:
+        """Keep the reply as a draft, and give its id."""
+        from honed.memory.drafts import hold
+
+        asks = [] if outputs.get("withheld") or "run_id" not in outputs else confirming(outputs.approvals)
+        return hold(
+            self.assistant,
+            conversation=self.id,
+            history=self.past.turns[-2:] if message.follows or self.past.question else (),
+            message=self._guards.stored(message.text),
+            answer=self._guards.stored(outputs.answer),
+            route=outputs.route,
+            intent=outputs.get("intent", outputs.route),
+            citations=[each for each in outputs.get("citations") or () if isinstance(each, Citation)],
+            confirming=[each.id for each in asks],
+        ).id
+
+    def keep(self, message: Message, outputs: dspy.Prediction, past: Conversation, draft: str = "") -> None:
+        """`past` has any new summary. The answer of a `draft` joins the conversation only when it is sent."""
         text, answer, whole = map(self._guards.stored, (message.text, outputs.answer, message.whole))
         if self.store and self._memory:
             self._memory.learn(self.store, text, self.id)
@@ -110,12 +128,14 @@ class Thread:
 
         def change(state: State) -> State:
             newer = past.state if past.state.summarised > state.summarised else state
-            changes = {"route": outputs.route, "summary": newer.summary, "summarised": newer.summarised}
+            changes = {"route": outputs.route, "intent": outputs.get("intent", ""), "draft": draft}
+            changes |= {"summary": newer.summary, "summarised": newer.summarised}
             state = state.model_copy(update=changes | ({} if aside else {"topic": whole[:LONGEST_TOPIC], "focus": ""}))
-            return _after(state, outputs, self.stated, f"{text} {answer}", over)
+            state = _after(state, outputs, self.stated, f"{text} {answer}", over)
+            return state.model_copy(update={"confirming": ()}) if draft else state
 
-        kept = self._without_echoes(answer, text)
-        self._kept.append([Turn(role="user", content=text), Turn(role="assistant", content=kept)], change)
+        reply = [] if draft else [Turn(role="assistant", content=self._without_echoes(answer, text))]
+        self._kept.append([Turn(role="user", content=text), *reply], change)
 
     def told(self, outputs: dspy.Prediction) -> None:
         turn = Turn(role="assistant", content=self._guards.stored(outputs.answer))

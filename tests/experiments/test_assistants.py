@@ -96,7 +96,7 @@ def test_a_program_of_ones_own_is_compiled_in_and_needs_trust_elsewhere(store, s
         "    def forward(self, message): return self.write(message=message)\n"
     )
     server.answer = says("We are sorry.")
-    routes = {"orders": {"reply": "Ring us."}, "complaint": "desk:Complaints", "agent": "escalate"}
+    routes = {"orders": {"template": "Ring us."}, "complaint": "desk:Complaints", "agent": "escalate"}
     settings = write_project() | {"routes": routes, "models": [server.entry()], "budget": {"lm_calls": 20}}
     result = honed.compile(settings | {"cache": "semantic", "memory": True})
     reply = honed.load(result.ref)("I was charged twice and I am furious")
@@ -113,7 +113,7 @@ def test_a_program_of_ones_own_is_compiled_in_and_needs_trust_elsewhere(store, s
         ({"routes": {"orders": "agnet"}}, 'no route "agnet". Did you mean "agent"'),
         ({"routes": {"ordres": "agent"}}, 'no row has the label "ordres". Did you mean "orders"'),
         ({"tools": None}, "which needs tools"),
-        ({"routes": {"orders": {"to": "rag", "reply": "Hi"}}}, "either reply"),
+        ({"routes": {"orders": {"to": "rag", "template": "Hi"}}}, "either template"),
         ({"program": "rag", "tools": None}, "takes no routes"),
         ({"cache": "fuzzy"}, "cache"),
     ],

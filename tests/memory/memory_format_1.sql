@@ -49,4 +49,13 @@ INSERT INTO "honed_messages" VALUES('9ed4d916fb174df0f806c047',1,1.7989137692312
 CREATE INDEX ix_honed_conversations_user_name ON honed_conversations (user_name);
 CREATE INDEX ix_honed_facts_user_name ON honed_facts (user_name);
 CREATE INDEX ix_honed_escalations_user_name ON honed_escalations (user_name);
+CREATE TABLE honed_drafts (
+	id VARCHAR(64) NOT NULL,
+	tenant VARCHAR(32) NOT NULL,
+	user_name VARCHAR(32) NOT NULL,
+	updated DOUBLE NOT NULL,
+	detail TEXT NOT NULL,
+	waiting BOOLEAN NOT NULL,
+	PRIMARY KEY (id)
+);
 COMMIT;

@@ -92,7 +92,7 @@ def test_everything_about_a_user_can_be_listed_exported_and_deleted():
     assert b"York" in kept and b"Leeds" not in kept
     other = honed.UserData("Ann")
     assert other.forget(other.facts()[0].id) == {"facts": 1}
-    assert other.forget() == {"conversations": 1, "facts": 0, "escalations": 1, "runs": 0}
+    assert other.forget() == {"conversations": 1, "facts": 0, "escalations": 1, "drafts": 0, "runs": 0}
 
 
 def test_a_caller_cannot_reach_another_users_data():

@@ -102,7 +102,7 @@ def test_a_route_can_be_a_fixed_reply_or_any_program(server):
         def forward(self, message):
             return dspy.Prediction(answer=f"Sorry about: {message}", case=7)
 
-    routes = {"complaint": "desk:Complaints", "oos": {"reply": "Shop matters only."}}
+    routes = {"complaint": "desk:Complaints", "oos": {"template": "Shop matters only."}}
     assistant = assistant_on(server, routes=routes, programs={"desk:Complaints": Complaints()})
     own = assistant("I was charged twice and I am furious")
     assert (own.route, own.case, own.answer) == ("complaints", 7, "Sorry about: I was charged twice and I am furious")
