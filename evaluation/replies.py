@@ -1,0 +1,115 @@
+"""The statements of a long reply that carry information, without the courtesies around them. The cues are English."""
+
+import re
+from collections.abc import Iterator
+
+from honed.retrieval.sentences import sentences
+
+PLACEHOLDER = re.compile(r"\[[A-Z][A-Z_ ]{1,24}\d{0,6}\]|\{\{[\w. ]{1,40}\}\}|\b[a-z]+\d+@example\.(?:com|org|net)\b")
+"""What stands for a customer's details: `[NAME_1]`, `{{ticket.id}}`, `person1@example.com`."""
+
+_NAME = rf"(?:(?-i:[A-ZÀ-Þ][\w'-]*\.?|{PLACEHOLDER.pattern})|there|all|team|again|and|customer|sir|madam)"
+_GREETING = re.compile(
+    r"(?:hi|hiya|hello|hey|dear|greetings|good (?:morning|afternoon|evening|day))"
+    rf"(?:,?[ \t]+{_NAME}){{0,4}}?[ \t]*(?:[,!.:;\u2013\u2014]|-\s|\n|$)(?:[ \t]*{_NAME}[,!])?\s*"
+    rf"|(?-i:{PLACEHOLDER.pattern}),\s*",
+    re.IGNORECASE,
+)
+_SIGN_OFF = re.compile(
+    r"(?:^|(?<=[.!?] ))(?:(?:(?:with )?(?:best|kind|kindest|warm|warmest) )?(?:regards|wishes)|best|all the best|cheers"
+    r"|warmly|(?:yours )?(?:sincerely|faithfully|truly)|(?:many )?thanks(?: again)?|thank you|take care|talk soon|--)"
+    rf"[,.!]?(?:[ ,]+(?:{_NAME}|from|at|the|support|[-|])){{0,7}}[ \t]*(?:\n+[^\n]{{1,60}}(?<![.!?])){{0,5}}"
+    r"\s*(?=\Z|^P\.? ?S\b)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_QUOTED = re.compile(r"^(?:On .{5,120} wrote:|-{2,} ?Original Message.*)\s*$(?s:.*)|^>.*$", re.MULTILINE)
+_WE = r"(?:(?:i|we)(?:'m|'re|'d|'ll| am| are| do| would| will)? )?"
+_VERY = r"(?:(?:so|very|really|truly|terribly|sincerely|completely|totally|fully|always|more than|can|do) ){0,3}"
+_COURTESY = re.compile(
+    r"(?:(?:oh no|first of all|first|again|once again|and|but|as always|in the meantime|otherwise|please),? )*(?:"
+    rf"{_WE}{_VERY}(?:sorry|apologi[sz]e|regret|appreciate|understand|hear you|(?:see|imagine|know) (?:how|why)"
+    r"|(?:be )?(?:happy|glad|pleased|delighted|here) (?:to|you|that|if|for)|hope|look(?:ing)? forward|value your)\b"
+    r"|(?:(?:accept )?(?:my|our) )?(?:sincere(?:st)? )?apologies|(?:many )?thanks?\b|hopefully (?:this|that)"
+    r"|(?:that's|that is|what) an? \w+ question|(?:great|good|excellent) question|congratulations|welcome (?:to|back)"
+    r"|(?:that|this|it) (?:must (?:be|have been)|sounds|is|'s) (?:\w+ )?(?:frustrat|annoy|stress|worr|upset|disappoint)"
+    r"|(?:no (?:problem|worries)|not to worry|don't worry|of course|sure|absolutely|certainly|good news)(?=\W*$|[,:!])"
+    r"|(?:you're|you are) (?:very )?welcome|have an? (?:\w+ ){1,4}?(?:day|week|weekend|evening|trip|one)\b"
+    r"|enjoy (?:your|the)|(?:safe|happy) \w+(?:s|ing)\W*$|good luck|best of luck|take care\W*$|wishing you"
+    r"|let me (?:help|look|check|explain|clarify|see)|i can (?:\w+ )?help|(?:do not|don't) hesitate"
+    r"|(?:just )?let (?:me|us) know(?: if| how| whether| should|\W*$)|feel free to (?:reach|contact|ask|get|reply|write)"
+    r"|your (?:\w+ ){1,3}(?:is|are) (?:very )?important to us|(?:my name is|this is) \S+(?: from .*| and .*)?\W*$)",
+    re.IGNORECASE,
+)
+_MORE_HELP = re.compile(
+    r"\b(?:any(?:thing)? (?:else|other|further|more)|(?:further|more|other|additional|any) (?:questions?|help"
+    r"|assistance|concerns|queries))\b.*(?:\?|\b(?:know|reach|ask|reply|touch|contact|here|help|write|shout|line)\b)"
+    r"|\b(?:reach out|reply|get in touch|contact us|write back|here)\b.*\b(?:anything else|questions|need (?:us|more))",
+    re.IGNORECASE,
+)
+# Where a courtesy gives way to a statement: "Sorry for the wait, but refunds take five days."
+_TURN = re.compile(
+    r"[;:]\s+|\s[-\u2013]\s|\s?\u2014\s?|,? (?:but|however),? |\bto (?:say|confirm|tell you|let you know) (?:that )?"
+    r"|,\s+(?:and )?(?=(?:i|we|you|your|our|the|it|this|there|all)\b)",
+    re.IGNORECASE,
+)
+_MARKER = re.compile(r"^(?:[-*+•]|\d{1,2}[.)]|P\.? ?S\.?:?)\s+")
+_WORD = re.compile(r"\w+")
+_FILLER = frozenset(
+    [
+        "a",
+        "an",
+        "the",
+        "is",
+        "are",
+        "was",
+        "for",
+        "to",
+        "of",
+        "at",
+        "on",
+        "in",
+        "and",
+        "or",
+        "your",
+        "our",
+        "my",
+        "you",
+        "name",
+        "email",
+        "address",
+        "phone",
+        "number",
+        "order",
+        "ticket",
+        "case",
+        "reference",
+        "ref",
+        "account",
+        "id",
+        "customer",
+        "support",
+        "team",
+    ]
+)
+
+
+def key_facts_in(reply: str) -> list[str]:
+    """Its sentences, less greetings, apologies, thanks, offers of more help, the signature and quoted mail."""
+    text = _QUOTED.sub("", reply.replace("\r\n", "\n").replace("\u2019", "'")).strip()
+    if greeting := _GREETING.match(text):
+        text = text[greeting.end() :]
+    text = _SIGN_OFF.sub(lambda found: "\n\n" if found.start() else found[0], text)
+    said = (_MARKER.sub("", " ".join(text[start:end].split())) for start, end in sentences(text))
+    return list(dict.fromkeys(fact for sentence in said for fact in _statement_in(sentence)))
+
+
+def _statement_in(sentence: str) -> Iterator[str]:
+    while _COURTESY.match(sentence):
+        if not (turn := _TURN.search(sentence)):
+            return
+        sentence = sentence[turn.end() :]
+    bare = PLACEHOLDER.sub(" ", sentence)
+    informs = set(_WORD.findall(bare.casefold())) - (_FILLER if bare != sentence else set())
+    leads_in = sentence.endswith(":") and len(informs) < 6
+    if informs and not leads_in and not (_MORE_HELP.search(sentence) and not re.search(r"\d|@|://", bare)):
+        yield sentence[0].upper() + sentence[1:] if re.match(r"[a-z']+ ", sentence) else sentence
