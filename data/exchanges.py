@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from honed.data.cells import caller_in, history_in
+from honed.data.cells import caller_in, facts_in, history_in
 from honed.data.rows import Row, as_text, text_in
 from honed.data.shapes import CALLER, GOLD_ALIASES, LABELLED_BY, Questions, Shape
 from honed.data.tables import Columns, Line
@@ -22,11 +22,22 @@ class Exchanges(Shape):
 
     needs = Columns(
         ["text"],
-        ["label", "answers", "gold_ids", "gold_quotes", "expected", "results", "history", LABELLED_BY, *CALLER],
+        [
+            "label",
+            "answers",
+            "gold_ids",
+            "gold_quotes",
+            "key_facts",
+            "expected",
+            "results",
+            "history",
+            LABELLED_BY,
+            *CALLER,
+        ],
         {
             "text": ["message", "question", "request"],
             "label": ["intent", "route"],
-            "answers": ["answer"],
+            "answers": ["answer", "reply"],
             "history": ["conversation"],
             **GOLD_ALIASES,
         },
@@ -35,7 +46,8 @@ class Exchanges(Shape):
     def row(self, line: Line) -> Row:
         text, label = text_in(line, "text"), as_text(line.values.get("label"))
         given = {name for name in ("answers", "expected") if as_text(line.values.get(name))}
-        inner = replace(line, values={**line.values, "question": text, "request": text})
+        given |= {"answers"} if facts_in(line) else set()
+        inner = replace(line, values={"answers": "", **line.values, "question": text, "request": text})
         labels: dict[str, Any] = {}
         setting, group = caller_in(line), None
         if "answers" in given:

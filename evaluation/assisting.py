@@ -9,6 +9,7 @@ from typing import Any
 import dspy
 
 from honed.core.errors import Refused
+from honed.core.protocols import Metric
 from honed.evaluation.calls import task_success
 from honed.evaluation.records import Record
 from honed.evaluation.wording import overlap, words
@@ -18,6 +19,15 @@ _NO_ANSWER = ("decline", "escalate", "blocked")
 
 def handled(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
     """By the outcome where the row gives one, whichever route reached it, and otherwise by the route."""
+    return _handled(example, prediction, _same_words)
+
+
+def handled_by(reading: Metric) -> Metric:
+    """`handled`, with a metric for long replies in the place of word overlap."""
+    return lambda example, prediction: _handled(example, prediction, reading)
+
+
+def _handled(example: dspy.Example, prediction: dspy.Prediction, reading: Metric) -> Any:
     if _route(prediction) in _NO_ANSWER or prediction.get("abstained") or prediction.get("withheld"):
         unanswerable = example.get("answers") == [] and not example.get("expected")
         if example.get("answers") or example.get("expected") or unanswerable:
@@ -25,8 +35,10 @@ def handled(example: dspy.Example, prediction: dspy.Prediction, trace: Any = Non
     if "expected" in example:
         done = task_success(example, prediction if "steps" in prediction else prediction.copy(steps=[]))
         return done if example.expected else done * route_accuracy(example, prediction)
-    if "answers" not in example:
-        return route_accuracy(example, prediction)
+    return reading(example, prediction) if "answers" in example else route_accuracy(example, prediction)
+
+
+def _same_words(example: dspy.Example, prediction: dspy.Prediction) -> float:
     said = words(prediction.answer)
     if prediction.route != "rag":
         return float(any(f" {' '.join(words(each))} " in f" {' '.join(said)} " for each in example.answers))

@@ -10,7 +10,7 @@ import dspy
 import numpy as np
 
 from honed.core.run import Caller
-from honed.evaluation.grounding import GROUNDING, accepted, holds
+from honed.evaluation.grounding import GROUNDING, accepted, holds, share_held
 from honed.evaluation.metrics import exact_match, f1
 from honed.evaluation.ranking import RANKING
 from honed.evaluation.records import Record, circumstances
@@ -91,7 +91,7 @@ def cause(record: Record, snapshot: Snapshot) -> Cause:
     def has_it(text: str) -> bool:
         if quotes := labels.get("gold_quotes"):
             return all(holds(text, each) for each in quotes)
-        return any(holds(text, each) for each in accepted(labels))
+        return share_held(text, labels) >= WRONG
 
     documents = [snapshot.documents.at(each) for each in (there if gold else _likely(record, snapshot, visible))]
     # "Yes", or a sum, stands in no document. Then only the gold documents can be followed.

@@ -1,7 +1,6 @@
 """Metrics for how an answer stands to its citations and to its question. None calls a language model."""
 
 import math
-import re
 from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
@@ -11,9 +10,13 @@ import dspy
 
 from honed.core.protocols import Metric
 from honed.data.rows import letters
+from honed.evaluation.particulars import NUMBER
+from honed.evaluation.replies import PLACEHOLDER, are_long, listed_facts, wanted_facts
+from honed.evaluation.replies import accepted as accepted
 from honed.evaluation.wording import words
 from honed.models.embedded.encoders import Reranker
 from honed.programs.guards.unsupported import DENIAL
+from honed.retrieval.languages import COMMON_WORDS
 from honed.retrieval.sentences import sentences
 from honed.retrieval.terms import stems
 from honed.signatures.values import Citation
@@ -21,7 +24,9 @@ from honed.signatures.values import Citation
 SUPPORTED = 0.7
 """The share of a sentence's words that a text has to have, to count as saying it."""
 
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_REWORDED = 0.5
+"""The same, for a fact that a person put in their own words."""
+_COMMON = frozenset(stems(" ".join(COMMON_WORDS["english"])))
 _SHORT = 6
 """Words. An answer this short is a span, which has to stand in a text whole."""
 
@@ -34,7 +39,7 @@ def citation_precision(example: dspy.Example, prediction: dspy.Prediction, trace
         if quotes:
             return any(each in letters(citation.quote) or letters(citation.quote) in each for each in quotes)
         gold = example.get("gold_ids")
-        return citation.doc_id in gold if gold else any(holds(citation.quote, each) for each in accepted(example))
+        return citation.doc_id in gold if gold else share_held(citation.quote, example) > 0
 
     return fmean(map(right, prediction.citations)) if prediction.citations else _rightly_silent(example, prediction)
 
@@ -58,8 +63,17 @@ def relevance(example: dspy.Example, prediction: dspy.Prediction, trace: Any = N
 GROUNDING: dict[str, Metric] = {each.__name__: each for each in (citation_precision, faithfulness, relevance)}
 
 
-def accepted(labels: Any) -> list[str]:
-    return [each for each in labels.get("answers") or [labels.get("answer")] if isinstance(each, str) and each]
+def share_held(text: str, labels: Any) -> float:
+    """How much of the row's answer a text holds: all or none of a span, and of a long reply, a share of its facts."""
+    if any(holds(text, each) for each in accepted(labels)) and not listed_facts(labels):
+        return 1.0
+    there, numbers = set(stems(text)), set(NUMBER.findall(text))
+
+    def has(fact: str) -> bool:
+        own = set(stems(fact := PLACEHOLDER.sub(" ", fact))) - _COMMON
+        return len(own & there) >= _REWORDED * len(own) > 0 and set(NUMBER.findall(fact)) <= numbers
+
+    return max((fmean(map(has, facts)) for facts in wanted_facts(labels)), default=0.0) if are_long([labels]) else 0.0
 
 
 def holds(text: str, answer: str) -> bool:
@@ -75,7 +89,7 @@ def _supported(sentence: str, quotes: Sequence[str], question: str) -> bool:
     cited = " ".join(quotes)
     # What only repeats the question claims nothing.
     claimed = set(stems(sentence)) - set(stems(question)) - {"yes"}
-    if not set(_NUMBER.findall(sentence)) <= set(_NUMBER.findall(f"{cited} {question}")):
+    if not set(NUMBER.findall(sentence)) <= set(NUMBER.findall(f"{cited} {question}")):
         return False
     nearest = max(quotes, key=lambda quote: len(set(stems(sentence)).intersection(stems(quote))))
     denies, denied = bool(DENIAL.search(sentence)), bool(DENIAL.search(nearest))

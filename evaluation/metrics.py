@@ -10,8 +10,10 @@ from honed.core.files import jsonable
 from honed.core.protocols import Metric
 from honed.evaluation.assisting import handled, route_accuracy
 from honed.evaluation.calls import argument_values, exact_calls, task_success, tool_choice
+from honed.evaluation.coverage import key_facts
 from honed.evaluation.grounding import GROUNDING
 from honed.evaluation.ranking import RANKING
+from honed.evaluation.replies import require_answers
 from honed.evaluation.wording import overlap, words
 
 
@@ -45,6 +47,7 @@ METRICS: dict[str, Metric] = (
         each.__name__: each
         for each in (
             f1,
+            key_facts,
             exact_match,
             accuracy,
             task_success,
@@ -61,8 +64,8 @@ METRICS: dict[str, Metric] = (
 
 
 def _answers(example: dspy.Example, prediction: dspy.Prediction) -> tuple[list[str], list[list[str]]]:
-    if "answer" not in _fields(prediction) or ("answers" not in example and "answer" not in example):
-        raise Refused('This metric compares an output "answer" with a column "answer" or "answers". One is missing.')
+    _fields(prediction)
+    require_answers(example, prediction)
     accepted = example.get("answers") or [example.get("answer") or ""]
     return words(prediction.answer), [words(answer) for answer in accepted]
 
