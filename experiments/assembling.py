@@ -6,6 +6,7 @@ from dataclasses import replace
 import dspy
 
 from honed.core.errors import InputError, suggest
+from honed.core.protocols import Metric
 from honed.data.rows import Row, folded
 from honed.data.shapes import OUT_OF_SCOPE, labelled, one_spelling
 from honed.data.splits import Splits
@@ -31,13 +32,22 @@ ASKING_FOR_A_PERSON = (
 )
 
 
-def assistant_parts(assistant: Assistant, given: Sequence[Part], rows: Splits, notes: list[str]) -> list[Part]:
-    """Parts are compiled without the dev rows, which are kept for the whole, and are then fitted on those too."""
+def assistant_parts(
+    assistant: Assistant, given: Sequence[Part], rows: Splits, notes: list[str], reading: Metric | None = None
+) -> list[Part]:
+    """Parts are compiled without the dev rows, which are kept for the whole, and are then fitted on those too.
+
+    `reading` scores long replies.
+    """
     own = {part.path: part for part in given}
     early = _lessons(assistant, rows.train, lambda path: unseen(own[path].rows, rows.dev) if path in own else [])
     late = _lessons(assistant, [*rows.train, *rows.dev], lambda path: own[path].rows if path in own else [])
     _check_labels(assistant.routes, {row.stratum for row in late["router"]}, notes)
-    metrics = {"router": _same_route(assistant.routes), "rag": METRICS["f1"], "agent": METRICS["task_success"]}
+    metrics = {
+        "router": _same_route(assistant.routes),
+        "rag": reading or METRICS["f1"],
+        "agent": METRICS["task_success"],
+    }
     parts = []
     for path in (each for each in early if getattr(assistant, each)):
         chosen = path in own and own[path].chosen_metric

@@ -2,7 +2,7 @@
 
 import getpass
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from honed.bundles.bundle import Bundle
@@ -10,10 +10,11 @@ from honed.core.errors import HonedError, InputError
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain
 from honed.experiments import tracking
+from honed.experiments.grades import caution
 from honed.experiments.judging import Contender, judge, load_for_scoring
-from honed.experiments.labels import find_metric
 from honed.experiments.references import registered
 from honed.experiments.registry import CANDIDATE, CHAMPION, Registry
+from honed.experiments.scorers import Scorer
 from honed.retrieval.index import snapshot_of
 from honed.retrieval.snapshot import Snapshot
 
@@ -28,6 +29,9 @@ class Decision:
     """The champion before this decision."""
     gain: Gain | None = None
     forced: bool = False
+    caution: str | None = None
+    """Why the metric may not be one to go by."""
+    notes: list[str] = field(default_factory=list)
 
 
 def promote(ref: str, *, force: str | None = None, trust: bool = False) -> Decision:
@@ -42,20 +46,16 @@ def promote(ref: str, *, force: str | None = None, trust: bool = False) -> Decis
         return Decision(name, number, False, "it is the champion already", previous)
 
     candidate = Contender.open(registry, version, trust)
-    manifest = candidate.bundle.manifest
-    metric = find_metric(
-        manifest.labelling.metric, manifest.program, candidate.bundle.code(trust, manifest.labelling.metric)
-    )
+    scorer = Scorer.of(candidate.bundle, candidate.program, trust)
     with scoring():
-        cases = [case.row() for case in candidate.evidence.must_pass]
-        for record in measure(candidate.program, cases, metric, "Checking must_pass") if cases else []:
-            if record.score < 1:
-                return Decision(name, number, False, f"it fails the must_pass case in {record.row.origin}", previous)
-        if force:
+        if failed := _failed_case(candidate, scorer):
+            decision = Decision(name, number, False, f"it fails the must_pass case in {failed}", previous)
+        elif force:
             decision = Decision(name, number, True, force, previous, forced=True)
         else:
-            passed, reason, gain = judge(registry, candidate, holder, metric, trust)
+            passed, reason, gain = judge(registry, candidate, holder, scorer, trust)
             decision = Decision(name, number, passed, reason, previous, gain)
+    decision = replace(decision, caution=caution(name, scorer.labelling, f"{name}/{number}"), notes=scorer.notes)
     if decision.promoted:
         _move(
             registry,
@@ -84,6 +84,14 @@ def rollback(name: str, *, trust: bool = False) -> Decision:
     reason = f"rolled back from version {current}"
     _move(registry, current, history, "restored", reason)
     return Decision(name, history[-1], True, reason, current)
+
+
+def _failed_case(candidate: Contender, scorer: Scorer) -> str | None:
+    if not (cases := [case.row() for case in candidate.evidence.must_pass]):
+        return None
+    scorer.check_judge()
+    records = measure(candidate.program, cases, scorer.metric, "Checking must_pass")
+    return next((record.row.origin for record in records if record.score < 1), None)
 
 
 def _refuse_withdrawn(scored: Snapshot, champion: Bundle, ref: str) -> None:

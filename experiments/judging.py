@@ -11,7 +11,6 @@ from honed.bundles.code import is_own
 from honed.bundles.manifest import CODE
 from honed.core import progress
 from honed.core.errors import HonedError
-from honed.core.protocols import Metric
 from honed.core.run import Usage
 from honed.data.rows import Row
 from honed.evaluation.records import Record, predict
@@ -20,6 +19,7 @@ from honed.evaluation.statistics import ALPHA, Gain, compare, interval
 from honed.experiments import evidence
 from honed.experiments.evidence import Evidence
 from honed.experiments.registry import Registry, Version
+from honed.experiments.scorers import Scorer, standard
 from honed.programs.base import gateway_of
 from honed.programs.interface import INPUTS
 from honed.tools.stock import mark_tools
@@ -59,13 +59,14 @@ def load_for_scoring(bundle: Bundle, trust: bool) -> dspy.Module:
 
 
 def judge(
-    registry: Registry, candidate: Contender, holder: Version | None, metric: Metric, trust: bool
+    registry: Registry, candidate: Contender, holder: Version | None, scorer: Scorer, trust: bool
 ) -> tuple[bool, str, Gain | None]:
     """Whether to promote, the reason, and the paired gain if it came to a comparison."""
     manifest = candidate.bundle.manifest
     if holder is None:
         gain = Gain(**manifest.scores["gain"])
         return gain.verdict != "worse", f'its verdict against the baseline is "{gain.verdict}"', gain
+    scorer.check_judge()
     try:
         champion = Contender.open(registry, holder, trust)
         if change := _breaking_change(champion, candidate):
@@ -74,12 +75,12 @@ def judge(
         rows = [row for case in candidate.evidence.test if (row := case.row()).key not in seen]
         if not rows:
             return False, "the champion was compiled on all of its test rows, so there is nothing to compare on", None
-        before = _records(champion, rows, metric, candidate.bundle)
+        before = _records(champion, rows, scorer, candidate.bundle)
         for record in (each for each in before if each.fault in ("outage", "metric")):
             raise HonedError(f"For {record.row.origin}: {record.error}")
     except HonedError as error:
         raise HonedError(f"The champion cannot be scored. {error} To replace it anyway, use --force.") from error
-    after = _records(candidate, rows, metric, candidate.bundle)
+    after = _records(candidate, rows, scorer, candidate.bundle)
 
     alpha = ALPHA / _tries(registry, candidate.version)
     gain = compare(before, after, alpha)
@@ -112,10 +113,11 @@ def _breaking_change(champion: Contender, candidate: Contender) -> str | None:
     return f'it no longer returns "{lost[0]}"' if lost else None
 
 
-def _records(contender: Contender, rows: list[Row], metric: Metric, judged_by: Bundle) -> list[Record]:
+def _records(contender: Contender, rows: list[Row], scorer: Scorer, judged_by: Bundle) -> list[Record]:
     """Scores stored at compile time, where the row, the metric and the index are still the same. The rest are run."""
     bundle, name = contender.bundle, judged_by.manifest.labelling.metric
-    same_metric = bundle.manifest.labelling.metric == name and (not is_own(name) or _code(bundle) == _code(judged_by))
+    same_code = not is_own(name) or _code(bundle) == _code(judged_by)
+    same_metric = same_code and standard(bundle.manifest.labelling) == standard(scorer.labelling)
     same_index = not bundle.manifest.index or bundle.snapshot_id() == bundle.manifest.index.snapshot
     known = {
         (row := case.row()).content: Record(row, score=case.score, fault=case.fault, usage=Usage(usd=case.usd))
@@ -123,7 +125,7 @@ def _records(contender: Contender, rows: list[Row], metric: Metric, judged_by: B
         if case.fault not in ("outage", "metric")
     }
     if missing := [row for row in rows if row.content not in known]:
-        fresh = measure(contender.program, missing, metric, f"Scoring version {contender.version.version}")
+        fresh = measure(contender.program, missing, scorer.metric, f"Scoring version {contender.version.version}")
         known |= {record.row.content: record for record in fresh}
     return [replace(known[row.content], row=row) for row in rows]
 

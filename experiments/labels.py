@@ -1,6 +1,6 @@
 """How a program's labelled files are read and scored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,46 +10,72 @@ import dspy
 from honed.bundles.code import Code, is_own
 from honed.bundles.manifest import Labelling
 from honed.core.errors import InputError, suggest
-from honed.core.parts import walk
+from honed.core.parts import fittables, walk
 from honed.core.protocols import Metric
 from honed.data.documents import Document
 from honed.data.exchanges import Exchanges
 from honed.data.fields import Fields
 from honed.data.rows import Row
-from honed.data.shapes import Queries, Shape
+from honed.data.shapes import Messages, Queries, Shape, one_spelling
 from honed.data.tasks import Tasks
 from honed.evaluation.metrics import METRICS
+from honed.evaluation.replies import are_english, are_long
 from honed.programs.agent import Agent
 from honed.programs.assistant import Assistant
 from honed.programs.catalog import PROGRAMS
 from honed.programs.interface import interface
+from honed.retrieval.index import snapshot_of
 
 
-def default_metric(program: str, module: dspy.Module, row: Row) -> str:
+def default_metric(program: str, module: dspy.Module, train: Sequence[Row]) -> str:
     """For a user's own program, it goes by the outputs and the labels."""
-    if not is_own(program):
-        return PROGRAMS[program].metrics[0]
-    if isinstance(module, Assistant):
-        return "handled"
-    if _acting_part(module):
-        return "task_success"
-    outputs = interface(module).outputs
-    if "answer" in row.labels and outputs.get("answer", str) is str:
-        return "f1"
-    return "ndcg" if "gold_ids" in row.labels and "hits" in outputs else "accuracy"
+    found = _own_default(module, train[0]) if is_own(program) else PROGRAMS[program].metrics[0]
+    return "key_facts" if found == "f1" and _wants_key_facts(train) else found
 
 
-def find_metric(name: str, program: str, code: Code) -> Metric:
-    if is_own(name):
-        if not callable(metric := code.get(name)):
-            raise InputError(f'The metric "{name}" must be a function of an example and a prediction.')
-        return metric
-    known = METRICS if is_own(program) else PROGRAMS[program].metrics
-    if name not in known:
+def decided(
+    labelling: Labelling, program: str, module: dspy.Module, train: Sequence[Row], notes: list[str]
+) -> Labelling:
+    """With its metric, which is chosen once, and by the train rows alone."""
+    metric = labelling.metric or default_metric(program, module, train)
+    foreign = are_long(_references(train)) and not are_english(_references(train))
+    if foreign and not labelling.metric and metric in ("f1", "handled"):
+        notes.append(
+            "The references are long and not in English, so they are scored by word overlap, which rewards copying "
+            "greetings. Add judge: MODEL."
+        )
+    long_replies = isinstance(module, Assistant) and _wants_key_facts(train)
+    return labelling.model_copy(update={"metric": metric, "long_replies": long_replies})
+
+
+def check_metric(name: str, program: str) -> None:
+    known = [*METRICS, "rubric"] if is_own(program) else PROGRAMS[program].metrics
+    if not is_own(name) and name not in known:
         raise InputError(
             f'{program} has no metric "{name}". {suggest(name, known)} Your own is written module:function.'
         )
-    return METRICS[name]
+
+
+def find_metric(name: str, program: str, code: Code) -> Metric:
+    check_metric(name, program)
+    if name == "rubric":
+        raise InputError("The metric rubric needs the key judge, and is for the whole program, not for a part.")
+    if not callable(metric := code.get(name) if is_own(name) else METRICS[name]):
+        raise InputError(f'The metric "{name}" must be a function of an example and a prediction.')
+    return metric
+
+
+def rows_for(data: Path, program: str, module: dspy.Module, labelling: Labelling) -> list[Row]:
+    """The rows of a file that a compiled program meets."""
+    snapshot = snapshot_of(module)
+    beside = (folder / "queries.jsonl" for folder in data.resolve().parents[:2])
+    documents, queries = snapshot.documents if snapshot else None, next(filter(Path.exists, beside), None)
+    shape = shape_of(program, module, labelling, documents, queries)
+    # A document may have been deleted since the rows were labelled. The diagnosis then says so.
+    rows = replace(shape, lost_documents=True).read_either(data)
+    if not isinstance(shape, Messages):
+        return rows
+    return one_spelling(rows, (str(label) for part in fittables(module).values() for label in part.weights["labels"]))
 
 
 def shape_of(
@@ -87,6 +113,26 @@ def shape_of(
 def fields_of(module: dspy.Module, **settings: Any) -> Fields:
     found = interface(module)
     return Fields(inputs=found.inputs, optional=found.optional, outputs=found.outputs, **settings)
+
+
+def _own_default(module: dspy.Module, row: Row) -> str:
+    if isinstance(module, Assistant):
+        return "handled"
+    if _acting_part(module):
+        return "task_success"
+    outputs = interface(module).outputs
+    if "answer" in row.labels and outputs.get("answer", str) is str:
+        return "f1"
+    return "ndcg" if "gold_ids" in row.labels and "hits" in outputs else "accuracy"
+
+
+def _references(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    """A task's answer is scored with its calls."""
+    return [row.labels for row in rows if "expected" not in row.labels]
+
+
+def _wants_key_facts(rows: Sequence[Row]) -> bool:
+    return are_long(_references(rows)) and are_english(_references(rows))
 
 
 def _acting_part(module: dspy.Module | None) -> Agent | None:

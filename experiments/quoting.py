@@ -58,7 +58,7 @@ def quote(experiment: str | Path | Mapping[str, Any] | Experiment) -> Quote:
     with tempfile.TemporaryDirectory(prefix="honed-") as scratch:
         job = prepare(written, folder, Path(scratch))
         try:
-            measured = _rehearse(job) if predictors(job.program) else _NO_CALLS
+            measured = _rehearse(job) if predictors(job.program) or job.gateway.judge else _NO_CALLS
         except BudgetReached as reached:
             raise InputError(f"{reached} That is too little to score the program. Raise it.") from None
     remote = any(not model.entry.embedded for model in job.gateway.everyone)

@@ -9,7 +9,7 @@ from dspy.utils.callback import BaseCallback
 
 from honed.core.errors import InputError, Refused
 from honed.models.binding import Binding
-from honed.models.dispatch import OWN_LM, Dispatcher
+from honed.models.dispatch import OWN_LM, Dispatcher, adapter_for
 from honed.models.embedded.store import converted
 from honed.models.entry import ModelEntry
 from honed.models.finder import Finder, Hide
@@ -26,8 +26,16 @@ class Gateway:
         rules: str = "",
         teacher: ModelEntry | None = None,
         hide: Hide | None = None,
+        judge: ModelEntry | None = None,
     ) -> None:
-        """The `teacher` proposes instructions and works examples during a compile. No predictor is ever bound to it."""
+        """In a compile, the `teacher` proposes instructions and works examples, and the `judge` grades replies.
+
+        No predictor is ever bound to either.
+        """
+        if judge and _model_in(judge) in map(_model_in, entries):
+            raise InputError(
+                f"The judge {judge.name} would grade its own replies. Choose one that is not under models."
+            )
         # With a second model there may be a cascade, which goes by the first one's confidence.
         self.models = {entry.name: Metered(entry, rules, gauged=len(entries) > 1) for entry in entries}
         if len(self.models) < len(entries):
@@ -38,6 +46,9 @@ class Gateway:
         self.teacher = Metered(teacher, rules) if teacher else None
         self.teacher_lm = _lm(self.teacher) if self.teacher else None
         self.teaching_binding = _bindings(teacher)[0] if teacher else None
+        # The program's rules are no part of how it is graded.
+        self.judge = Metered(judge) if judge else None
+        self._judge_lm = _lm(self.judge) if self.judge else None
         self.finder: Finder | None = None
         self.hide = hide
 
@@ -54,7 +65,7 @@ class Gateway:
 
     @property
     def everyone(self) -> list[Metered]:
-        return [*self.models.values(), *filter(None, [self.teacher])]
+        return [*self.models.values(), *filter(None, [self.teacher, self.judge])]
 
     @property
     def bindings(self) -> list[Binding]:
@@ -69,12 +80,14 @@ class Gateway:
 
     def pinned(self) -> list[ModelEntry]:
         """The entries, with each embedded model held to the revision now in use."""
-        return [
-            entry.model_copy(update={"revision": converted(entry.model, "lm", entry.revision).revision})
-            if entry.embedded
-            else entry
-            for entry in (model.entry for model in self.models.values())
-        ]
+        return [pinned_entry(model.entry) for model in self.models.values()]
+
+    def ask_judge(self, signature: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+        if self.judge is None:
+            raise InputError("There is no judge. Add judge: MODEL to the experiment.")
+        with dspy.context(disable_history=True):
+            adapter = adapter_for(signature, _bindings(self.judge.entry)[0], {})
+            return adapter(self._judge_lm, {}, signature, [], inputs)[0]
 
     def binding_of(self, predictor: Any) -> Binding:
         return getattr(predictor, "binding", None) or self.bindings[0]
@@ -100,6 +113,17 @@ class BudgetGuard(BaseCallback):
     def on_lm_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
         if not isinstance(instance.engine, Metered):
             raise Refused(OWN_LM.format(instance.model))
+
+
+def pinned_entry(entry: ModelEntry) -> ModelEntry:
+    if not entry.embedded:
+        return entry
+    return entry.model_copy(update={"revision": converted(entry.model, "lm", entry.revision).revision})
+
+
+def _model_in(entry: ModelEntry) -> str:
+    """Whoever serves it."""
+    return entry.name.rpartition("/")[2].casefold()
 
 
 def _lm(model: Metered) -> dspy.LM:

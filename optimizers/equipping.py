@@ -23,12 +23,13 @@ def equip(
     *,
     rules: str = "",
     needs_prices: bool = False,
+    judge: ModelEntry | None = None,
 ) -> tuple[Gateway, list[str]]:
     """The gateway, and notes on what its costs will leave out. With no models, an embedded one that suits is used."""
     for path, predictor in predictors(program).items():
         if predictor.lm is not None:
             raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
-    gateway = Gateway(models or _defaults(program), rules, teacher)
+    gateway = Gateway(models or _defaults(program), rules, teacher, judge=judge)
     return gateway, check_prices(gateway.everyone, budget, needs_prices)
 
 

@@ -26,9 +26,11 @@ class Kind:
 
 PROGRAMS = {
     "search": Kind(Search, Queries, ("ndcg", "recall", "precision", "mrr", "map")),
-    "rag": Kind(Rag, Questions, ("f1", "exact_match", "citation_precision", "faithfulness", "relevance")),
+    "rag": Kind(
+        Rag, Questions, ("f1", "key_facts", "rubric", "exact_match", "citation_precision", "faithfulness", "relevance")
+    ),
     "router": Kind(Router, Messages, ("accuracy",)),
     "tool_call": Kind(ToolCall, Requests, ("exact_calls", "tool_choice", "argument_values")),
     "agent": Kind(Agent, Tasks, ("task_success", "exact_calls", "tool_choice", "argument_values")),
-    "assistant": Kind(Assistant, Exchanges, ("handled", "route_accuracy")),
+    "assistant": Kind(Assistant, Exchanges, ("handled", "route_accuracy", "key_facts", "rubric")),
 }
