@@ -1,4 +1,4 @@
-"""Courtesies in words that no pattern lists, found by their likeness to typical ones."""
+"""Courtesies in words that no pattern lists, told from statements by a linear probe on the encoder's vectors."""
 
 import re
 from collections.abc import Sequence
@@ -6,40 +6,21 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from honed.evaluation.specimens import COURTESIES, STATEMENTS
 from honed.models.embedded.encoders import Encoder
 
-LIKE_A_COURTESY = 0.45
-"""The cosine with the nearest typical one."""
+ON_TOPIC = 1.0
+"""How much a sentence's cosine with the question counts against its being a courtesy."""
+COURTEOUS = 0.05
+"""The probe is fitted to give 1 for a courtesy and -1 for a statement."""
 
-_TYPICAL = (
-    "It is nice to hear from you.",
-    "Thank you for your message.",
-    "We are sorry for the trouble.",
-    "I understand how you feel.",
-    "I have looked into this for you.",
-    "I will be happy to help you with that.",
-    "That is no problem.",
-    "That is a good question.",
-    "Here is what I found.",
-    "We are here if you need us.",
-    "Tell us if you need more help.",
-    "Write back if you have questions.",
-    "I hope that this solves it.",
-    "We value you as a customer.",
-    "Your feedback matters to us.",
-    "Have a nice day.",
-)
-_PARTICULAR = re.compile(r"\d|@|://|(?<=\w )[A-Z][a-z]")
+_RIDGE = 1.0
+_PARTICULAR = re.compile(r"\d|@|://")
 
 
 def informative(sentences: Sequence[str], asked: str) -> list[str]:
-    """Without those that have no number or name, and are more like a courtesy than like the question."""
-
-    def is_courtesy(sentence: str) -> bool:
-        likeness = float((_typical() @ vector(sentence)).max())
-        return likeness >= LIKE_A_COURTESY and not (asked and vector(asked) @ vector(sentence) >= likeness)
-
-    return [each for each in sentences if _PARTICULAR.search(each) or not is_courtesy(each)]
+    """Without those that read like a courtesy, have little to do with the question, and have no number or address."""
+    return [each for each in sentences if _PARTICULAR.search(each) or _courtesy(each, asked) <= COURTEOUS]
 
 
 @lru_cache(maxsize=16_384)
@@ -48,9 +29,18 @@ def vector(sentence: str) -> np.ndarray:
     return _encoder().encode([sentence])[0]
 
 
+def _courtesy(sentence: str, asked: str) -> float:
+    weights, bias = _probe()
+    return float(weights @ vector(sentence) + bias - ON_TOPIC * max(vector(asked) @ vector(sentence), 0))
+
+
 @cache
-def _typical() -> np.ndarray:
-    return _encoder().encode(_TYPICAL)
+def _probe() -> tuple[np.ndarray, float]:
+    vectors = _encoder().encode([*COURTESIES, *STATEMENTS])
+    targets = np.repeat([1.0, -1.0], [len(COURTESIES), len(STATEMENTS)])
+    centred = vectors - vectors.mean(axis=0)
+    weights = centred.T @ np.linalg.solve(centred @ centred.T + _RIDGE * np.eye(len(targets)), targets - targets.mean())
+    return weights, float(targets.mean() - weights @ vectors.mean(axis=0))
 
 
 _encoder = cache(Encoder)

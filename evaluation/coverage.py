@@ -1,5 +1,6 @@
 """The metric for long replies: the reference's key facts are covered, and none is contradicted."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -10,7 +11,7 @@ import dspy
 import numpy as np
 
 from honed.evaluation.courtesies import informative, vector
-from honed.evaluation.particulars import clash, lacking, swapped
+from honed.evaluation.particulars import clash, lacking, swapped, traded
 from honed.evaluation.replies import PLACEHOLDER, asked_in, key_facts_in, listed_facts, reply_of, unread, wanted_facts
 from honed.evaluation.wording import words
 from honed.models.embedded.entailment import Entailer, Inference
@@ -19,7 +20,7 @@ from honed.retrieval.terms import stems
 
 RELATED, SAME_TOPIC, ALIKE = 0.2, 0.5, 0.7
 """Cosines of two sentences. The entailment model calls unrelated ones contradictory, so it is not asked about them."""
-ENTAILED, CONTRADICTED = 0.5, 0.8
+ENTAILED, CONTRADICTED = 0.5, 0.7
 PARTLY = 0.6
 """The most that a fact earns by being spoken of and not borne out."""
 AFTER_CONTRADICTION = 0.2
@@ -29,6 +30,7 @@ ROOM, SPARE_WORDS = 1.5, 15
 
 _MOST_SENTENCES = 40
 _RESTATED = 0.85
+_CLAUSE = re.compile(r"; |,? (?:but|whereas|although|though) |, (?:and|so|while|which|or) ")
 _BEFORE_A_DENIAL = frozenset(stems("can ca wo do does did"))
 
 
@@ -92,19 +94,24 @@ def _read(fact: str, said: Sequence[str], asked: str, facts: Sequence[str]) -> _
     if cosine < RELATED:
         return _Reading(fact)
     complete = not lacking(fact, "\n\n".join([*said, asked]))
-    if cosine >= SAME_TOPIC and ((not complete and clash(fact, nearest, asked)) or swapped(fact, nearest)):
+    replaced = not complete and clash(fact, nearest, asked)
+    if cosine >= SAME_TOPIC and (replaced or swapped(fact, nearest) or traded(fact, nearest, facts, said)):
         return _Reading(fact, against=nearest)
+    # The model misreads a sentence of several clauses, and one fact may be told in two sentences.
+    clause = max(filter(None, _CLAUSE.split(nearest)), key=lambda each: float(vector(each) @ vector(fact)))
+    pair = " ".join(said[at] for at in sorted(order[:2]) if cosines[at] >= RELATED)
+    found = _inference(nearest, fact)
     # A sentence that is as good as another of the facts says nothing about this one.
     spoken_for = any(each != fact and vector(each) @ vector(nearest) >= _RESTATED > cosine for each in facts)
-    found = _inference(nearest, fact)
-    if cosine >= SAME_TOPIC and found.contradiction >= CONTRADICTED and not spoken_for:
-        return _Reading(fact, against=nearest)
-    entailment = found.entailment
-    if entailment < ENTAILED and len(order) > 1 and cosines[order[1]] >= RELATED:
-        # One fact may be told in two sentences.
-        entailment = max(entailment, _inference(" ".join(said[at] for at in sorted(order[:2])), fact).entailment)
-    touched = 0 if spoken_for else PARTLY * min((cosine - RELATED) / (ALIKE - RELATED), 1) * (1 - found.contradiction)
-    return _Reading(fact, max(touched, min(entailment / ENTAILED, 1 if complete else PARTLY)))
+    both_ways = ((nearest, fact), (clause, fact), (fact, clause))
+    if cosine >= SAME_TOPIC and not spoken_for:
+        if all(_inference(*each).contradiction >= CONTRADICTED for each in both_ways):
+            return _Reading(fact, against=nearest)
+    credit = 0 if spoken_for else PARTLY * min((cosine - RELATED) / (ALIKE - RELATED), 1) * (1 - found.contradiction)
+    for premise in dict.fromkeys([nearest, clause, pair]):
+        if (credit := max(credit, _inference(premise, fact).entailment / ENTAILED)) >= 1:
+            break
+    return _Reading(fact, min(credit, 1 if complete else PARTLY))
 
 
 def _quotes(sentence: str, fact: str) -> bool:

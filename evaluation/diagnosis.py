@@ -14,11 +14,19 @@ from honed.evaluation.grounding import GROUNDING, accepted, holds, share_held
 from honed.evaluation.metrics import exact_match, f1
 from honed.evaluation.ranking import RANKING
 from honed.evaluation.records import Record, circumstances
+from honed.evaluation.replies import are_long, wanted_facts
 from honed.retrieval.snapshot import Snapshot
 from honed.signatures.values import Citation, Hit
 
 Cause = Literal[
-    "not in the index", "not retrieved", "cut by chunking", "cut by pruning", "abstained", "misread", "did not abstain"
+    "not in the index",
+    "not retrieved",
+    "cut by chunking",
+    "cut by pruning",
+    "abstained",
+    "too short",
+    "misread",
+    "did not abstain",
 ]
 
 REMEDIES: dict[Cause, str] = {
@@ -27,6 +35,7 @@ REMEDIES: dict[Cause, str] = {
     "cut by chunking": "The document was found, and the wrong part of it. Try other index: chunker and chunk_tokens.",
     "cut by pruning": "The passage was found and not sent. Allow longer prompts, or a model that reads them well.",
     "abstained": "The evidence was there. Label more answerable rows like these, or list a stronger model.",
+    "too short": "The reply needs several facts. List a chat model, or give the search the time to try quotes.",
     "misread": "The model was shown the answer. List a stronger model, or give a teacher.",
     "did not abstain": "Label more unanswerable rows, so that the thresholds can be fitted.",
 }
@@ -91,9 +100,11 @@ def cause(record: Record, snapshot: Snapshot) -> Cause:
     def has_it(text: str) -> bool:
         if quotes := labels.get("gold_quotes"):
             return all(holds(text, each) for each in quotes)
-        return share_held(text, labels) >= WRONG
+        return share_held(text, labels) >= enough
 
     documents = [snapshot.documents.at(each) for each in (there if gold else _likely(record, snapshot, visible))]
+    # A reply may also say what no document does. A step is at fault if it loses most of what the best one has.
+    enough = max((share_held(each.text, labels) for each in documents), default=0.0) / 2 or 1.0
     # "Yes", or a sum, stands in no document. Then only the gold documents can be followed.
     traceable = has_it(" ".join(each.text for each in documents))
     if len(there) < len(gold) or not (traceable or (gold and not labels.get("gold_quotes"))):
@@ -113,7 +124,15 @@ def cause(record: Record, snapshot: Snapshot) -> Cause:
     shown = prompts[-1].replace("\\n", " ") if prompts else outputs["answer"]
     if traceable and shown and not has_it(shown):
         return "cut by pruning"
-    return "misread" if outputs["answer"] else "abstained"
+    if not outputs["answer"]:
+        return "abstained"
+    return (
+        "too short" if are_long([labels]) and 2 * len(outputs["answer"].split()) < _fewest_words(labels) else "misread"
+    )
+
+
+def _fewest_words(labels: Any) -> int:
+    return min((len(" ".join(facts).split()) for facts in wanted_facts(labels)), default=0)
 
 
 def _likely(record: Record, snapshot: Snapshot, visible: np.ndarray) -> list[int]:

@@ -11,7 +11,7 @@ import dspy
 from honed.core.protocols import Metric
 from honed.data.rows import letters
 from honed.evaluation.particulars import NUMBER
-from honed.evaluation.replies import PLACEHOLDER, are_long, listed_facts, wanted_facts
+from honed.evaluation.replies import PLACEHOLDER, are_long, wanted_facts
 from honed.evaluation.replies import accepted as accepted
 from honed.evaluation.wording import words
 from honed.models.embedded.encoders import Reranker
@@ -65,15 +65,19 @@ GROUNDING: dict[str, Metric] = {each.__name__: each for each in (citation_precis
 
 def share_held(text: str, labels: Any) -> float:
     """How much of the row's answer a text holds: all or none of a span, and of a long reply, a share of its facts."""
-    if any(holds(text, each) for each in accepted(labels)) and not listed_facts(labels):
-        return 1.0
-    there, numbers = set(stems(text)), set(NUMBER.findall(text))
+    if not are_long([labels]):
+        return float(any(holds(text, each) for each in accepted(labels)))
+    # A whole page has half the words of almost any sentence, somewhere.
+    spans = sentences(text)
+    passages = [text[start:end] for (start, _), (_, end) in zip(spans, [*spans[1:], *spans[-1:]], strict=True)]
+    found = [(set(stems(each)), set(NUMBER.findall(each))) for each in passages]
 
     def has(fact: str) -> bool:
-        own = set(stems(fact := PLACEHOLDER.sub(" ", fact))) - _COMMON
-        return len(own & there) >= _REWORDED * len(own) > 0 and set(NUMBER.findall(fact)) <= numbers
+        bare = PLACEHOLDER.sub(" ", fact)
+        own, numbers = set(stems(bare)) - _COMMON or set(stems(bare)), set(NUMBER.findall(bare))
+        return any(len(own & there) >= _REWORDED * len(own) > 0 and numbers <= given for there, given in found)
 
-    return max((fmean(map(has, facts)) for facts in wanted_facts(labels)), default=0.0) if are_long([labels]) else 0.0
+    return max((fmean(map(has, facts)) for facts in wanted_facts(labels)), default=0.0)
 
 
 def holds(text: str, answer: str) -> bool:

@@ -1,6 +1,7 @@
 """The numbers, dates and names of a statement, which an entailment model reads too loosely."""
 
 import re
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from honed.programs.guards.base import About
@@ -46,6 +47,16 @@ def swapped(fact: str, said: str) -> bool:
     if ours == theirs or sorted(ours) != sorted(theirs):
         return False
     return SequenceMatcher(None, stems(NUMBER.sub(" ", fact)), stems(NUMBER.sub(" ", said))).ratio() >= _SAME_ORDER
+
+
+def traded(fact: str, sentence: str, facts: Sequence[str], said: Sequence[str]) -> bool:
+    """Whether the sentence is the fact but for a word or two, which have changed places with another fact's."""
+    ours, theirs = set(stems(fact)), set(stems(sentence))
+    lost, gained = ours - theirs, theirs - ours
+    if not (lost and gained) or len(lost | gained) > len(ours & theirs):
+        return False
+    others = [set(stems(each)) for each in facts if gained <= set(stems(each))]
+    return any((each - gained) | lost == set(stems(other)) for each in others for other in said)
 
 
 def _named(form: re.Pattern[str], text: str) -> set[str]:

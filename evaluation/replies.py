@@ -31,6 +31,7 @@ _SIGN_OFF = re.compile(
     r"\s*(?=\Z|^P\.? ?S\b)",
     re.IGNORECASE | re.MULTILINE,
 )
+_SIGNATURE = re.compile(rf"(?<=[.!?])\s*\n[-~ ]*(?:{_NAME} ?){{1,3}}\Z")
 _QUOTED = re.compile(r"^(?:On .{5,120} wrote:|-{2,} ?Original Message.*)\s*$(?s:.*)|^>.*$", re.MULTILINE)
 _WE = r"(?:(?:i|we)(?:'m|'re|'d|'ll| am| are| do| would| will)? )?"
 _VERY = r"(?:(?:so|very|really|truly|terribly|sincerely|completely|totally|fully|always|more than|can|do) ){0,3}"
@@ -78,6 +79,7 @@ def key_facts_in(reply: str) -> list[str]:
     if greeting := _GREETING.match(text):
         text = text[greeting.end() :]
     text = _SIGN_OFF.sub(lambda found: "\n\n" if found.start() else found[0], text)
+    text = _SIGNATURE.sub("", text)
     said = (_MARKER.sub("", " ".join(text[start:end].split())) for start, end in sentences(text))
     return list(dict.fromkeys(fact for sentence in said for fact in _statement_in(sentence)))
 
