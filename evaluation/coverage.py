@@ -104,9 +104,9 @@ def _read(fact: str, said: Sequence[str], asked: str, facts: Sequence[str]) -> _
     # A sentence that is as good as another of the facts says nothing about this one.
     spoken_for = any(each != fact and vector(each) @ vector(nearest) >= _RESTATED > cosine for each in facts)
     both_ways = ((nearest, fact), (clause, fact), (fact, clause))
-    if cosine >= SAME_TOPIC and not spoken_for:
-        if all(_inference(*each).contradiction >= CONTRADICTED for each in both_ways):
-            return _Reading(fact, against=nearest)
+    denied = (_inference(*each).contradiction >= CONTRADICTED for each in both_ways)
+    if cosine >= SAME_TOPIC and not spoken_for and all(denied):
+        return _Reading(fact, against=nearest)
     credit = 0 if spoken_for else PARTLY * min((cosine - RELATED) / (ALIKE - RELATED), 1) * (1 - found.contradiction)
     for premise in dict.fromkeys([nearest, clause, pair]):
         if (credit := max(credit, _inference(premise, fact).entailment / ENTAILED)) >= 1:

@@ -11,7 +11,7 @@ import numpy as np
 from honed.bundles.bundle import Bundle
 from honed.core.errors import InputError
 from honed.core.files import checksum, digest
-from honed.data.rows import Row, as_text
+from honed.data.rows import Row, as_text, letters
 from honed.data.splits import shuffled
 from honed.data.tables import Columns, read_table
 from honed.data.text import check_file
@@ -32,7 +32,10 @@ SHOWN = 30
 RUN = 120
 """The most rows that are run to choose them from."""
 
-_SPELLINGS = {spelling: grade for grade in WORTH for spelling in (grade, grade[0])}
+_SPELLINGS: dict[str, Grade] = {
+    "partlyright": "partly",
+    **{each: grade for grade in WORTH for each in (grade, grade[0])},
+}
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class Grading:
 
 
 def grade_in(text: str) -> Grade | None:
-    return _SPELLINGS.get(text.strip().casefold())
+    return _SPELLINGS.get(letters(text))
 
 
 def spread(records: Sequence[Record], count: int) -> list[Record]:

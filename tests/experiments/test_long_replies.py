@@ -198,7 +198,9 @@ def test_two_people_grade_the_same_outputs_and_weak_agreement_is_stated_beside_e
         return cli("grade", "desk/1", "--grader", "ann", "--sheet", "ann.xlsx", "--json")
 
     assert 'row 13: the grade is "fine"' in hand_in([*truth[:-1], "fine"]).stderr
-    assert json.loads(hand_in(map(str.title, truth)).stdout)["with_metric"][0]["correlation"] == pytest.approx(1)
+    assert json.loads(hand_in(f"{each.title()}." for each in truth).stdout)["with_metric"][0][
+        "correlation"
+    ] == pytest.approx(1)
 
     def type_in(*lines):
         return CliRunner().invoke(app, ["grade", "desk/1", "--grader", "Bob"], "\n".join(lines), catch_exceptions=False)
