@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app import conversations, documents, drafts, guards, oversight
+from honed.app import conversations, documents, drafts, grading, guards, oversight
 from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
@@ -215,6 +215,7 @@ def ui(
 app.add_typer(documents.commands)
 app.add_typer(conversations.commands)
 app.add_typer(drafts.commands)
+app.add_typer(grading.commands)
 app.add_typer(guards.commands)
 app.add_typer(oversight.commands)
 

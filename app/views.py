@@ -50,6 +50,7 @@ def compiled(result: "Compiled") -> RenderableType:
             f"paired 95% interval {crossed.gain.low:+.1f} to {crossed.gain.high:+.1f})"
         )
     lines = [
+        *_caution(result.caution),
         *changed,
         spent + (f" and ${result.usd:.2g}." if result.usd else "."),
         *([f"The search stopped at the budget's {result.limit_reached} limit."] if result.limit_reached else []),
@@ -111,10 +112,19 @@ def evaluated(ref: str, result: "Evaluation") -> RenderableType:
     used += [agent_views.conduct(result.conduct, result.without)] if result.conduct else []
     used += [guard_views.robustness(result.robustness)] if result.robustness else []
     used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
-    return Group(_scores(result.metric, {ref: vars(result)}), *used, *(_text(f"Note: {note}") for note in result.notes))
+    lines = [*_caution(result.caution), *(f"Note: {note}" for note in result.notes)]
+    return Group(_scores(result.metric, {ref: vars(result)}), *used, *map(_text, lines))
 
 
 def decided(decision: "Decision") -> str:
+    return "\n".join([_outcome(decision), *_caution(decision.caution), *(f"Note: {each}" for each in decision.notes)])
+
+
+def _caution(text: str | None) -> list[str]:
+    return [f"Caution: {text}"] if text else []
+
+
+def _outcome(decision: "Decision") -> str:
     ref = f"{decision.name}/{decision.version}"
     if decision.promoted:
         return f"{ref} is now the champion{', by force' if decision.forced else ''}: {decision.reason.rstrip('.')}."

@@ -10,6 +10,7 @@ from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
 from honed.core.files import checksum, checksums, digest, write_json
 from honed.models.entry import ModelEntry
+from honed.models.judge import JudgeSettings
 from honed.programs.acting.limits import RunLimits
 from honed.programs.assisting.settings import Caching, MemorySettings, Route
 from honed.programs.guards.settings import GuardSettings
@@ -35,6 +36,10 @@ class Labelling(Frozen):
     columns: dict[str, str] = {}
     group: str | None = None
     margin: float = 2.0
+    long_replies: bool = False
+    """An assistant's answers are scored by their key facts."""
+    judge: JudgeSettings | None = None
+    judge_identity: str | None = None
 
 
 class Acting(Frozen):

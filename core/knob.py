@@ -28,8 +28,12 @@ class Knob(Parameter, Generic[T]):
         low: float | None = None,
         high: float | None = None,
         dear: bool = False,
+        lengthens: bool = False,
     ):
-        """A `dear` knob takes long to try, as when it means indexing again, so it is tried last and on its own."""
+        """A `dear` knob takes long to try, as when it means indexing again, so it is tried last and on its own.
+
+        One that `lengthens` the answer is tried first where the references are long.
+        """
         if not choices and low is not None and high is not None and low < high:
             steps = [low + (high - low) * step / (RANGE_STEPS - 1) for step in range(RANGE_STEPS)]
             whole = all(isinstance(number, int) for number in (default, low, high))
@@ -41,7 +45,7 @@ class Knob(Parameter, Generic[T]):
         if not all(isinstance(item, bool | int | float | str | None) for item in (default, *tried)):
             raise InputError("A Knob holds numbers, strings, booleans or None, so that it can be saved as JSON.")
         self.value: T = default
-        self.dear = dear
+        self.dear, self.lengthens = dear, lengthens
         self.choices: tuple[T, ...] = tuple(dict.fromkeys([default, *tried]))
         """The values that the compiler tries, the default first."""
 

@@ -20,6 +20,13 @@ def caller_in(line: Line) -> dict[str, Any]:
     return {name: value for name, value in {"user": user, "roles": roles, "tenant": tenant}.items() if value}
 
 
+def facts_in(line: Line) -> dict[str, list[str]]:
+    """A list, or one fact on each line of a cell."""
+    lines = (each for cell in texts_in(line, "key_facts") for each in cell.splitlines())
+    facts = [fact for each in lines if (fact := re.sub(r"^\s*(?:[-*•]|\d\d?[.)])(?:\s+|$)", "", each).strip())]
+    return {"key_facts": facts} if facts else {}
+
+
 def history_in(line: Line) -> dict[str, Any]:
     history = typed_list(line, "history", Turn)
     return {"history": history} if history else {}

@@ -9,7 +9,7 @@ import pydantic
 
 from honed.core.files import jsonable
 from honed.core.validation import type_adapter
-from honed.data.cells import caller_in
+from honed.data.cells import caller_in, facts_in
 from honed.data.rows import Row, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line, tidy
@@ -37,6 +37,7 @@ class Fields(Shape):
         if "answers" in line.values and "answers" not in self.outputs:
             labels["answers"] = texts_in(line, "answers")
             labels.setdefault("answer", next(iter(labels["answers"]), ""))
+        labels |= facts_in(line) if "key_facts" not in (*self.inputs, *self.outputs) else {}
         found = self._gold(line)
         if (gold := found["gold_ids"]) or "gold_ids" in line.values:
             labels |= found

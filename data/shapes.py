@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from honed.core.errors import InputError
 from honed.core.files import jsonable
-from honed.data.cells import caller_in, history_in
+from honed.data.cells import caller_in, facts_in, history_in
 from honed.data.documents import Document
 from honed.data.rows import Row, as_text, letters, text_in, texts_in
 from honed.data.tables import Columns, Line, MissingColumn, read_table
@@ -125,14 +125,15 @@ class Questions(Shape):
 
     needs = Columns(
         ["question", "answers"],
-        ["gold_ids", "gold_quotes", "history", LABELLED_BY, *CALLER],
-        {"answers": ["answer"], **GOLD_ALIASES},
+        ["gold_ids", "gold_quotes", "key_facts", "history", LABELLED_BY, *CALLER],
+        {"question": ["message"], "answers": ["answer", "reply"], **GOLD_ALIASES},
     )
 
     def row(self, line: Line) -> Row:
         if "answers" not in line.values:
             raise line.error('"answers" is missing. Give an empty list if the question is unanswerable.')
-        answers, gold = texts_in(line, "answers"), self._gold(line)
+        answers, gold = texts_in(line, "answers"), self._gold(line) | facts_in(line)
+        answers = answers or ["\n".join(gold["key_facts"])] if "key_facts" in gold else answers
         labels = {"answers": answers, "answer": answers[0] if answers else "", **gold}
         labels |= {LABELLED_BY: "model"} if letters(as_text(line.values.get(LABELLED_BY))) == "model" else {}
         inputs = {"question": text_in(line, "question"), **history_in(line)}

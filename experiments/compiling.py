@@ -28,8 +28,10 @@ from honed.evaluation.statistics import Gain, compare, detectable_gain, summaris
 from honed.experiments.audit import SMALL_TEST, audit_rows
 from honed.experiments.crossing import Outcome, cross_validate
 from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
+from honed.experiments.grades import caution
 from honed.experiments.preparing import Job, ledger, prepare
 from honed.experiments.results import Compiled, Measured
+from honed.experiments.scorers import with_judge_pinned
 from honed.experiments.scoring import error_notes
 from honed.experiments.searching import budgeted, left_over, optimize, tab_name
 from honed.experiments.warm import point_of
@@ -80,6 +82,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         gain=measured.gain,
         verdict=measured.gain.verdict,
         cross_validated=measured.crossed,
+        caution=caution(written.name, bundle.manifest.labelling, f"{written.name}/{registered.version}"),
         conduct=measured.conduct,
         diagnosis=measured.diagnosis,
         routes=measured.routes,
@@ -206,7 +209,7 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         index=IndexUsed(recipe=searched.recipe, snapshot=searched.id) if searched else None,
         acting=job.acting,
         setup=experiment.setup,
-        labelling=job.labelling,
+        labelling=with_judge_pinned(job.labelling, job.gateway),
         scores={name: asdict(getattr(measured, name)) for name in ("baseline", "compiled", "gain")},
         created=datetime.now(UTC).isoformat(),
         honed=version("honed"),

@@ -20,6 +20,7 @@ from honed.experiments.corpora import marked
 from honed.experiments.parts import unseen
 from honed.experiments.preparing import Job
 from honed.experiments.results import CrossValidated
+from honed.experiments.scorers import reply_metric
 from honed.experiments.searching import searched
 from honed.models.tab import Tab
 from honed.optimizers.plan import Lessons
@@ -74,5 +75,6 @@ def _without(job: Job, rows: Sequence[Row], held: Sequence[Row]) -> Job:
     rest = splits.deal([row for row in rows if row.key not in keys], {"train": 2, "dev": 1}, {}, seed)
     inner = splits.Splits(splits.shuffled(rest["train"], seed), splits.shuffled(rest["dev"], seed), list(held))
     parts = [replace(part, lessons=Lessons(unseen(part.rows, held))) for part in job.own_parts]
-    parts = assistant_parts(job.program, parts, inner, []) if isinstance(job.program, Assistant) else parts
+    if isinstance(job.program, Assistant):
+        parts = assistant_parts(job.program, parts, inner, [], reply_metric(job.labelling, job.gateway))
     return replace(job, splits=inner, parts=parts)

@@ -22,6 +22,7 @@ from honed.core.validation import Settings, explain
 from honed.data.text import read_text
 from honed.models.encoding import encoder_entry
 from honed.models.entry import ModelEntry
+from honed.models.judge import JudgeSettings
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
@@ -113,6 +114,8 @@ class Experiment(Settings):
     encoder: list[ModelEntry] = []
     """For a corpus, those to choose among, the baseline first."""
     metric: str | None = None
+    judge: JudgeSettings | None = None
+    """The model that grades replies for the metric `rubric`, which is then the default."""
     rules: str = ""
     must_pass: Path | None = None
     include: list[str] = []
@@ -158,6 +161,12 @@ class Experiment(Settings):
         for key in ("tune", "objective", "cross_validate") if self.optimizer.name not in ("auto", "none") else ():
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise ValueError(f"{key} has no effect on {self.optimizer.name}. Remove it, or use optimizer: auto.")
+        return self
+
+    @model_validator(mode="after")
+    def _judged_by_rubric(self) -> Self:
+        if self.judge and self.metric not in (None, "rubric"):
+            raise ValueError(f"judge has no effect on the metric {self.metric}. Remove one of them.")
         return self
 
     @field_validator("tools", mode="before")
@@ -225,6 +234,7 @@ class Experiment(Settings):
                 "must_pass": at(self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],
                 "teacher": self.teacher and self.teacher.found_from(folder),
+                "judge": self.judge and self.judge.found_from(folder),
                 "parts": {path: each.model_copy(update={"data": at(each.data)}) for path, each in self.parts.items()},
                 "encoder": [encoder_entry(each, folder) for each in self.encoder],
             }

@@ -72,7 +72,7 @@ def read_parts(
             notes.append(
                 f"{len(rows) - len(kept)} rows of {settings.data.name} are also test rows, so {path} does not see them."
             )
-        metric = find_metric(settings.metric or default_metric(kind, module, kept[0]), kind, code)
+        metric = find_metric(settings.metric or default_metric(kind, module, kept), kind, code)
         parts.append(Part(path, metric, Lessons(kept), chosen_metric=bool(settings.metric)))
     return parts
 

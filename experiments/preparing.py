@@ -27,8 +27,9 @@ from honed.evaluation.records import circumstances
 from honed.experiments.assembling import assistant_parts
 from honed.experiments.corpora import library_for, marked, unseen_notes
 from honed.experiments.experiment import Experiment
-from honed.experiments.labels import default_metric, find_metric, shape_of
+from honed.experiments.labels import decided, find_metric, shape_of
 from honed.experiments.parts import Part, read_parts
+from honed.experiments.scorers import metric_for, reply_metric
 from honed.experiments.warm import Ancestor, ancestor, carried_over
 from honed.models.gateway import Gateway
 from honed.optimizers.equipping import equip
@@ -96,10 +97,12 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
 
     # Rows are checked before any model is fetched, unless they depend on the program's code or tools.
     made = make() if is_own(name) or name in ("agent", "assistant") else None
+    chosen = "rubric" if written.judge else written.metric or ""
     labelling = Labelling(
-        metric=written.metric or "", columns=written.columns, group=written.group, margin=written.margin
+        metric=chosen, columns=written.columns, group=written.group, margin=written.margin, judge=experiment.judge
     )
-    given_metric = find_metric(written.metric, name, code) if written.metric else None
+    if written.metric and not written.judge:
+        find_metric(written.metric, name, code)
     queries = corpus_file(experiment.corpus[0]).with_name("queries.jsonl") if experiment.corpus else None
     shape = shape_of(name, made, labelling, documents, queries)
     rows, must_pass = _read_rows(experiment, shape, notes)
@@ -109,9 +112,9 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
 
     program = made or make()
     mark_tools(program)
-    labelling = labelling.model_copy(update={"metric": written.metric or default_metric(name, program, rows.train[0])})
-    metric = given_metric or find_metric(labelling.metric, name, code)
+    labelling = decided(labelling, name, program, rows.train, notes)
     gateway = _gateway(experiment, program, notes)
+    metric = metric_for(labelling, name, code, gateway)
     start = None
     if earlier:
         rows = _unseen_by(earlier, rows, notes)
@@ -127,7 +130,8 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     parts = read_parts(experiment.parts, program, code, documents, rows.test, notes)
     parts = [replace(each, lessons=Lessons(marked(each.rows, library))) if library else each for each in parts]
     own_parts = parts
-    parts = assistant_parts(program, parts, rows, notes) if isinstance(program, Assistant) else parts
+    if isinstance(program, Assistant):
+        parts = assistant_parts(program, parts, rows, notes, reply_metric(labelling, gateway))
     if parts and experiment.optimizer.name not in ("auto", "none"):
         notes.append(
             f"{experiment.optimizer.name} compiles no part on its own. The parts' rows only fit their trained modules."
@@ -224,7 +228,13 @@ def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> 
         return Gateway([])
     priced = bool((experiment.limits and experiment.limits.usd) or experiment.objective.max_usd_per_1000)
     gateway, costs = equip(
-        program, experiment.models, experiment.teacher, experiment.budget, rules=experiment.rules, needs_prices=priced
+        program,
+        experiment.models,
+        experiment.teacher,
+        experiment.budget,
+        rules=experiment.rules,
+        needs_prices=priced,
+        judge=experiment.judge.model if experiment.judge else None,
     )
     notes += costs
     return gateway

@@ -68,6 +68,8 @@ class Compiled:
     verdict: Verdict
     cross_validated: CrossValidated | None
     """A second verdict, from every row, where the test rows were too few to give one."""
+    caution: str | None
+    """Why the metric may not be one to go by."""
     conduct: Conduct | None
     """How an agent or `tool_call` used its tools."""
     diagnosis: Diagnosis | None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import dspy
@@ -10,10 +10,9 @@ import dspy
 from honed.bundles.rebinding import Rebinding
 from honed.bundles.toolfile import Tools
 from honed.core.errors import InputError
-from honed.core.parts import fittables, walk
+from honed.core.parts import walk
 from honed.core.protocols import Metric
 from honed.core.run import running
-from honed.data.shapes import Messages, one_spelling
 from honed.data.tables import tidy
 from honed.evaluation.assisting import OnRoute, by_route
 from honed.evaluation.conduct import Conduct, conduct, tool_notes
@@ -22,8 +21,10 @@ from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.robustness import Change, robustness
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain, Summary, compare, summarise
-from honed.experiments.labels import find_metric, shape_of
+from honed.experiments.grades import caution
+from honed.experiments.labels import rows_for
 from honed.experiments.references import bundle_behind, open_bundle, served
+from honed.experiments.scorers import Scorer
 from honed.models.tab import open_tab
 from honed.programs.agent import Agent
 from honed.programs.assistant import Assistant
@@ -36,6 +37,8 @@ class Evaluation(Summary):
     """The result of `honed.evaluate`. Scores are points from 0 to 100."""
 
     metric: str
+    caution: str | None
+    """Why the metric may not be one to go by."""
     tuned_rows: int
     """Rows that the program was compiled on. With any, the score flatters it."""
     conduct: Conduct | None
@@ -71,30 +74,9 @@ def evaluate(
         bundle = open_bundle(program)
         program = served(bundle, models, trust, tools)
     mark_tools(program)
-    manifest = bundle.manifest
-    if callable(metric):
-        name = f"{metric.__module__}:{getattr(metric, '__name__', 'metric')}"
-    else:
-        name = metric or manifest.labelling.metric
-        metric = find_metric(name, manifest.program, bundle.code(trust, name))
-
-    data = Path(data)
-    snapshot = snapshot_of(program)
-    beside = (folder / "queries.jsonl" for folder in data.resolve().parents[:2])
-    labelling = manifest.labelling.model_copy(update={"metric": name})
-    shape = shape_of(
-        manifest.program,
-        program,
-        labelling,
-        snapshot.documents if snapshot else None,
-        next(filter(Path.exists, beside), None),
-    )
-    # A document may have been deleted since the rows were labelled. The diagnosis then says so.
-    rows = replace(shape, lost_documents=True).read_either(data)
-    if isinstance(shape, Messages):
-        rows = one_spelling(
-            rows, (str(label) for part in fittables(program).values() for label in part.weights["labels"])
-        )
+    scorer, data, snapshot = Scorer.of(bundle, program, trust, metric), Path(data), snapshot_of(program)
+    rows, metric = rows_for(data, bundle.manifest.program, program, scorer.labelling), scorer.metric
+    scorer.check_judge()
 
     with scoring():
         records = measure(program, rows, metric, f"Scoring {data.name}")
@@ -111,14 +93,15 @@ def evaluate(
     summary = asdict(summarise(records))
     return Evaluation(
         **summary,
-        metric=name,
+        metric=scorer.labelling.metric,
+        caution=caution(bundle.manifest.name, scorer.labelling, bundle.ref or f"{bundle.folder} {data}"),
         tuned_rows=tuned,
         conduct=conduct(records),
         diagnosis=diagnose(records, snapshot),
         routes=by_route(records),
         without=without,
         robustness=changes,
-        notes=notes + error_notes(records) + tool_notes(records),
+        notes=scorer.notes + notes + error_notes(records) + tool_notes(records),
         records=records,
     )
 

@@ -9,6 +9,7 @@ from typing import Any
 from honed.bundles.spec import Spec
 from honed.core.knob import Knob
 from honed.core.parts import knobs, predictors
+from honed.evaluation.replies import are_long
 from honed.models.acting import is_acting
 from honed.models.binding import REASONING, Binding
 from honed.models.embedded.encoders import Encoder
@@ -54,6 +55,9 @@ class Moves:
         if "demos" in tune and paths:
             settings.append(self._demos(paths))
         turns = {path: self._turns(path, knob) for path, knob in knobs(self._task.program).items() if "knobs" in tune}
+        if are_long(row.labels for row in (*self._task.train, *self._task.dev)):
+            lengthening = [path for path, knob in knobs(self._task.program).items() if knob.lengthens]
+            yield from (move for path in lengthening for move in turns.pop(path, ()))
         late = [path for path, knob in knobs(self._task.program).items() if knob.dear or path in self.surveyed]
         settings += [moves for path, moves in turns.items() if path not in late]
         if "strategies" in tune:

@@ -14,7 +14,7 @@ from honed.core import progress
 from honed.core.errors import BudgetReached
 from honed.core.parts import knobs, walk
 from honed.data.rows import Row, letters
-from honed.evaluation.grounding import accepted, holds
+from honed.evaluation.grounding import accepted, share_held
 from honed.optimizers.plan import Exam
 from honed.optimizers.probing import Probe, probes, quoted
 from honed.optimizers.trials import Trials
@@ -178,8 +178,8 @@ def _is_guide(row: Row) -> bool:
 
 def _merit(probe: Probe) -> float:
     labels, signs = probe.row.labels, list[float]()
-    if answers := accepted(labels):
-        signs.append(any(holds(probe.text, each) for each in answers))
+    if accepted(labels):
+        signs.append(share_held(probe.text, labels))
     signs += [letters(each) in letters(probe.text) for each in labels.get("gold_quotes", ())]
     if gold := labels.get("gold_ids"):
         signs.append(len(set(gold).intersection(quoted(probe.events, probe.text))) / len(set(gold)))

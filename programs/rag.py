@@ -38,7 +38,7 @@ class Rag(Stage):
         self.sentences: Knob[int | None] = Knob(5, choices=(None, 8, 3, 12, 2))
         self.passages = Knob(3, choices=(5, 2, 1, 8))
         self.picker: Knob[Literal["reranker", "encoder"]] = Knob("reranker", choices=("encoder",))
-        self.quotes = Knob(0, choices=(1, 2, 3))
+        self.quotes = Knob(0, choices=(1, 2, 3), lengthens=True)
         self.order: Knob[Order] = Knob("passages", choices=("best last", "best outside"))
         self.follow_ups: Knob[FollowUps] = Knob("join", choices=("rewrite", "ignore"))
         self.strategy: Knob[Strategy] = Knob("plain", choices=("hyde", "decompose", "expand"))

@@ -66,9 +66,10 @@ def reranker(source: Path) -> Attempt:
 
     def attempt(precision: str, target: Path) -> dict[str, Any]:
         network, tokenizer = _write(graph, model, precision, target), open_tokenizer(target)
-        found = np.array([network.run(tokenizer.encode(*probe))[0] for probe in PROBES])
+        found = np.array([network.run(tokenizer.encode(*probe)) for probe in PROBES]).reshape(expected.shape)
         error = np.abs(found - expected).max() / np.ptp(expected)
-        return {"context": model.max_seq_length, "error": float(error), "tolerance": 0.05}
+        labels = [str(name).lower() for _, name in sorted(model.model.config.id2label.items())]
+        return {"context": model.max_seq_length, "labels": labels, "error": float(error), "tolerance": 0.05}
 
     return attempt
 
