@@ -139,7 +139,7 @@ class Encoder(TextModel):
         return [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
 
     def tuned(self, weights: Weights) -> "Encoder":
-        """This encoder with what `tune_queries` learned, in place of any earlier tuning. Documents are unaffected."""
+        """This encoder with what `tuning` learned, in place of any earlier tuning. Documents are unaffected."""
         if not weights:
             return self.untuned
         tuned = copy.copy(self.untuned)

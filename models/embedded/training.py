@@ -7,7 +7,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ MOST_TOKENS = 60_000
 """In all epochs together."""
 LONGEST = 128
 """The tokens of a query that are trained on."""
+CLASS_LAYERS, CLASS_BATCH, CLASS_RATE, CLASS_SCALE = 36, 32, 2e-3, 15.0
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,27 @@ class Job:
     positives: list[list[int]]
     layers: list[str]
     seed: int
+
+
+@dataclass(frozen=True)
+class ClassJob:
+    queries: list[str]
+    classes: np.ndarray
+    centres: np.ndarray
+    """The sum of each class's untuned vectors."""
+    layers: list[str]
+    seed: int
+    epochs: int
+    most_tokens: int
+
+
+@dataclass(frozen=True)
+class Course:
+    seed: int
+    rate: float
+    epochs: int
+    batch: int
+    most_tokens: int
 
 
 class _Branch(torch.nn.Module):
@@ -63,10 +85,8 @@ def load(source: str) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def fit(model: Any, job: Job) -> dict[str, np.ndarray]:
-    torch.manual_seed(job.seed)
-    device, network = model.device, model[0].auto_model
-    branches = {name: _Branch(network.get_submodule(name), RANK).to(device) for name in job.layers[-LAYERS:]}
+def fit_queries(model: Any, job: Job) -> dict[str, np.ndarray]:
+    device = model.device
     chunks, originals = (torch.from_numpy(array).to(device) for array in (job.chunks, job.originals))
     relevant = torch.zeros(len(job.queries), len(chunks), dtype=torch.bool)
     for row, positives in zip(relevant, job.positives, strict=True):
@@ -74,18 +94,52 @@ def fit(model: Any, job: Job) -> dict[str, np.ndarray]:
     relevant = relevant.to(device)
     scale = _sharpness(originals[:256] @ chunks.T, relevant[:256])
 
-    longest = min(LONGEST, model.max_seq_length)
-    ids = model.tokenizer(job.queries, truncation=True, max_length=longest)["input_ids"]
-    batches = _batches([len(each) for each in ids], np.random.default_rng(job.seed))
+    def loss(vectors: Any, batch: list[int]) -> Any:
+        drift = 1 - (vectors * originals[batch]).sum(dim=1)
+        return _ranking_loss(scale * vectors @ chunks.T, relevant[batch]) + PULL * scale * drift.mean()
+
     # Long steps pay off only when there are many queries to agree on them.
-    rate = 1e-3 * min(max(math.sqrt(len(ids) / 100), 1), 2)
-    optimizer = torch.optim.AdamW([each for branch in branches.values() for each in branch.parameters()], rate)
+    rate = 1e-3 * min(max(math.sqrt(len(job.queries) / 100), 1), 2)
+    return _fit(model, job.queries, job.layers[-LAYERS:], loss, Course(job.seed, rate, EPOCHS, BATCH, MOST_TOKENS))
+
+
+def fit_classes(model: Any, job: ClassJob) -> dict[str, np.ndarray]:
+    """Each text is drawn to its class's centre, which moves too."""
+    unit, classes = torch.nn.functional.normalize, torch.from_numpy(job.classes).to(model.device)
+    centres = torch.nn.Parameter(unit(torch.from_numpy(job.centres)).to(model.device))
+
+    def loss(vectors: Any, batch: list[int]) -> Any:
+        return torch.nn.functional.cross_entropy(CLASS_SCALE * vectors @ unit(centres).T, classes[batch])
+
+    course = Course(job.seed, CLASS_RATE, job.epochs, CLASS_BATCH, job.most_tokens)
+    # Where the processor has no 16-bit products, they are many times slower than full ones.
+    halved = model.device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return _fit(model, job.queries, job.layers[-CLASS_LAYERS:], loss, course, centres, halved=halved)
+
+
+def _fit(
+    model: Any,
+    texts: list[str],
+    layers: list[str],
+    loss: Callable[[Any, list[int]], Any],
+    course: Course,
+    *others: Any,
+    halved: bool = False,
+) -> dict[str, np.ndarray]:
+    """Train a branch on each layer, and the `others` with them."""
+    torch.manual_seed(course.seed)
+    device, network = model.device, model[0].auto_model
+    branches = {name: _Branch(network.get_submodule(name), RANK).to(device) for name in layers}
+    ids = model.tokenizer(texts, truncation=True, max_length=min(LONGEST, model.max_seq_length))["input_ids"]
+    batches = _batches([len(each) for each in ids], course)
+    learning = [*others, *(each for branch in branches.values() for each in branch.parameters())]
+    optimizer = torch.optim.AdamW(learning, course.rate)
     rates = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 5, 1 - step / len(batches)))
     for batch in batches:
         features = model.tokenizer.pad({"input_ids": [ids[at] for at in batch]}, return_tensors="pt").to(device)
-        vectors = torch.nn.functional.normalize(model(dict(features))["sentence_embedding"])
-        drift = 1 - (vectors * originals[batch]).sum(dim=1)
-        (_ranking_loss(scale * vectors @ chunks.T, relevant[batch]) + PULL * scale * drift.mean()).backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
+            vectors = model(dict(features))["sentence_embedding"]
+        loss(torch.nn.functional.normalize(vectors.float()), batch).backward()
         optimizer.step()
         optimizer.zero_grad()
         rates.step()
@@ -109,15 +163,15 @@ def _sharpness(similarities: Any, relevant: Any) -> float:
     return min((20.0, 30.0, 45.0, 70.0, 100.0), key=lambda scale: float(_ranking_loss(scale * similarities, relevant)))
 
 
-def _batches(lengths: Sequence[int], random: np.random.Generator) -> list[list[int]]:
+def _batches(lengths: Sequence[int], course: Course) -> list[list[int]]:
     """Queries of about the same length go together, so that little is spent on padding."""
-    batches: list[list[int]] = []
-    for _ in range(EPOCHS):
+    random, batches = np.random.default_rng(course.seed), list[list[int]]()
+    for _ in range(course.epochs):
         order = np.argsort(np.array(lengths) * random.uniform(0.85, 1.15, len(lengths)))
-        parts = np.array_split(order, math.ceil(len(order) / BATCH))
+        parts = np.array_split(order, math.ceil(len(order) / course.batch))
         batches += [parts[at].tolist() for at in random.permutation(len(parts))]
     spent = np.cumsum([sum(lengths[at] for at in batch) for batch in batches])
-    return batches[: int(np.searchsorted(spent, MOST_TOKENS)) + 1]
+    return batches[: int(np.searchsorted(spent, course.most_tokens)) + 1]
 
 
 def main() -> None:
@@ -127,9 +181,12 @@ def main() -> None:
     for line in sys.stdin:
         folder = Path(json.loads(line))
         given = json.loads((folder / "job.json").read_text(encoding="utf-8"))
-        model = load(given.pop("source"))
+        model, kind = load(given.pop("source")), given.pop("kind")
         with np.load(folder / "job.npz", allow_pickle=False) as arrays:
-            weights: dict[str, Any] = fit(model, Job(**given, **arrays))
+            given |= arrays
+        weights: dict[str, Any] = (
+            fit_classes(model, ClassJob(**given)) if kind == "classes" else fit_queries(model, Job(**given))
+        )
         np.savez(folder / "weights.npz", **weights)
         print("done", file=replies, flush=True)
 

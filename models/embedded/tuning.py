@@ -1,4 +1,4 @@
-"""Tuning an encoder's query side against an index's vectors, which stay as they are."""
+"""Tuning an encoder's query side: against an index's vectors, which stay as they are, or to tell classes apart."""
 
 import atexit
 import json
@@ -11,6 +11,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from honed.models.errors import ModelUnavailable
 
 FEWEST_QUERIES = 8
 MOST_QUERIES = 3000
+CLASS_EPOCHS, CLASS_TOKENS = 5, 250_000
+"""Tuning for classes ends at whichever comes first."""
 IDLE_SECONDS = 120.0
 """How long the training process waits for another fit, which then does not import torch again."""
 
@@ -37,13 +40,10 @@ def tune_queries(
 
     They are empty if there is too little to learn from.
     """
-    if not encoder.entry.embedded:
-        raise InputError(f"{encoder.name} runs on a server, so it cannot be tuned. Use an embedded encoder.")
+    layers = _layers(encoder)
     usable = [(query, rows) for query, rows in zip(queries, positives, strict=True) if query.strip() and len(rows)]
     if vectors.shape[1:] != (encoder.dimension,) or any(min(r) < 0 or max(r) >= len(vectors) for _, r in usable):
         raise ValueError(f"The positives must be rows of vectors that {encoder.name} made.")
-    model = converted(encoder.name, "encoder", encoder.revision)
-    layers = list(model.facts()["layers"])
     if len(usable) < FEWEST_QUERIES or not layers:
         return Weights()
     if len(usable) > MOST_QUERIES:
@@ -51,17 +51,39 @@ def tune_queries(
 
     run, texts = current_run(), [query for query, _ in usable]
     run.check()
+    originals = encoder.untuned.encode(texts)
+    chunks, places = mine(originals, [rows for _, rows in usable], vectors, run.check)
+    job = {"kind": "queries", "positives": places, "layers": layers, "seed": seed}
+    return _trained(encoder, texts, job, originals=originals, chunks=chunks)
+
+
+def tune_classes(encoder: Encoder, texts: Sequence[str], classes: np.ndarray, seed: int = 0) -> Weights:
+    """Weights for `encoder.tuned` that gather the texts of each class. They are empty if there is too little."""
+    layers, (kinds, classes) = _layers(encoder), np.unique(classes, return_inverse=True)
+    if len(texts) < FEWEST_QUERIES or len(kinds) < 2 or not layers:
+        return Weights()
+    centres = np.zeros((len(kinds), encoder.dimension), dtype=np.float32)
+    np.add.at(centres, classes, encoder.untuned.encode(texts))
+    job = {"kind": "classes", "layers": layers, "seed": seed, "epochs": CLASS_EPOCHS, "most_tokens": CLASS_TOKENS}
+    return _trained(encoder, texts, job, classes=classes, centres=centres)
+
+
+def _layers(encoder: Encoder) -> list[str]:
+    if not encoder.entry.embedded:
+        raise InputError(f"{encoder.name} runs on a server, so it cannot be tuned. Use an embedded encoder.")
+    return list(converted(encoder.name, "encoder", encoder.revision).facts()["layers"])
+
+
+def _trained(encoder: Encoder, texts: Sequence[str], job: dict[str, Any], **arrays: Any) -> Weights:
+    source = original(converted(encoder.name, "encoder", encoder.revision))
     with progress.task(f"Tuning {encoder.name}"), tempfile.TemporaryDirectory(prefix="honed-") as scratch:
-        folder, originals = Path(scratch), encoder.untuned.encode(texts)
-        chunks, places = mine(originals, [rows for _, rows in usable], vectors, run.check)
-        np.savez(folder / "job.npz", originals=originals, chunks=chunks)
-        prefixed = [encoder.prefixes["query"] + text for text in texts]
-        job = {"source": str(original(model)), "queries": prefixed, "positives": places, "layers": layers, "seed": seed}
-        write_json(folder / "job.json", job)
+        folder, prefixed = Path(scratch), [encoder.prefixes["query"] + text for text in texts]
+        np.savez(folder / "job.npz", **arrays)
+        write_json(folder / "job.json", {**job, "source": str(source), "queries": prefixed})
         if failure := _trainer.work(folder):
             raise ModelUnavailable(f"{encoder.name} could not be tuned: {failure[:400]}")
-        with np.load(folder / "weights.npz", allow_pickle=False) as arrays:
-            weights = Weights(**arrays)
+        with np.load(folder / "weights.npz", allow_pickle=False) as stored:
+            weights = Weights(**stored)
     return weights if all(np.isfinite(array).all() for array in weights.values()) else Weights()
 
 
