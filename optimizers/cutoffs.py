@@ -28,26 +28,27 @@ Fitter = Callable[[Spec, Sequence[Exam], float], Spec | None]
 
 def fitters(task: Task, trials: Trials) -> list[Fitter]:
     paths = [path for path, knob in knobs(task.program).items() if isinstance(knob, Threshold) and "knobs" in task.tune]
+    paths = [path for path in paths if not trials.is_last_resort(path)]
     cascades = trials.prompted and len(task.gateway.models) > 1 and "models" in task.tune
     return [*(partial(_threshold, task, trials, path) for path in paths), *[partial(_cascade, task, trials)] * cascades]
 
 
 def _threshold(task: Task, trials: Trials, path: str, spec: Spec, exams: Sequence[Exam], spare: float) -> Spec | None:
     with progress.task(f"Fitting {path}"):
-        scores = [_score_at(path, each) for each in trials.records(spec, exams)]
-        now, known = float(str(spec.knobs[path])), _table(trials.records(spec, exams))
+        scores = [score_at(path, each) for each in trials.records(spec, exams)]
+        now, known = float(str(spec.knobs[path])), table(trials.records(spec, exams))
         sides = []
         # Each row has been seen on one side of the threshold, and is run only on the other.
         for end in (ALWAYS, NEVER):
             other = [at for at, score in enumerate(scores) if score is not None and (score >= now) != (end == ALWAYS)]
             sides.append(known.copy())
             if other:
-                sides[-1][other] = _table(trials.records(spec.with_knobs({path: end}), [exams[at] for at in other]))
-    value = _best_cut(scores, sides[0], sides[1], task.objective, now)
+                sides[-1][other] = table(trials.records(spec.with_knobs({path: end}), [exams[at] for at in other]))
+    value = best_cut(scores, sides[0], sides[1], task.objective, now)
     return None if value is None else spec.with_knobs({path: value})
 
 
-def _score_at(path: str, record: Record) -> float | None:
+def score_at(path: str, record: Record) -> float | None:
     given = (each.confidence for each in record.events if each.kind == "threshold" and each.name == path)
     return next((each for each in given if each is not None and math.isfinite(each)), None)
 
@@ -70,10 +71,10 @@ def _cascade(task: Task, trials: Trials, spec: Spec, exams: Sequence[Exam], spar
         sure = [min((e.confidence or 0.0 for e in each.events if e.kind == "lm"), default=None) for each in first]
         if not any(sure):
             return None
-        kept, passed_on = _table(first), _table(records(strong, exams))
+        kept, passed_on = table(first), table(records(strong, exams))
     # A row that is passed on has paid for both.
     passed_on[:, 1:] += kept[:, 1:]
-    cut = _best_cut(sure, kept, passed_on, task.objective, 0.0)
+    cut = best_cut(sure, kept, passed_on, task.objective, 0.0)
     if cut is None or all(each < cut for each in sure if each is not None):
         return None
     return rebind(
@@ -81,11 +82,11 @@ def _cascade(task: Task, trials: Trials, spec: Spec, exams: Sequence[Exam], spar
     )
 
 
-def _table(records: Sequence[Record]) -> np.ndarray:
+def table(records: Sequence[Record]) -> np.ndarray:
     return np.array([(100 * each.score, each.usage.usd, each.seconds or 0.0, each.usage.tokens) for each in records])
 
 
-def _best_cut(
+def best_cut(
     scores: Sequence[float | None], above: np.ndarray, below: np.ndarray, objective: Objective, now: float
 ) -> float | None:
     rows = min(len(above), len(below))

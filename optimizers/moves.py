@@ -8,7 +8,7 @@ from typing import Any
 
 from honed.bundles.spec import Spec
 from honed.core.knob import Knob
-from honed.core.parts import knobs, predictors
+from honed.core.parts import fittables, knobs, predictors
 from honed.evaluation.replies import are_long
 from honed.models.acting import is_acting
 from honed.models.binding import REASONING, Binding
@@ -33,9 +33,20 @@ class Move:
 
 
 class Moves:
-    def __init__(self, task: Task, pool: Pool) -> None:
+    def __init__(self, task: Task, pool: Pool, wanted: Callable[[str], bool]) -> None:
+        """Only the knobs and predictors at `wanted` paths are changed."""
         self._task, self._pool = task, pool
-        self._predictors = predictors(task.program)
+        self._predictors = {path: each for path, each in predictors(task.program).items() if wanted(path)}
+        self._knobs = {
+            path: each for path, each in knobs(task.program).items() if wanted(path) and "knobs" in task.tune
+        }
+        self.quoted: list[tuple[str, Move]] = []
+        """For a trained part that says what its dear knobs take: its path, and each change. They are raced singly."""
+        for part, module in fittables(task.program).items():
+            for name, knob in knobs(module).items() if hasattr(module, "quote") else ():
+                if knob.dear and (path := f"{part}.{name}".removeprefix("self.")) in self._knobs:
+                    del self._knobs[path]
+                    self.quoted += [(part, move) for move in self._turns(path, knob)[:-1]]
         self.jumps: Sequence[dict[str, Any]] = ()
         """Settings of several knobs that did well with no model."""
         self.surveyed: Collection[str] = ()
@@ -54,11 +65,11 @@ class Moves:
             settings += [self._instructions(path) for path in paths]
         if "demos" in tune and paths:
             settings.append(self._demos(paths))
-        turns = {path: self._turns(path, knob) for path, knob in knobs(self._task.program).items() if "knobs" in tune}
+        turns = {path: self._turns(path, knob) for path, knob in self._knobs.items()}
         if are_long(row.labels for row in (*self._task.train, *self._task.dev)):
-            lengthening = [path for path, knob in knobs(self._task.program).items() if knob.lengthens]
+            lengthening = [path for path, knob in self._knobs.items() if knob.lengthens]
             yield from (move for path in lengthening for move in turns.pop(path, ()))
-        late = [path for path, knob in knobs(self._task.program).items() if knob.dear or path in self.surveyed]
+        late = [path for path, knob in self._knobs.items() if knob.dear or path in self.surveyed]
         settings += [moves for path, moves in turns.items() if path not in late]
         if "strategies" in tune:
             settings += [self._strategies(path) for path in paths]

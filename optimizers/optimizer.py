@@ -69,11 +69,16 @@ class Optimizer:
         fitted = [part for path, part in fittables(task.program).items() if self.trials.lessons_of(path) is None]
         # Rows that a model is paid for are not read twice for the sake of a part that the program can do without.
         needy = any(not (self.trials.prompted and getattr(part, "auxiliary", False)) for part in fitted)
-        self.plan = plan(task.train, task.dev, task.seed, demos=self.trials.prompted, fitted=bool(fitted), needy=needy)
+        free = not self.trials.prompted and not all(getattr(part, "auxiliary", False) for part in fitted)
+        self.plan = plan(
+            task.train, task.dev, task.seed, demos=self.trials.prompted, fitted=bool(fitted), needy=needy, free=free
+        )
         self.purse = Purse(budget, self.trials, share)
         self.candidates = [self.baseline]
         self.start = self.enter(task.start, self.baseline) if task.start else self.baseline
         self.limit_reached: str | None = None
+        self.untried: list[str] = []
+        """The dear changes that the budget's minutes were too few for."""
         self._cases = [Exam(row, self.plan.everything) for row in task.must_pass]
         self._usd, self._share = budget.limits.usd, share
 

@@ -46,6 +46,11 @@ class Purse:
         )
         self._timed = self.spent - self._trials.work_a_row * len(first), self._budget.seconds - took
 
+    @property
+    def seconds(self) -> float:
+        """All that it began with."""
+        return self._seconds
+
     def deadline(self, share: float) -> float:
         return self._began + share * self._seconds
 

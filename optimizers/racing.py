@@ -20,6 +20,8 @@ BARREN_SHARE = 0.92
 FEWEST_ROWS = 8
 LM_ROWS, FREE_ROWS = (24, 320), (400, 2500)
 """The first rung and the last, if the budget allows. Rows that need no language model are cheap, so more are used."""
+ROWS_A_CHALLENGER = 26
+"""What a round needs for each challenger, over all its rungs."""
 
 _RISK = 0.2
 _LONGER = 1.25

@@ -5,15 +5,20 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+import dspy
+
+from honed.bundles.spec import Spec
 from honed.core import progress
 from honed.core.budget import Budget
 from honed.core.run import current_run
 from honed.optimizers.cutoffs import fitters
 from honed.optimizers.demos import Pool
+from honed.optimizers.escalating import escalated
 from honed.optimizers.moves import Move, Moves
 from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task
-from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, Race, handicap, lead
+from honed.optimizers.purse import Purse
+from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, ROWS_A_CHALLENGER, Race, handicap, lead
 from honed.optimizers.survey import survey
 
 FINALISTS = 3
@@ -22,9 +27,9 @@ MOST_CHALLENGERS = 16
 WORKED_ROWS = 24
 SURVEY_SHARE = 0.3
 """Of the minutes."""
+RESORT_MINUTES, RESORT_CALLS = 0.2, 0.7
+"""For last resorts: the share of the minutes that is kept, and of what is left of each limit that they may plan for."""
 
-_ROWS_A_CHALLENGER = 26
-"""What a round needs for each challenger, over all its rungs."""
 _ONE_ROUND = 200
 """With fewer rows than this to spend, a second round would only starve the first."""
 
@@ -45,8 +50,13 @@ class Search(Optimizer):
             return self.start
         with self.budget.under():
             limits = self.budget.limits
-            self.budget.limit(seconds=self.purse.deadline(RACE_SHARE + 0.1))
+            # One inside a part that has labels of its own was tuned on those.
+            resorts = [each for each in self.trials.last_resorts if self.trials.lessons_of(each) is None]
+            self.budget.limit(seconds=self.purse.deadline(RACE_SHARE + 0.1 - RESORT_MINUTES * bool(resorts)))
             self._within_budget(self._climb)
+            self.budget.limit(seconds=self.purse.deadline(RACE_SHARE + 0.1))
+            for part in resorts if "knobs" in self.task.tune else ():
+                self._within_budget(partial(self._escalate, part))
             self.budget.limit(seconds=min(self.purse.deadline(1), limits.seconds))
             finalists = self._finalists()
             self._within_budget(partial(self._confirm, finalists))
@@ -68,7 +78,8 @@ class Search(Optimizer):
             self._race.score(favourite, min(FEWEST_ROWS, len(self._race.exams)))
             self._crowned(favourite, len(self.failures(self._leaders[-1])))
         worked = min(WORKED_ROWS, int(self._rows_left() / 8))
-        moves = Moves(self.task, Pool(self.trials, self.task.gateway, self.plan.demos, worked))
+        pool = Pool(self.trials, self.task.gateway, self.plan.demos, worked)
+        moves = Moves(self.task, pool, lambda path: not self.trials.is_last_resort(path))
         moves.jumps, moves.surveyed = jumps, surveyed
         again = [Move("baseline", lambda _: self.baseline.spec)]
         for number in range(ROUNDS):
@@ -77,11 +88,11 @@ class Search(Optimizer):
             if (number or len(self.task.gateway.models) < 2) and self._perfect(leader):
                 self.limit_reached = None
                 return
-            if number and self._rows_left() < _ROWS_A_CHALLENGER and len(self._finalists()) == 1:
+            if number and self._rows_left() < ROWS_A_CHALLENGER and len(self._finalists()) == 1:
                 self._race.share = BARREN_SHARE
             rows = self._rows_left()
             rows *= 1 if rows < _ONE_ROUND or number == ROUNDS - 1 else 0.6
-            room = min(round(rows / min(_ROWS_A_CHALLENGER, len(self._race.exams))), MOST_CHALLENGERS)
+            room = min(round(rows / min(ROWS_A_CHALLENGER, len(self._race.exams))), MOST_CHALLENGERS)
             end = self.purse.spent + rows * self.trials.work_a_row
             open_moves = (m for m in moves(self.trials.reached(leader.spec)) if not (m.dear and m.name in self._tried))
             untried = sorted(open_moves, key=lambda move: move.name in self._tried)
@@ -89,6 +100,9 @@ class Search(Optimizer):
             crowded = room < MOST_CHALLENGERS and len(entered) == room
             again = self._contest(leader, entered, end - self.purse.spent) if entered else []
             self.limit_reached = self.purse.nearest_limit if crowded or self._race.cramped else None
+            # The first round finds what matters most. Finer settings are then tuned on what the dear ones make of it.
+            for part, move in () if number else moves.quoted:
+                self._try_dear(part, move)
             self._fit_cutoffs()
             if not entered and self._leaders[-1] is leader:
                 return
@@ -130,6 +144,21 @@ class Search(Optimizer):
             return [entered[each] for each in good if each.outcome == "lost"][:3]
         return []
 
+    def _try_dear(self, part: str, move: Move) -> None:
+        leader = self._leaders[-1]
+        spec = move.apply(leader.spec)
+        if spec == leader.spec or self.trials.lessons_of(part) or dspy.settings.get("honed_dry_run"):
+            return
+
+        def in_time() -> bool:
+            seconds, least = self.trials.quote(spec, part, self._race.exams)
+            fits = self.budget.seconds + seconds <= self.budget.limits.seconds and self.purse.seconds >= 0.99 * least
+            self.untried += [move.name] * (not fits and math.isfinite(seconds))
+            return fits
+
+        if not self._perfect(leader) and current_run().tab.decided("dear", in_time):
+            self._contest(leader, {self.enter(spec, leader): move}, self.purse.left(self._race.share))
+
     def _crowned(self, candidate: Candidate, to_mend: int) -> bool:
         """Make it the leader, unless something other than its score rules that out."""
         if len(self.failures(candidate)) > to_mend:
@@ -146,14 +175,25 @@ class Search(Optimizer):
         for fit in fitters(self.task, self.trials) if self._leaders[-1] is not self._fitted else ():
             leader, spare = self._leaders[-1], self._rows_left() / 4
             self._race.score(leader, int(min(spare, len(self._race.exams))))
-            if spec := fit(leader.spec, self._race.exams[: len(leader.raced)], spare):
-                known, fitted = len(self.candidates), self.enter(spec, leader)
-                if len(self.candidates) > known:
-                    self._race.score(fitted, len(leader.raced))
-                    fitted.outcome = "lost"
-                    if self._race.beats(fitted, leader):
-                        self._crowned(fitted, len(self.failures(leader)))
+            self._offer(fit(leader.spec, self._race.exams[: len(leader.raced)], spare))
         self._fitted = self._leaders[-1]
+
+    def _escalate(self, part: str) -> None:
+        leader, asking = self._leaders[-1], self.trials.asking()
+        self._race.score(leader, int(min(self._rows_left(), len(self._race.exams))))
+        purse = Purse(self.budget, asking, RESORT_CALLS * self._share)
+        purse.usd = RESORT_CALLS * (self.purse.usd - self.trials.usd)
+        self._offer(escalated(self.task, asking, purse, leader.spec, self._race.exams[: len(leader.raced)], part))
+
+    def _offer(self, spec: Spec | None) -> None:
+        """Crown a spec that was fitted on the leader's rows, if it beats the leader there."""
+        leader, known = self._leaders[-1], len(self.candidates)
+        fitted = self.enter(spec or leader.spec, leader)
+        if len(self.candidates) > known:
+            self._race.score(fitted, len(leader.raced))
+            fitted.outcome = "lost"
+            if self._race.beats(fitted, leader):
+                self._crowned(fitted, len(self.failures(leader)))
 
     def _perfect(self, leader: Candidate) -> bool:
         if self.task.objective.minds_cost or self.failures(leader) or any(record.score < 1 for record in leader.raced):
@@ -206,6 +246,7 @@ class Search(Optimizer):
                 if saves
                 else (-objective.shortfall(standing), -math.inf if objective.min_score else score)
             )
-            return -self._known_failures(candidate), *merit
+            asks = not self.trials.prompted and standing.tokens > 0
+            return -self._known_failures(candidate), *merit, -asks
 
         return max(finalists, key=rank)

@@ -1,17 +1,20 @@
 """Turning specs into fitted programs and scoring them, with nothing done twice."""
 
+import copy
 import itertools
+import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from statistics import fmean
+from statistics import fmean, median
+from typing import Any
 
 import dspy
 
 from honed.bundles.spec import Spec
 from honed.core.errors import HonedError, InputError, describe
 from honed.core.files import digest
-from honed.core.parts import fittables, knobs, predictors
+from honed.core.parts import fittables, knobs, predictors, walk
 from honed.core.progress import Advance
 from honed.core.protocols import Fittable, Metric, Weights
 from honed.core.run import current_run
@@ -26,18 +29,38 @@ _SIZING_ROWS = 8
 class Trials:
     def __init__(self, program: dspy.Module, metric: Metric, part_lessons: Mapping[str, Lessons]) -> None:
         self.program, self.metric, self._part_lessons = program, metric, part_lessons
-        self.prompted = bool(predictors(program))
+        self.last_resorts = [path for path, part in walk(program) if getattr(type(part), "last_resort", False) is True]
+        """The modules that prompt a model only for rows below a threshold, which starts where none is."""
+        self.prompted = any(not self.is_last_resort(path) for path in predictors(program))
         self.rows, self.usd = 0, 0.0
         """The rows that have been run, and what they cost in replies that this compile had not had before."""
         self._records: dict[str, dict[Exam, Record]] = defaultdict(dict)
         self._reached: dict[str, set[str]] = defaultdict(set)
         self._calls: list[int] = []
+        self._fits: list[float] = []
         self._weights: OrderedDict[tuple[str, str, Lessons], Weights] = OrderedDict()
 
     @property
     def work_a_row(self) -> float:
         """The requests that a row takes when nothing can be reused, as far as is known."""
         return max(fmean(self._calls), 0.2) if self.prompted and self._calls else 1.0
+
+    def is_last_resort(self, path: str) -> bool:
+        return any(path.startswith(f"{part}.") for part in self.last_resorts)
+
+    def asking(self) -> "Trials":
+        """The same records and weights, with work counted in requests."""
+        other = copy.copy(self)
+        other.prompted, other.usd, other._calls = True, 0.0, []
+        return other
+
+    def quote(self, spec: Spec, part: str, exams: Sequence[Exam]) -> tuple[float, float]:
+        """The seconds that fitting a part for these exams would take, and the least budget that it is meant for."""
+        candidate, lessons = spec.apply(self.program.deepcopy()), list(dict.fromkeys(each.lessons for each in exams))
+        examples = [example_for(candidate, row) for row in lessons[0].rows]
+        quoting: Any = fittables(candidate)[part]
+        seconds, least = quoting.quote(examples, len(lessons))
+        return seconds + len(lessons) * median(self._fits or [0.0]), least
 
     def reached(self, spec: Spec | None = None) -> set[str]:
         """The predictors that have run under this spec, or under any."""
@@ -59,7 +82,9 @@ class Trials:
             )
             if key not in self._weights:
                 current_run().check()
+                clock = time.perf_counter()
                 _fit(path, part, [example_for(candidate, row) for row in lessons.rows])
+                self._fits.append(time.perf_counter() - clock)
                 self._weights[key] = part.weights
             part.weights = self._weights[key]
             self._weights.move_to_end(key)
