@@ -19,12 +19,12 @@ _SHOWN = 5
 
 def routing(found: "Routing") -> RenderableType:
     percentages = {
-        "in scope": found.in_scope,
-        "out-of-scope recall": found.out_of_scope_recall,
-        "% turned away": found.turned_away or None,
-        "% sent to a model": found.asked_a_model or None,
+        "in scope {:.1f}": found.in_scope,
+        "{:.1f}% of those turned away": found.turned_away or None,
+        "out-of-scope recall {:.1f}": found.out_of_scope_recall,
+        "{:.1f}% sent to a model": found.asked_a_model or None,
     }
-    figures = [f"{name} {value:.1f}" for name, value in percentages.items() if value is not None]
+    figures = [words.format(value) for words, value in percentages.items() if value is not None]
     scores = Text(", ".join([*figures, f"calibration error {found.calibration_error:.3f}"]))
     table = Table("labelled", "routed to", "rows", "such as", box=box.SIMPLE_HEAD)
     for each in found.confusions[:_SHOWN]:

@@ -57,6 +57,10 @@ class Task:
     """Trained parts at or below these paths learn from these rows, not from the program's."""
 
 
+def label(spec: Spec, parent: Spec) -> str:
+    return ", ".join(f"{each.setting} = {brief(each.after)}" for each in changes(parent.settings(), spec.settings()))
+
+
 class Optimizer:
     """By itself it tries nothing, and chooses where it started."""
 
@@ -102,8 +106,7 @@ class Optimizer:
         """The candidate with this spec. A new one is named by how it differs from its parent."""
         if known := next((each for each in self.candidates if each.spec.id == spec.id), None):
             return known
-        changed = changes(parent.spec.settings(), spec.settings())
-        self.candidates.append(Candidate(spec, ", ".join(f"{each.setting} = {brief(each.after)}" for each in changed)))
+        self.candidates.append(Candidate(spec, label(spec, parent.spec)))
         return self.candidates[-1]
 
     def _within_budget(self, work: Callable[[], object]) -> None:

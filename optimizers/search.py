@@ -16,7 +16,7 @@ from honed.optimizers.demos import Pool
 from honed.optimizers.escalating import escalated
 from honed.optimizers.moves import Move, Moves
 from honed.optimizers.objective import Standing
-from honed.optimizers.optimizer import Candidate, Optimizer, Task
+from honed.optimizers.optimizer import Candidate, Optimizer, Task, label
 from honed.optimizers.purse import Purse
 from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, ROWS_A_CHALLENGER, Race, handicap, lead
 from honed.optimizers.survey import survey
@@ -153,7 +153,7 @@ class Search(Optimizer):
         def in_time() -> bool:
             seconds, least = self.trials.quote(spec, part, self._race.exams)
             fits = self.budget.seconds + seconds <= self.budget.limits.seconds and self.purse.seconds >= 0.99 * least
-            self.untried += [move.name] * (not fits and math.isfinite(seconds))
+            self.untried += [label(spec, leader.spec)] * (not fits and math.isfinite(seconds))
             return fits
 
         if not self._perfect(leader) and current_run().tab.decided("dear", in_time):

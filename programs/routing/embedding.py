@@ -13,6 +13,7 @@ from honed.core.files import digest
 from honed.core.protocols import Weights
 from honed.core.run import current_run, running
 from honed.models.embedded.encoders import Encoder
+from honed.programs.routing.products import times
 from honed.retrieval.languages import language_of
 
 LARGER = "sentence-transformers/all-mpnet-base-v2"
@@ -45,7 +46,7 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         width = sum(each.dimension for each in self.encoders)
         joined = np.hstack([each.encode(texts) * math.sqrt(each.dimension / width) for each in self.encoders])
-        return joined if self.basis is None else joined @ self.basis
+        return joined if self.basis is None else times(joined, self.basis)
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ class Candidates:
         _used().update(choice.split(JOIN))
         vectors = np.vstack(blocks)
         if vectors.shape[1] > WIDTH and len(vectors) > 2 * vectors.shape[1]:
-            arrays["basis"] = np.ascontiguousarray(np.linalg.eigh(vectors.T @ vectors)[1][:, -WIDTH:])
-            vectors = vectors @ arrays["basis"]
+            arrays["basis"] = np.ascontiguousarray(np.linalg.eigh(vectors.T @ vectors)[1].T[-WIDTH:])
+            vectors = times(vectors, arrays["basis"])
         return arrays, vectors
 
     def quote(self, choice: str, texts: Sequence[str], tunings: int) -> tuple[float, float]:

@@ -7,7 +7,6 @@ from typing import Any
 import dspy
 import numpy as np
 
-from honed.core.errors import BundleError
 from honed.core.files import digest
 from honed.core.knob import Knob
 from honed.core.protocols import Weights
@@ -16,16 +15,18 @@ from honed.data.shapes import OUT_OF_SCOPE
 from honed.models.embedded.encoders import Encoder
 from honed.programs.base import Stage
 from honed.programs.routing.calibration import Calibration, belonging, calibrate
+from honed.programs.routing.earlier import earlier_guess, is_earlier
 from honed.programs.routing.embedding import Candidates
 from honed.programs.routing.intents import Intent
 from honed.programs.routing.kernel import Kernel, Ridge
 from honed.programs.routing.material import Material
 from honed.programs.routing.nearest import Nearest, by_class
 from honed.programs.routing.odds import shares
+from honed.programs.routing.products import threads_for, times
 
 SHOWN = 200
 """The characters of an example that are kept for a prompt."""
-DOUBTED, MOST_DOUBTS = 0.8, 500
+DOUBTED, MOST_DOUBTS = 0.9, 500
 """A row is doubted if, left out, it gets another label with this probability."""
 
 _SHARPNESS = 2.0
@@ -56,8 +57,6 @@ class Head(Stage):
     @weights.setter
     def weights(self, weights: Weights) -> None:
         """The weights say which encoders are needed. Those, and no others, become parts of the program."""
-        if weights and "scope" not in weights:
-            raise BundleError("This router was saved by an earlier Honed. Compile it again.")
         self.embedder = weights.derived(self.candidates.open)
         self.encoders = self.embedder.encoders
         self.__dict__["weights"] = weights
@@ -67,11 +66,12 @@ class Head(Stage):
         material = Material.of(examples, self.intents, names=trained and self.names.value)
         texts, classes = material.texts, material.classes
         tuned_on = self.tuned.value & ((np.cumsum(material.real) % _UNTUNED > 0) | ~material.real)
-        arrays, vectors = self.candidates.learn(self.encoder.value, texts, classes, tuned_on)
         settings = self.characters.value, _SHARPNESS, self.ridge.value
-        model = Ridge(texts, vectors, classes, *settings) if trained else Nearest(vectors, classes)
         share = self.intents.get(OUT_OF_SCOPE, Intent()).share
-        calibration, left_out = calibrate(model, material, vectors, ~tuned_on, share)
+        with threads_for(len(texts)):
+            arrays, vectors = self.candidates.learn(self.encoder.value, texts, classes, tuned_on)
+            model = Ridge(texts, vectors, classes, *settings) if trained else Nearest(vectors, classes)
+            calibration, left_out = calibrate(model, material, vectors, ~tuned_on, share)
         arrays |= model.arrays() | calibration.arrays() | _doubts(material, shares(left_out, calibration.shape))
         if self.keeps_texts:
             shown = [" ".join(texts[at].split())[:SHOWN] if material.real[at] else "" for at in model.anchors]
@@ -84,10 +84,12 @@ class Head(Stage):
 
     def forward(self, text: str) -> dspy.Prediction:
         """`chances` has every label and `oos`, and adds up to 1."""
-        weights = self._learned()
-        calibration, cosines = weights.derived(Calibration.load), self._cosines(text)
+        weights, cosines = self._learned(), self._cosines(text)
+        if is_earlier(weights):
+            return earlier_guess(weights, text, cosines)
+        calibration = weights.derived(Calibration.load)
         if "coefficients" in weights:
-            scores = weights.derived(Kernel.load).given([text], cosines)[0] @ weights["coefficients"]
+            scores = times(weights.derived(Kernel.load).given([text], cosines), weights.derived(_by_label))[0]
         else:
             scores = by_class(cosines, calibration.starts)[0]
         inside, outside = calibration.chances(scores, cosines[0])
@@ -122,7 +124,7 @@ class Head(Stage):
         return self.weights
 
     def _cosines(self, text: str) -> np.ndarray:
-        return self.embedder([text]) @ self.weights["vectors"].T
+        return times(self.embedder([text]), self.weights["vectors"])
 
 
 def _doubts(material: Material, chances: np.ndarray) -> dict[str, Any]:
@@ -142,6 +144,10 @@ def _key(text: str, label: str) -> str:
 def _doubted(weights: Weights) -> dict[str, tuple[str, float]]:
     others = zip(weights["labels"][weights["likelier"]].tolist(), weights["doubts"].tolist(), strict=True)
     return dict(zip(weights["doubted"].tolist(), others, strict=True))
+
+
+def _by_label(weights: Weights) -> np.ndarray:
+    return np.ascontiguousarray(weights["coefficients"].T)
 
 
 def _in_scope(weights: Weights) -> list[str]:
