@@ -1,7 +1,12 @@
-"""Routing on banking77: accuracy, compile time, and an exported router beside a sentence-transformers script."""
+"""Routing on banking77 and clinc150: accuracy, calibration and speed, beside a script, SetFit and semantic-router.
+
+The steps with rivals need RIVALS, the Python of an environment as `rival_routers.py` describes.
+"""
 
 import csv
 import json
+import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -14,6 +19,8 @@ import numpy as np
 from harness import compile_experiment, honed, start, timed
 
 STARTS = 5
+TIMED, TURN = 200, 10
+SMALL = "sentence-transformers/all-MiniLM-L6-v2"
 
 OURS = """
 import json, sys, time, honed
@@ -31,7 +38,7 @@ print(json.dumps({"answers": [answer.toDict() for answer in answers], "seconds":
 THEIRS = """
 import json, sys, time, numpy as np
 from sentence_transformers import SentenceTransformer
-encoder = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu", local_files_only=True)
+encoder = SentenceTransformer(sys.argv[1], device="cpu", local_files_only=True)
 head = dict(np.load("head.npz"))
 route = lambda text: str(head["labels"][(head["weights"] @ encoder.encode(text) + head["bias"]).argmax()])
 texts = json.load(sys.stdin)
@@ -48,17 +55,84 @@ def read(path):
     return [row["text"] for row in rows], [row["label"] for row in rows]
 
 
+def compile_router(name, files, **others):
+    result = compile_experiment(name=name, program="router", data=files, budget={"minutes": 20}, **others)
+    figures = {key: round(value, 3) for key, value in result["routing"].items() if isinstance(value, float)}
+    print(f"{name}: {figures}; {len(result['suspects'])} doubtful labels; {result['notes']}", flush=True)
+    Path(f"{name}.json").write_text(json.dumps({"seconds": result["seconds"], **files}, default=str))
+
+
+def encoder_of(name):
+    """The largest, if it uses two."""
+    from honed import load
+
+    return max(load(f"{name}@candidate").head.encoders, key=lambda each: each.dimension).name
+
+
 def quality(data):
-    files = {split: data / "banking77" / f"{split}.csv" for split in ("train", "test")}
-    compile_experiment(name="banking77", program="router", data=files)
+    compile_router("banking77", {split: data / "banking77" / f"{split}.csv" for split in ("train", "test")})
 
 
-def train_rival(path, folder):
+def ten_a_label(data):
+    texts, labels = read(data / "banking77" / "train.csv")
+    rows = random.Random(0).sample(list(zip(texts, labels, strict=True)), len(texts))
+    with Path("ten.csv").open("w", encoding="utf-8", newline="") as file:
+        kept = (row for label in sorted(set(labels)) for row in [each for each in rows if each[1] == label][:10])
+        csv.writer(file).writerows([("text", "label"), *kept])
+    return {"train": "ten.csv", "test": data / "banking77" / "test.csv"}
+
+
+def few(data):
+    compile_router("few", ten_a_label(data))
+
+
+def few_rivals(data):
+    compile_router("few-small", ten_a_label(data), encoder=SMALL)
+    beside_rivals("few-small")
+
+
+def beside_rivals(name):
+    """Each rival gets the compiled router's encoder and rows, and the seconds that its whole compile took."""
+    from honed import load
+
+    compiled, router, encoder = (
+        json.loads(Path(f"{name}.json").read_text()),
+        load(f"{name}@candidate"),
+        encoder_of(name),
+    )
+    texts, labels = read(Path(compiled["test"]))
+    systems, processes = {}, []
+    for system in ("semantic-router", "SetFit"):
+        script = Path(__file__).with_name("rival_routers.py")
+        command = [os.environ["RIVALS"], script, system, encoder, compiled["train"], str(compiled["seconds"])]
+        processes.append(rival := subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+
+        def ask(asked, rival=rival):
+            print(json.dumps(asked), file=rival.stdin, flush=True)
+            return json.loads(rival.stdout.readline())
+
+        how, systems[system] = json.loads(rival.stdout.readline()), ask
+        print(
+            f"{system}, {encoder}: accuracy {100 * np.mean(np.array(ask(texts)[0]) == labels):.1f} ({how})", flush=True
+        )
+    systems["Honed"] = lambda asked: timed(router, text=asked[0])[::-1]
+    sample, seconds = random.Random(0).sample(texts, TIMED), {system: [] for system in systems}
+    for turn in range(0, TIMED, TURN):
+        for system, ask in systems.items():
+            seconds[system] += [ask([text])[1] for text in sample[turn : turn + TURN]]
+    for system, each in seconds.items():
+        median, ours = statistics.median(each), statistics.median(seconds["Honed"])
+        print(f"{system}: {1000 * median:.2f} ms a message, {median / ours:.1f} times Honed's", flush=True)
+    for rival in processes:
+        rival.communicate()
+
+
+def train_rival(path, folder, encoder):
     from sentence_transformers import SentenceTransformer
     from sklearn.linear_model import LogisticRegression
 
     texts, labels = read(path)
-    vectors = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu").encode(texts)
+    vectors = SentenceTransformer(encoder, device="cpu").encode(texts)
     head = LogisticRegression(C=30, max_iter=500).fit(vectors, labels)
     np.savez(folder / "head.npz", labels=head.classes_, weights=head.coef_, bias=head.intercept_)
 
@@ -67,10 +141,10 @@ def exported(data):
     test, elsewhere = data / "banking77" / "test.csv", Path(tempfile.mkdtemp())
     honed("export", "banking77@candidate", "exported")
     shutil.move("exported", elsewhere / "router")
-    train_rival(data / "banking77" / "train.csv", elsewhere)
+    train_rival(data / "banking77" / "train.csv", elsewhere, encoder := encoder_of("banking77"))
 
     def run(script, texts):
-        command = [sys.executable, "-c", script]
+        command = [sys.executable, "-c", script, encoder]
         done = subprocess.run(
             command, input=json.dumps(texts), capture_output=True, text=True, cwd=elsewhere, check=True
         )
@@ -93,8 +167,22 @@ def exported(data):
 
 
 def clinc150(data):
-    files = {split: data / "clinc150" / f"{split}.csv" for split in ("train", "dev", "test")}
-    compile_experiment(name="clinc150", program="router", data=files)
+    compile_router("clinc150", {split: data / "clinc150" / f"{split}.csv" for split in ("train", "dev", "test")})
 
 
-start(__doc__, quality=quality, exported=exported, clinc150=clinc150)
+def descriptions(data):
+    """Each label is described by nothing but its name."""
+    intents = {label: label.replace("_", " ") for label in sorted(set(read(data / "banking77" / "train.csv")[1]))}
+    compile_router("names", {"test": data / "banking77" / "test.csv"}, intents=intents)
+
+
+start(
+    __doc__,
+    quality=quality,
+    few=few,
+    descriptions=descriptions,
+    clinc150=clinc150,
+    exported=exported,
+    rivals=lambda data: beside_rivals("banking77"),
+    few_rivals=few_rivals,
+)

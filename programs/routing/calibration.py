@@ -18,6 +18,8 @@ from honed.programs.routing.odds import USUAL_SCOPE, fit_scope, fit_shape, share
 
 LEAST_SHARE, UNSEEN_SHARE = 0.1, 0.02
 """The traffic that is taken to be out of scope: at least this if any rows are, and this if none is."""
+LEAST_FLOOR = 0.25
+"""However few rows are out of scope, so is a message for which that is three times likelier than any label."""
 MOST_LOST = 0.001
 """Of the right answers, to messages being turned away, if no row is out of scope."""
 FEWEST_ROWS = 12
@@ -42,7 +44,7 @@ class Calibration:
     scope: np.ndarray
     """The weight of each of the `signs` in the log-odds of being out of scope."""
     floor: float
-    """A message whose `belonging` is below this is out of scope, for traffic like the rows."""
+    """A message whose `belonging` is below this is out of scope."""
 
     @classmethod
     def load(cls, weights: Weights) -> Self:
@@ -98,7 +100,7 @@ def calibrate(
     if share:
         floor = 0.5
     elif len(strays):
-        floor = sigmoid(np.log(seen_share * (1 - expected) / (expected * (1 - seen_share))))
+        floor = max(sigmoid(np.log(seen_share * (1 - expected) / (expected * (1 - seen_share)))), LEAST_FLOOR)
     else:
         sure = belonging((1 - outside) * shares(among, shape).max(axis=1), outside)[right]
         # The lowest of few rows would itself turn many away.

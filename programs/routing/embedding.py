@@ -20,6 +20,8 @@ LARGER = "sentence-transformers/all-mpnet-base-v2"
 JOIN = " + "
 LONG_BUDGET = 900.0
 """Seconds. A shorter search fetches no larger encoder unasked, and tunes none."""
+PAIRED_ROWS = 3000
+"""Two encoders make up for few rows. With more than this, the better one does as well alone."""
 WIDTH = 384
 """Wider vectors of many rows are projected to this, which loses nothing measurable and is quicker to compare."""
 
@@ -58,10 +60,12 @@ class Candidates:
 
     @property
     def choices(self) -> list[str]:
-        """The others alone, and then the next beside the first."""
-        unlisted = [LARGER, Encoder.multilingual] if not self.listed and self.first.name == Encoder.default else []
-        others = [name for name in self.listed or unlisted if name != self.first.name]
-        return [self.first.name, *others, *(self.first.name + JOIN + name for name in others[:1])]
+        """In the order of trying, where a later one has to beat an earlier one."""
+        first = self.first.name
+        if not self.listed and first == Encoder.default:
+            return [first, first + JOIN + LARGER, LARGER, Encoder.multilingual]
+        others = [name for name in self.listed if name != first]
+        return [first, *others, *(first + JOIN + name for name in others[:1])]
 
     def open(self, weights: Weights) -> Embedder:
         """The encoders that these weights were learned with, at the same revisions."""
@@ -100,7 +104,8 @@ class Candidates:
 
         names, sample = choice.split(JOIN), texts[:: max(len(texts) // _SAMPLE, 1)]
         unasked = set(names) - {self.first.name, *self.listed}
-        if unasked and (Encoder.multilingual in unasked) != _foreign(texts):
+        unsuited = unasked and (Encoder.multilingual in unasked) != _foreign(texts)
+        if unsuited or (len(names) > 1 and len(texts) > PAIRED_ROWS):
             return math.inf, math.inf
         with running(memo=None):
             clock = time.perf_counter()
