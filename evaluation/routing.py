@@ -49,6 +49,8 @@ class Suspect:
     likelier: str
     chance: float
     """Of the likelier label, for a classifier that has not seen the row."""
+    odds: float
+    """How many times likelier that is than the row's own label."""
 
 
 def routing(records: Sequence[Record]) -> Routing | None:
@@ -94,7 +96,7 @@ def suspects(program: dspy.Module, rows: Iterable[Row]) -> list[Suspect]:
         for head in heads
         if (doubt := head.doubt(text, label))
     ]
-    return sorted(found, key=lambda each: -each.chance)
+    return sorted(found, key=lambda each: -each.odds)
 
 
 def routing_notes(program: dspy.Module) -> list[str]:

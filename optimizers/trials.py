@@ -55,12 +55,12 @@ class Trials:
         return other
 
     def quote(self, spec: Spec, part: str, exams: Sequence[Exam]) -> tuple[float, float]:
-        """The seconds that fitting a part for these exams would take, and the least budget that it is meant for."""
+        """The seconds to fit a part for these exams and once more in the end, and the least budget it is meant for."""
         candidate, lessons = spec.apply(self.program.deepcopy()), list(dict.fromkeys(each.lessons for each in exams))
         examples = [example_for(candidate, row) for row in lessons[0].rows]
         quoting: Any = fittables(candidate)[part]
-        seconds, least = quoting.quote(examples, len(lessons))
-        return seconds + len(lessons) * median(self._fits or [0.0]), least
+        seconds, least = quoting.quote(examples, len(lessons) + 1)
+        return seconds + (len(lessons) + 1) * median(self._fits or [0.0]), least
 
     def reached(self, spec: Spec | None = None) -> set[str]:
         """The predictors that have run under this spec, or under any."""

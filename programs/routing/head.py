@@ -2,19 +2,17 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import dspy
 import numpy as np
 
-from honed.core.files import digest
 from honed.core.knob import Knob
 from honed.core.protocols import Weights
-from honed.data.rows import folded
 from honed.data.shapes import OUT_OF_SCOPE
 from honed.models.embedded.encoders import Encoder
 from honed.programs.base import Stage
 from honed.programs.routing.calibration import Calibration, belonging, calibrate
+from honed.programs.routing.doubts import Doubt, doubt_in, doubts
 from honed.programs.routing.earlier import earlier_guess, is_earlier
 from honed.programs.routing.embedding import Candidates
 from honed.programs.routing.intents import Intent
@@ -26,8 +24,6 @@ from honed.programs.routing.products import threads_for, times
 
 SHOWN = 200
 """The characters of an example that are kept for a prompt."""
-DOUBTED, MOST_DOUBTS = 0.9, 500
-"""A row is doubted if, left out, it gets another label with this probability."""
 
 _SHARPNESS = 2.0
 _UNTUNED = 5
@@ -72,7 +68,7 @@ class Head(Stage):
             arrays, vectors = self.candidates.learn(self.encoder.value, texts, classes, tuned_on)
             model = Ridge(texts, vectors, classes, *settings) if trained else Nearest(vectors, classes)
             calibration, left_out = calibrate(model, material, vectors, ~tuned_on, share)
-        arrays |= model.arrays() | calibration.arrays() | _doubts(material, shares(left_out, calibration.shape))
+        arrays |= model.arrays() | calibration.arrays() | doubts(material, shares(left_out, calibration.shape))
         if self.keeps_texts:
             shown = [" ".join(texts[at].split())[:SHOWN] if material.real[at] else "" for at in model.anchors]
             arrays["texts"] = np.frombuffer(json.dumps(shown).encode(), dtype=np.uint8)
@@ -114,9 +110,9 @@ class Head(Stage):
             found[label] = [*filter(None, (texts[start + at] for at in np.argsort(-cosines[start:end])))][:count]
         return found
 
-    def doubt(self, text: str, label: str) -> tuple[str, float] | None:
-        """For a row that it was fitted on, the label that the other rows make much likelier, and its probability."""
-        return self._learned().derived(_doubted).get(_key(text, label))
+    def doubt(self, text: str, label: str) -> Doubt | None:
+        """For a row that it was fitted on, the label that the other rows make much likelier."""
+        return doubt_in(self._learned(), text, label)
 
     def _learned(self) -> Weights:
         if not self.weights:
@@ -125,25 +121,6 @@ class Head(Stage):
 
     def _cosines(self, text: str) -> np.ndarray:
         return times(self.embedder([text]), self.weights["vectors"])
-
-
-def _doubts(material: Material, chances: np.ndarray) -> dict[str, Any]:
-    best, sure, classes = chances.argmax(axis=1), chances.max(axis=1), material.classes
-    # Left out, one of a label's first few rows has too little behind it to get that label.
-    judged = material.real & (np.bincount(classes[material.real], minlength=chances.shape[1])[classes] > 2)
-    rows = np.flatnonzero(judged & (best != classes) & (sure >= DOUBTED))
-    rows = rows[np.argsort(-sure[rows])][:MOST_DOUBTS]
-    keys = [_key(material.texts[at], material.labels[classes[at]]) for at in rows]
-    return {"doubted": np.array(keys, dtype=str), "likelier": best[rows], "doubts": sure[rows]}
-
-
-def _key(text: str, label: str) -> str:
-    return digest([folded(text), label])
-
-
-def _doubted(weights: Weights) -> dict[str, tuple[str, float]]:
-    others = zip(weights["labels"][weights["likelier"]].tolist(), weights["doubts"].tolist(), strict=True)
-    return dict(zip(weights["doubted"].tolist(), others, strict=True))
 
 
 def _by_label(weights: Weights) -> np.ndarray:
