@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from honed.app import agent_views, assistant_views, document_views, guard_views
+from honed.app import agent_views, assistant_views, document_views, guard_views, routing_views
 from honed.app.terminal import printable
 from honed.signatures.actions import Call
 from honed.signatures.programs import Assist
@@ -63,6 +63,8 @@ def compiled(result: "Compiled") -> RenderableType:
     used: list[RenderableType] = [assistant_views.routes(result.routes)] if result.routes else []
     used += [agent_views.conduct(result.conduct)] if result.conduct else []
     used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
+    used += [routing_views.routing(result.routing)] if result.routing else []
+    used += [routing_views.suspects(result.suspects)]
     title = (
         f"{result.ref}: tuned on {rows['train']} train and {rows['dev']} dev rows, scored on {rows['test']} test rows"
     )
@@ -112,6 +114,7 @@ def evaluated(ref: str, result: "Evaluation") -> RenderableType:
     used += [agent_views.conduct(result.conduct, result.without)] if result.conduct else []
     used += [guard_views.robustness(result.robustness)] if result.robustness else []
     used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
+    used += [routing_views.routing(result.routing)] if result.routing else []
     lines = [*_caution(result.caution), *(f"Note: {note}" for note in result.notes)]
     return Group(_scores(result.metric, {ref: vars(result)}), *used, *map(_text, lines))
 

@@ -104,10 +104,14 @@ class Messages(Shape):
     needs = Columns(["text", "label"], aliases={"label": ["intent"]})
 
     def row(self, line: Line) -> Row:
-        return labelled(Row({"text": text_in(line, "text")}, {}), text_in(line, "label"))
+        return _labelled(Row({"text": text_in(line, "text")}, {}), text_in(line, "label"))
+
+    @staticmethod
+    def of(text: str, label: str, origin: str) -> Row:
+        return _labelled(Row({"text": text}, {}, origin=origin), label)
 
 
-def labelled(row: Row, label: str) -> Row:
+def _labelled(row: Row, label: str) -> Row:
     return replace(row, labels={**row.labels, "label": label, "intent": label}, stratum=label)
 
 
@@ -117,7 +121,7 @@ def one_spelling(rows: Sequence[Row], known: Iterable[str]) -> list[Row]:
     counts = Counter(known)
     for label in sorted(counts, key=lambda label: (counts[label], label), reverse=True):
         spellings.setdefault(label.casefold(), label)
-    return [labelled(row, spellings.get(row.stratum.casefold(), row.stratum)) for row in rows]
+    return [_labelled(row, spellings.get(row.stratum.casefold(), row.stratum)) for row in rows]
 
 
 class Questions(Shape):

@@ -8,7 +8,7 @@ import dspy
 from honed.core.errors import InputError, suggest
 from honed.core.protocols import Metric
 from honed.data.rows import Row, folded
-from honed.data.shapes import OUT_OF_SCOPE, labelled, one_spelling
+from honed.data.shapes import OUT_OF_SCOPE, Messages, one_spelling
 from honed.data.splits import Splits
 from honed.evaluation.metrics import METRICS
 from honed.experiments.parts import Part, unseen
@@ -89,7 +89,7 @@ def _route_of_task(row: Row, assistant: Assistant) -> str | None:
 
 def _message(row: Row, label: str) -> Row:
     text = next(value for value in row.inputs.values() if isinstance(value, str))
-    return labelled(Row({"text": text}, {}, origin=row.origin, setting=row.setting), label)
+    return replace(Messages.of(text, label, row.origin), setting=row.setting)
 
 
 def _usual(routes: Routes, messages: Iterable[Row]) -> Iterator[Row]:
@@ -97,7 +97,7 @@ def _usual(routes: Routes, messages: Iterable[Row]) -> Iterator[Row]:
     labels = {row.stratum for row in messages}
     chatty = next((each for each in sorted(labels) if routes.of(each).to in ("small_talk", "chat")), "small_talk")
     for label, texts in ((chatty, PHRASES), (PERSON, ASKING_FOR_A_PERSON)):
-        yield from (labelled(Row({"text": text}, {}, origin="built in"), label) for text in texts)
+        yield from (Messages.of(text, label, "built in") for text in texts)
 
 
 def _same_route(routes: Routes) -> Callable[[dspy.Example, dspy.Prediction], bool]:

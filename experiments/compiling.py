@@ -18,11 +18,13 @@ from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import spares, walk
 from honed.core.run import running
 from honed.data import splits
+from honed.data.rows import Row
 from honed.evaluation.advice import advice, rows_to_tell
 from honed.evaluation.assisting import by_route
 from honed.evaluation.conduct import conduct, tool_notes
 from honed.evaluation.diagnosis import diagnose
 from honed.evaluation.records import Record, require_some_success
+from honed.evaluation.routing import routing, routing_notes, suspects
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import Gain, compare, detectable_gain, summarise
 from honed.experiments.audit import SMALL_TEST, audit_rows
@@ -35,7 +37,7 @@ from honed.experiments.scorers import with_judge_pinned
 from honed.experiments.scoring import error_notes
 from honed.experiments.searching import budgeted, left_over, optimize, tab_name
 from honed.experiments.warm import point_of
-from honed.models.embedded.encoders import TextModel
+from honed.models.embedded.encoders import Encoder, TextModel
 from honed.models.errors import ModelUnavailable
 from honed.models.tab import Tab, open_tab
 from honed.optimizers.front import front
@@ -86,6 +88,8 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         conduct=measured.conduct,
         diagnosis=measured.diagnosis,
         routes=measured.routes,
+        routing=measured.routing,
+        suspects=suspects(measured.program, _labelled(job)),
         baseline_models=measured.candidates[0].spec.models,
         compiled_models=measured.chosen.spec.models,
         changes=_changes(measured),
@@ -103,6 +107,8 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         + measured.notes
         + error_notes(measured.after)
         + tool_notes(measured.after)
+        + routing_notes(measured.program)
+        + [f"With more minutes, it would also try: {', '.join(measured.untried)}."] * bool(measured.untried)
         + _baseline_notes(measured)
         + _unmet(job, measured),
         seconds=time.time() - started,
@@ -156,6 +162,8 @@ def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
         routes=by_route(after),
         snapshot=snapshot,
         diagnosis=diagnose(after, snapshot),
+        routing=routing(after),
+        untried=search.untried,
         front=(job.ancestor and job.ancestor.front) or front(search.candidates, chosen),
         reached=search.trials.reached().union(*(getattr(each.trace, "reached", ()) for each in after)),
         lm_calls=lm_calls,
@@ -198,14 +206,19 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
     # A user's own code may call the default model directly.
     own = is_own(experiment.program) or is_own(job.labelling.metric) or bool(experiment.setup.programs)
     used = {*spec.models, *(entry.name for entry in entries[:own])}
+    held = [item for _, item in walk(measured.program) if isinstance(item, TextModel)]
+    encoder, encoders = experiment.embedded_encoder, [each.name for each in held if isinstance(each, Encoder)]
+    if experiment.program == "router" and (encoder or Encoder.default) not in encoders:
+        # Loading would otherwise fetch the baseline's encoder for nothing.
+        encoder = encoders[0]
     manifest = Manifest(
         name=experiment.name,
         program=experiment.program,
         fingerprint=fingerprint(measured.program),
         models=[entry for entry in entries if entry.name in used],
         rules=experiment.rules,
-        encoder=experiment.embedded_encoder,
-        revisions={item.name: item.revision for _, item in walk(measured.program) if isinstance(item, TextModel)},
+        encoder=encoder,
+        revisions={item.name: item.revision for item in held},
         index=IndexUsed(recipe=searched.recipe, snapshot=searched.id) if searched else None,
         acting=job.acting,
         setup=experiment.setup,
@@ -214,9 +227,13 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         created=datetime.now(UTC).isoformat(),
         honed=version("honed"),
     )
-    rows = (*job.splits.train, *job.splits.dev, *job.must_pass, *(row for part in job.parts for row in part.rows))
+    rows = (*_labelled(job), *job.must_pass)
     tuned = {row.key for row in rows} | (job.ancestor.bundle.tuned if job.ancestor else set())
     return save(folder, manifest, spec, measured.program, tuned)
+
+
+def _labelled(job: Job) -> list[Row]:
+    return [*job.splits.train, *job.splits.dev, *(row for part in job.parts for row in part.rows)]
 
 
 def _changes(measured: Measured) -> list[str]:

@@ -30,9 +30,10 @@ _NAMED = 10
 def library_for(experiment: Experiment) -> tuple[Library | None, list[str]]:
     """The corpus, and notes on it."""
     if not experiment.corpus:
-        if experiment.index != IndexSettings() or len(experiment.encoder) > 1:
+        routes = experiment.program in ("router", "assistant")
+        if experiment.index != IndexSettings() or (len(experiment.encoder) > 1 and not routes):
             raise InputError("index, and a list of encoders, are for a corpus. Add corpus: FOLDER, or remove them.")
-        if experiment.encoder and not experiment.embedded_encoder:
+        if not all(each.embedded for each in experiment.encoder):
             raise InputError("A hosted encoder serves only a corpus. Name a sentence-transformers model instead.")
         return None, []
     corpus = read(experiment.corpus, [*Shelf.in_project(), *Shelf.in_project(tried=True)])

@@ -37,7 +37,8 @@ MAX_ALIASES = 20
 
 
 class DataFiles(Settings):
-    train: Path
+    train: Path | None = None
+    """It may be left out for a router whose `intents` have descriptions."""
     dev: Path | None = None
     test: Path | None = None
     extra: list[Path] = []
@@ -167,6 +168,14 @@ class Experiment(Settings):
     def _judged_by_rubric(self) -> Self:
         if self.judge and self.metric not in (None, "rubric"):
             raise ValueError(f"judge has no effect on the metric {self.metric}. Remove one of them.")
+        return self
+
+    @model_validator(mode="after")
+    def _something_to_learn_from(self) -> Self:
+        if not self.data.train and not (self.program == "router" and self.intents and self.data.test):
+            raise ValueError(
+                '"data.train" is missing. Add it. Only a router with intents and data.test can do without.'
+            )
         return self
 
     @field_validator("tools", mode="before")

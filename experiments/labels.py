@@ -10,7 +10,7 @@ import dspy
 from honed.bundles.code import Code, is_own
 from honed.bundles.manifest import Labelling
 from honed.core.errors import InputError, suggest
-from honed.core.parts import fittables, walk
+from honed.core.parts import walk
 from honed.core.protocols import Metric
 from honed.data.documents import Document
 from honed.data.exchanges import Exchanges
@@ -24,6 +24,7 @@ from honed.programs.agent import Agent
 from honed.programs.assistant import Assistant
 from honed.programs.catalog import PROGRAMS
 from honed.programs.interface import interface
+from honed.programs.router import Router
 from honed.retrieval.index import snapshot_of
 
 
@@ -75,7 +76,7 @@ def rows_for(data: Path, program: str, module: dspy.Module, labelling: Labelling
     rows = replace(shape, lost_documents=True).read_either(data)
     if not isinstance(shape, Messages):
         return rows
-    return one_spelling(rows, (str(label) for part in fittables(module).values() for label in part.weights["labels"]))
+    return one_spelling(rows, (label for _, part in walk(module) if isinstance(part, Router) for label in part.labels))
 
 
 def shape_of(

@@ -37,6 +37,7 @@ from honed.optimizers.plan import Lessons
 from honed.programs.agent import Agent
 from honed.programs.assistant import Assistant
 from honed.programs.base import serve
+from honed.programs.routing.material import spoken
 from honed.retrieval.catalog import may_quote
 from honed.retrieval.index import Index
 from honed.retrieval.library import Library
@@ -189,6 +190,11 @@ def _read_rows(experiment: Experiment, shape: Shape, notes: list[str]) -> tuple[
         name: path for name, path in [*experiment.data, ("must_pass", experiment.must_pass)] if isinstance(path, Path)
     }
     given = {name: shape.read(path) for name, path in files.items()}
+    if "train" not in given:
+        told = experiment.intents.items()
+        given["train"] = [
+            Messages.of(each.description or spoken(name), name, f"intents: {name}") for name, each in told
+        ]
     given["train"] += [row for path in experiment.data.extra for row in shape.read_either(path)]
     if drafted := sum(row.labels.get(LABELLED_BY) == "model" for rows in given.values() for row in rows):
         notes.append(f"{drafted} rows are model-labelled and not yet reviewed, so the score is only a rough guide.")
@@ -196,8 +202,9 @@ def _read_rows(experiment: Experiment, shape: Shape, notes: list[str]) -> tuple[
         known = [row.stratum for row in given["train"]]
         given = {name: one_spelling(rows, known) for name, rows in given.items()}
         labels = {row.stratum for row in given["train"]}
-        if len(labels) < 2:
-            raise InputError(f'{files["train"]} has only one label, "{labels.pop()}". A router needs at least two.')
+        if len(labels := labels | experiment.intents.keys()) < 2:
+            source = files.get("train", "intents")
+            raise InputError(f'{source} has only one label, "{labels.pop()}". A router needs at least two.')
         if unseen := sorted({row.stratum for rows in given.values() for row in rows} - labels - {"oos"}):
             notes.append(f"No train row has the label {', '.join(unseen[:5])}, so those rows will be wrong.")
     if isinstance(shape, Questions) and (blank := sum(not row.labels["answers"] for row in given["train"])):

@@ -8,6 +8,7 @@ from honed.evaluation.assisting import OnRoute
 from honed.evaluation.conduct import Conduct
 from honed.evaluation.diagnosis import Diagnosis
 from honed.evaluation.records import Record
+from honed.evaluation.routing import Routing, Suspect
 from honed.evaluation.statistics import Gain, Summary, Verdict
 from honed.experiments.audit import Finding
 from honed.optimizers.front import Front
@@ -45,6 +46,9 @@ class Measured:
     snapshot: Snapshot | None
     """The index that the chosen program searches."""
     diagnosis: Diagnosis | None
+    routing: Routing | None
+    untried: list[str]
+    """The dear changes that the minutes were too few for."""
     front: Front
     reached: set[str]
     """The predictors that any row ran."""
@@ -76,6 +80,10 @@ class Compiled:
     """For a program that searches: its other scores, and where its wrong answers were lost."""
     routes: dict[str, OnRoute] | None
     """For an assistant: how the rows of each route fared."""
+    routing: Routing | None
+    """For a router: its accuracy in scope, its recall out of it, its calibration and its confusions."""
+    suspects: list[Suspect]
+    """Train and dev rows whose label a router doubts."""
     baseline_models: list[str]
     compiled_models: list[str]
     changes: list[str]

@@ -68,6 +68,8 @@ def _register(
         client.log_table(run.run_id, _table(measured.after), "test_compiled.json")
         if measured.conduct:
             client.log_dict(run.run_id, asdict(measured.conduct), "tool_use.json")
+        if measured.routing:
+            client.log_dict(run.run_id, asdict(measured.routing), "routing.json")
         if measured.diagnosis:
             client.log_dict(run.run_id, asdict(measured.diagnosis), "diagnosis.json")
         log_traces(experiment, run.run_id, name, measured.after)

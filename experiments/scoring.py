@@ -19,6 +19,7 @@ from honed.evaluation.conduct import Conduct, conduct, tool_notes
 from honed.evaluation.diagnosis import Diagnosis, diagnose
 from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.robustness import Change, robustness
+from honed.evaluation.routing import Routing, routing
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain, Summary, compare, summarise
 from honed.experiments.grades import caution
@@ -47,6 +48,8 @@ class Evaluation(Summary):
     """For a program that searches: its other scores, and where its wrong answers were lost."""
     routes: dict[str, OnRoute] | None
     """For an assistant: how the rows of each route fared."""
+    routing: Routing | None
+    """For a router: its accuracy in scope, its recall out of it, its calibration and its confusions."""
     without: dict[str, Gain]
     """With `ablate`, how the score changes when each tool is taken away."""
     robustness: dict[str, Change]
@@ -99,6 +102,7 @@ def evaluate(
         conduct=conduct(records),
         diagnosis=diagnose(records, snapshot),
         routes=by_route(records),
+        routing=routing(records),
         without=without,
         robustness=changes,
         notes=scorer.notes + notes + error_notes(records) + tool_notes(records),

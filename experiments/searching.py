@@ -132,7 +132,9 @@ def _as_a_whole(task: Task, job: Job) -> Task:
     program, settled = task.program.deepcopy(), tuple(f"{part.path}." for part in job.parts if part.lessons.rows)
     for knob in (knob for path, knob in knobs(program).items() if path.startswith(settled)):
         knob.choices = knob.choices[:1]
-    return replace(task, program=program, train=task.dev, dev=[], tune=[each for each in task.tune if each == "knobs"])
+    return replace(
+        task, program=program, train=task.dev, dev=[], proven=True, tune=[each for each in task.tune if each == "knobs"]
+    )
 
 
 def _minds_time(job: Job) -> bool:

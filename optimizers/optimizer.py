@@ -53,6 +53,8 @@ class Task:
     """The one that finds the nearest demos. None is the default."""
     start: Spec | None = None
     """Where to begin, if not at the baseline."""
+    proven: bool = False
+    """The start has been confirmed on other rows, so it is kept unless something beats it."""
     part_lessons: Mapping[str, Lessons] = field(default_factory=dict)
     """Trained parts at or below these paths learn from these rows, not from the program's."""
 
@@ -74,9 +76,8 @@ class Optimizer:
         # Rows that a model is paid for are not read twice for the sake of a part that the program can do without.
         needy = any(not (self.trials.prompted and getattr(part, "auxiliary", False)) for part in fitted)
         free = not self.trials.prompted and not all(getattr(part, "auxiliary", False) for part in fitted)
-        self.plan = plan(
-            task.train, task.dev, task.seed, demos=self.trials.prompted, fitted=bool(fitted), needy=needy, free=free
-        )
+        demos = self.trials.prompted and not {"demos", "instructions"}.isdisjoint(task.tune)
+        self.plan = plan(task.train, task.dev, task.seed, demos=demos, fitted=bool(fitted), needy=needy, free=free)
         self.purse = Purse(budget, self.trials, share)
         self.candidates = [self.baseline]
         self.start = self.enter(task.start, self.baseline) if task.start else self.baseline

@@ -205,13 +205,18 @@ class Search(Optimizer):
             self._race.score(leader, min(2 * len(leader.raced), len(self._race.exams)))
         return len(leader.raced) == len(self._race.exams) and all(each.score == 1 for each in leader.raced)
 
+    def _incumbent(self) -> Candidate:
+        """What the others have to beat: the baseline, or a proven start that the baseline has not overtaken."""
+        stands = self.task.proven and self.baseline not in self._leaders and not self.task.objective.minds_cost
+        return self.start if stands and not self._known_failures(self.start) else self.baseline
+
     def _finalists(self) -> list[Candidate]:
-        """The baseline and the last leaders. A free place goes to the challenger most plainly ahead of the leader."""
-        leader = self._leaders[-1]
-        leaders = [each for each in dict.fromkeys(self._leaders[::-1]) if each is not self.baseline]
+        """The incumbent and the last leaders. A free place goes to the challenger most plainly ahead of the leader."""
+        leader, incumbent = self._leaders[-1], self._incumbent()
+        leaders = [each for each in dict.fromkeys(self._leaders[::-1]) if each is not incumbent]
         others = [each for each in self.candidates if each.outcome in ("lost", "unfinished") and lead(each, leader) > 0]
         best = sorted(others, key=lambda each: -lead(each, leader))[:1]
-        return [self.baseline, *[each for each in (*leaders, *best) if self._affordable(each)][: FINALISTS - 1]]
+        return [incumbent, *[each for each in (*leaders, *best) if self._affordable(each)][: FINALISTS - 1]]
 
     def _confirm(self, finalists: list[Candidate]) -> None:
         """Score the finalists side by side, so that they have met the same rows wherever the budget ends."""
@@ -234,13 +239,13 @@ class Search(Optimizer):
                 advance(len(exams[start : start + step]))
 
     def _choose(self, finalists: list[Candidate]) -> Candidate:
-        """The first of equals is the baseline. So is the choice when nothing could be confirmed."""
+        """The first of equals is the incumbent. So is the choice when nothing could be confirmed."""
         objective = self.task.objective
 
         def rank(candidate: Candidate) -> tuple[float, ...]:
             standing = Standing.of(candidate.confirmed)
-            saves = objective.min_score and standing.cheaper_than(Standing.of(self.baseline.confirmed))
-            score = round(standing.score - handicap(candidate.confirmed, self.baseline.confirmed), 6)
+            saves = objective.min_score and standing.cheaper_than(Standing.of(finalists[0].confirmed))
+            score = round(standing.score - handicap(candidate.confirmed, finalists[0].confirmed), 6)
             merit = (
                 objective.rank(standing)
                 if saves

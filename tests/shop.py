@@ -67,7 +67,7 @@ def assistant_on(server, tools=None, documents=(), entry=None, rules="", routes=
     pages = [*(Document(name, "", text) for name, text in PAGES.items()), *documents]
     routes = {label: Route.model_validate(to) for label, to in routes.items() if tools or to != "agent"}
     made = Assistant(index=index_of(pages), tools=tools, routes=routes, **settings)
-    made.router.head.fit([dspy.Example(text=text, label=label) for label, texts in MESSAGES.items() for text in texts])
+    made.router.fit([dspy.Example(text=text, label=label) for label, texts in MESSAGES.items() for text in texts])
     return serve(made, Gateway([ModelEntry(**(entry or server.entry()))], rules))
 
 

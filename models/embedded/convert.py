@@ -13,14 +13,15 @@ from typing import Any
 
 from honed.core.errors import describe
 from honed.core.files import write_json
+from honed.models.embedded import blocks
 from honed.models.embedded.store import FACTS
 
 Attempt = Callable[[str, Path], dict[str, Any]]
 """Writes the model to a folder at a precision. Returns its facts, with `error` and the `tolerance` for it."""
 
 
-def convert_checked(attempt: Attempt, target: Path) -> None:
-    for precision in ("int8", "float32"):
+def convert_checked(attempt: Attempt, target: Path, *between: str) -> None:
+    for precision in ("int8", *between, "float32"):
         shutil.rmtree(target)
         target.mkdir()
         facts = attempt(precision, target)
@@ -43,7 +44,7 @@ def main(role: str, source: Path, target: Path) -> None:
         from honed.models.embedded.convert_encoders import encoder, reranker
 
         prepare = encoder if role == "encoder" else reranker
-    convert_checked(prepare(source), target)
+    convert_checked(prepare(source), target, *([] if role == "lm" else [blocks.PRECISION]))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
+from honed.models.embedded import blocks
 from honed.models.embedded.convert import Attempt
 from honed.models.embedded.encoders import open_tokenizer
 from honed.models.embedded.network import MODEL, PRODUCT, PRODUCT_SIZE, Network
@@ -119,10 +120,17 @@ def _write(graph: Any, model: Any, precision: str, target: Path) -> Network:
     path = target / MODEL
     copy = onnx.ModelProto()
     copy.CopyFrom(graph)
-    if precision == "int8":
+    if precision != "float32":
         # The exporter's recorded shapes contradict the quantiser's own inference.
         del copy.graph.value_info[:]
-        quantize_dynamic(copy, path, per_channel=True, weight_type=QuantType.QInt8, op_types_to_quantize=["MatMul"])
+        quantize_dynamic(
+            blocks.in_blocks(copy) if precision == blocks.PRECISION else copy,
+            path,
+            per_channel=True,
+            weight_type=QuantType.QInt8,
+            op_types_to_quantize=["MatMul"],
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
     else:
         onnx.save(copy, path)
     model.tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"))

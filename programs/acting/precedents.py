@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from honed.core.protocols import Weights
-from honed.programs import kernel
 from honed.programs.acting.signals import Reading
+from honed.programs.routing import kernel
 from honed.signatures.actions import Call
 
 NEIGHBOURS = 12
