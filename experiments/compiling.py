@@ -12,36 +12,31 @@ from typing import Any
 from honed.bundles.bundle import Bundle, save
 from honed.bundles.code import is_own
 from honed.bundles.manifest import IndexUsed, Manifest
-from honed.bundles.spec import changes
 from honed.core import progress
 from honed.core.errors import BudgetReached, InputError
-from honed.core.parts import spares, walk
+from honed.core.parts import walk
 from honed.core.run import running
 from honed.data import splits
-from honed.data.rows import Row
-from honed.evaluation.advice import advice, rows_to_tell
 from honed.evaluation.assisting import by_route
-from honed.evaluation.conduct import conduct, tool_notes
+from honed.evaluation.conduct import conduct
 from honed.evaluation.diagnosis import diagnose
 from honed.evaluation.records import Record, require_some_success
-from honed.evaluation.routing import routing, routing_notes, suspects
+from honed.evaluation.routing import routing
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import Gain, compare, detectable_gain, summarise
 from honed.experiments.audit import SMALL_TEST, audit_rows
 from honed.experiments.crossing import Outcome, cross_validate
 from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
-from honed.experiments.grades import caution
 from honed.experiments.preparing import Job, ledger, prepare
+from honed.experiments.reporting import report
 from honed.experiments.results import Compiled, Measured
 from honed.experiments.scorers import with_judge_pinned
-from honed.experiments.scoring import error_notes
 from honed.experiments.searching import budgeted, left_over, optimize, tab_name
 from honed.experiments.warm import point_of
 from honed.models.embedded.encoders import Encoder, TextModel
 from honed.models.errors import ModelUnavailable
 from honed.models.tab import Tab, open_tab
 from honed.optimizers.front import front
-from honed.optimizers.objective import Standing
 from honed.programs.interface import fingerprint
 from honed.retrieval.index import snapshot_of
 
@@ -74,45 +69,7 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         splits.remember(ledger(written.name), job.splits)
         if job.library and measured.snapshot:
             job.notes.extend(job.library.publish(measured.snapshot))
-    return Compiled(
-        name=written.name,
-        version=int(registered.version),
-        run_id=registered.run_id,
-        metric=job.labelling.metric,
-        baseline=measured.baseline,
-        compiled=measured.compiled,
-        gain=measured.gain,
-        verdict=measured.gain.verdict,
-        cross_validated=measured.crossed,
-        caution=caution(written.name, bundle.manifest.labelling, f"{written.name}/{registered.version}"),
-        conduct=measured.conduct,
-        diagnosis=measured.diagnosis,
-        routes=measured.routes,
-        routing=measured.routing,
-        suspects=suspects(measured.program, _labelled(job)),
-        baseline_models=measured.candidates[0].spec.models,
-        compiled_models=measured.chosen.spec.models,
-        changes=_changes(measured),
-        candidates=len(measured.candidates),
-        rows={name: len(rows) for name, rows in job.splits.named().items()},
-        lm_calls=measured.lm_calls,
-        requests=measured.requests,
-        usd=measured.usd,
-        limit_reached=measured.limit_reached,
-        front=len(measured.front.points),
-        test_uses=uses,
-        audit=audit,
-        advice=_advice(job, measured),
-        notes=job.notes
-        + measured.notes
-        + error_notes(measured.after)
-        + tool_notes(measured.after)
-        + routing_notes(measured.program)
-        + [f"With more minutes, it would also try: {', '.join(measured.untried)}."] * bool(measured.untried)
-        + _baseline_notes(measured)
-        + _unmet(job, measured),
-        seconds=time.time() - started,
-    )
+    return report(job, measured, bundle.manifest, registered, audit, uses, time.time() - started)
 
 
 def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
@@ -182,15 +139,6 @@ def _wants_folds(job: Job, gain: Gain, *, changed: bool) -> bool:
     return experiment.cross_validate or (changed and small and gain.verdict == "cannot tell")
 
 
-def _advice(job: Job, measured: Measured) -> list[str]:
-    chosen, tested = measured.chosen, len(job.splits.test)
-    documents = measured.snapshot.documents if measured.snapshot else ()
-    lines = advice([*chosen.raced, *chosen.confirmed], [*job.splits.train, *job.splits.dev], documents)
-    if needed := rows_to_tell(measured.gain, tested):
-        lines.append(f"about {needed - tested} more test rows, picked at random, to show a gain of this size.")
-    return lines
-
-
 def _require_passing(failures: list[Record], experiment: Experiment) -> None:
     if failures:
         first = failures[0]
@@ -227,26 +175,6 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         created=datetime.now(UTC).isoformat(),
         honed=version("honed"),
     )
-    rows = (*_labelled(job), *job.must_pass)
+    rows = (*job.splits.train, *job.splits.dev, *job.must_pass, *(row for part in job.parts for row in part.rows))
     tuned = {row.key for row in rows} | (job.ancestor.bundle.tuned if job.ancestor else set())
     return save(folder, manifest, spec, measured.program, tuned)
-
-
-def _labelled(job: Job) -> list[Row]:
-    return [*job.splits.train, *job.splits.dev, *(row for part in job.parts for row in part.rows)]
-
-
-def _changes(measured: Measured) -> list[str]:
-    """Without those to a spare predictor that never ran."""
-    idle = tuple(f"{path}." for path in spares(measured.program) - measured.reached)
-    found = changes(measured.candidates[0].spec.settings(), measured.chosen.spec.settings())
-    return [str(each) for each in found if not each.setting.startswith(idle)]
-
-
-def _baseline_notes(measured: Measured) -> list[str]:
-    return [] if measured.before is measured.after else [f"Baseline: {note}" for note in error_notes(measured.before)]
-
-
-def _unmet(job: Job, measured: Measured) -> list[str]:
-    unmet = job.experiment.objective.unmet(Standing.of(measured.after))
-    return [f"On the test rows it does not meet the objective's {' or '.join(unmet)}."] if unmet else []

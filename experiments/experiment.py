@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
-import yaml
 from pydantic import (
     JsonValue,
     NonNegativeFloat,
@@ -19,7 +18,7 @@ from honed.bundles.manifest import Setup
 from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
-from honed.data.text import read_text
+from honed.experiments.yaml_file import read_yaml
 from honed.models.encoding import encoder_entry
 from honed.models.entry import ModelEntry
 from honed.models.judge import JudgeSettings
@@ -32,8 +31,6 @@ from honed.programs.routing.intents import Intent
 from honed.retrieval.recipe import IndexSettings
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
-MAX_CHARACTERS = 1_000_000
-MAX_ALIASES = 20
 
 
 class DataFiles(Settings):
@@ -256,36 +253,6 @@ def read_experiment(source: str | Path | Mapping[str, Any] | Experiment) -> tupl
         return source, Path()
     path = None if isinstance(source, Mapping) else Path(source)
     try:
-        return Experiment.model_validate(_yaml(path) if path else source), path.parent if path else Path()
+        return Experiment.model_validate(read_yaml(path) if path else source), path.parent if path else Path()
     except ValidationError as error:
         raise InputError(f"{path or 'The experiment'}: {explain(error)}") from None
-
-
-def _yaml(path: Path) -> Any:
-    text = read_text(path).replace("\xa0", " ")
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{path} is too long for an experiment file. Is it a data file?")
-    try:
-        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)) > MAX_ALIASES:
-            raise InputError(f"{path} uses more than the limit of {MAX_ALIASES} YAML aliases.")
-        settings = yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: this is not valid YAML ({error.problem}).") from None
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise InputError(f"{path} is not valid YAML, or is nested too deeply.") from None
-    if not isinstance(settings, dict):
-        raise InputError(f"{path} holds no settings. It needs at least name, program and data.")
-    return settings
-
-
-class _Loader(yaml.SafeLoader):
-    """PyYAML would let the second of two equal keys win in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
