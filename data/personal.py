@@ -1,8 +1,8 @@
 """Finding and masking personal data: by its form, its checksum, or the words that announce it."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from honed.data.personal_forms import FORMS, OTHER_NUMBER, Form
@@ -38,15 +38,14 @@ class Span(NamedTuple):
     kind: str
 
 
-def find(text: str, kinds: Collection[str] = KINDS) -> list[Span]:
+def find(text: str, kinds: Collection[str] = KINDS, forms: Sequence[Form] = FORMS) -> list[Span]:
     """The personal data in a text, in order. No two spans overlap, and a span's kind does not depend on `kinds`."""
     if not kinds:
         return []
     text = _ESCAPE.sub(_unescaped, text) if "\\" in text else text
     lowered, taken, found = text.lower(), bytearray(len(text)), []
-    worth_it = {needs: pattern.search(lowered) for needs, pattern in _needs().items()}
-    for form in FORMS:
-        for start, end in _matches(form, text) if worth_it[form.needs] else ():
+    for form in forms:
+        for start, end in _matches(form, text) if form.needed.search(lowered) else ():
             if taken.find(1, start, end) < 0:
                 taken[start:end] = b"\1" * (end - start)
                 found.append(Span(start, end, form.kind))
@@ -86,16 +85,22 @@ def masked_json(value: Any, kinds: Collection[str] = KINDS) -> Any:
     return rewritten_json(value, lambda text, key: repeated.sub(lambda each: mark(seen[each[0]]), text), keys=False)
 
 
-def find_in_field(text: str, key: str, kinds: Collection[str] = KINDS) -> list[Span]:
+def find_in_field(text: str, key: str, kinds: Collection[str] = KINDS, forms: Sequence[Form] = FORMS) -> list[Span]:
     """`find`, for the value of a named field."""
     name = key[:_CUE_LENGTH].lower().replace("-", "_").replace(" ", "_")
     shift = len(cue := f"{name}: " if name else "")
-    found = [Span(max(a - shift, 0), b - shift, kind) for a, b, kind in find(cue + text) if b > shift]
-    whole = next((kind for kind, pattern in _FIELDS.items() if re.fullmatch(pattern, name)), None)
+    found = [Span(max(a - shift, 0), b - shift, kind) for a, b, kind in find(cue + text, KINDS, forms) if b > shift]
+    whole = kind_of_field(name)
     # An "address" may be that of a mailbox or a machine.
     if whole and text.strip() and not re.fullmatch(r"\[[A-Z_]+[\w :]*\]", text) and (whole != "address" or " " in text):
         found = [Span(0, len(text), whole)]
     return [span for span in found if span.kind in kinds]
+
+
+@lru_cache(maxsize=1024)
+def kind_of_field(name: str) -> str | None:
+    """The kind that the whole value of a field of this name is."""
+    return next((kind for kind, pattern in _FIELDS.items() if re.fullmatch(pattern, name)), None)
 
 
 def rewritten_json(value: Any, rewrite: Callable[[str, str], str], key: str = "", *, keys: bool = True) -> Any:
@@ -132,11 +137,6 @@ def replaced(text: str, changes: Iterable[tuple[int, int, str]]) -> str:
 
 def _marks(spans: Iterable[Span]) -> Iterator[tuple[int, int, str]]:
     return ((start, end, mark(kind)) for start, end, kind in spans)
-
-
-@cache
-def _needs() -> dict[str, re.Pattern[str]]:
-    return {form.needs: re.compile(form.needs) for form in FORMS}
 
 
 def _matches(form: Form, text: str) -> Iterator[tuple[int, int]]:

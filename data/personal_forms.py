@@ -24,6 +24,10 @@ class Form:
     def regex(self) -> re.Pattern[str]:
         return re.compile(self.pattern)
 
+    @cached_property
+    def needed(self) -> re.Pattern[str]:
+        return re.compile(self.needs)
+
 
 _PARTICLES = r"(?:(?:van|von|der|den|de|la|del|da|di|bin|al) ){0,2}"
 _CAPITAL, _LETTER = "[A-ZÀ-ÖØ-ÞĀ-ŽА-Я]", r"[^\W\d_]"
@@ -227,6 +231,28 @@ FORMS = (
     ),
 )
 """Where two overlap, the earlier one wins."""
+
+LIKELY_FORMS = (
+    Form("card", r"\d{4}", rf"{_START}\d{{4}}(?:[ -]\d{{4}}){{3}}{_END}", bare=True),
+    Form(
+        "card",
+        "ending|last",
+        r"(?i)(?:\bending(?: in| with)?|\blast (?:4|four)(?: digits)?(?: are|:)?) (?P<value>\d{4})\b"
+        r"(?<!19\d\d)(?<!20\d\d)",
+    ),
+    Form("phone", r"0\d{9}", rf"{_START}0[1-9]\d{{8,9}}{_END}", bare=True),
+    Form("phone", r"\d{4}", rf"{_START}(?:\(\d{{3}}\) ?|\d{{3}}[.-])\d{{3}}[ .-]\d{{4}}{_END}", bare=True),
+    Form(
+        "phone",
+        r"\d{3}",
+        r"(?i)\b(?:call|ring|phon|text|sms|dial|reach|mobile|cell|whatsapp|(?:my|your|new|his|her) number|"
+        r"(?<=[,.] )number)\w{0,3}\b"
+        rf"[^\d\n.?!]{{1,30}}{_START}(?P<value>{_DIALLED})(?<!\)){_END}",
+        checks.phone(7),
+        bare=True,
+    ),
+)
+"""For labelled rows only. A wrong guess there costs little, while in a live answer it would hide a fact."""
 
 OTHER_NUMBER = re.compile(
     r"(?i)(?<![a-z])(?:order|ticket|invoice|case|ref(?:erence)?|tracking|serial|error|code|sku|isbn|imei|part|item|"
