@@ -9,6 +9,7 @@ import pydantic
 
 from honed.core.files import jsonable
 from honed.core.validation import explain, type_adapter
+from honed.data.details import is_about_people
 from honed.data.rows import as_text, texts_in
 from honed.data.tables import Line
 from honed.signatures.actions import Turn
@@ -25,6 +26,11 @@ def facts_in(line: Line) -> dict[str, list[str]]:
     lines = (each for cell in texts_in(line, "key_facts") for each in cell.splitlines())
     facts = [fact for each in lines if (fact := re.sub(r"^\s*(?:[-*•]|\d\d?[.)])(?:\s+|$)", "", each).strip())]
     return {"key_facts": facts} if facts else {}
+
+
+def people_in(line: Line) -> dict[str, Any] | None:
+    """The cells under headings such as `customer` and `email`."""
+    return {name: value for name, value in line.values.items() if value and is_about_people(name)} or None
 
 
 def history_in(line: Line) -> dict[str, Any]:

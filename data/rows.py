@@ -4,12 +4,17 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from honed.core.files import digest
 from honed.data.tables import Line
+
+if TYPE_CHECKING:
+    from honed.data.originals import Originals
 
 MAX_INPUT_CHARACTERS = 100_000
 
@@ -34,16 +39,23 @@ class Row:
 
     `private` says that its labels may come from a restricted document.
     """
+    given_key: str | None = None
+    """Its key as it stood in the file, if placeholders have since changed it."""
+    file: Path | None = field(default=None, compare=False, repr=False)
+    aside: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    """Columns about people that the program does not read. They tell which words of the row are personal."""
+    originals: "Originals | None" = field(default=None, compare=False, repr=False)
+    """What its placeholders stand for. It is never stored."""
 
     @cached_property
     def key(self) -> str:
         """Identifies the inputs, whatever their case or spacing. Mending a label does not change it."""
-        return digest([folded(value) for _, value in sorted(self.inputs.items())])
+        return self.given_key or digest([folded(value) for _, value in sorted(self.inputs.items())])
 
     @cached_property
     def content(self) -> str:
         """Identifies the exact inputs and labels."""
-        return digest([self.inputs, self.labels, *filter(None, [self.setting])])
+        return digest([self.inputs, self.labels, *filter(None, [self.setting, self.given_key])])
 
     @property
     def cluster(self) -> str:

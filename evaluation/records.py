@@ -16,6 +16,7 @@ from honed.core.errors import HonedError, Refused, describe
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
 from honed.core.run import Caller, Event, Usage, running
+from honed.data.originals import Swap
 from honed.data.rows import Row
 from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
 from honed.programs.base import gateway_of
@@ -187,8 +188,10 @@ def require_some_success(records: Sequence[Record]) -> None:
 
 def circumstances(row: Row) -> dict[str, Any]:
     given = row.setting
-    caller = Caller(given.get("user"), frozenset(given.get("roles", ())), given.get("tenant"))
-    return {"results": given.get("results", ()), **({"caller": caller} if caller != Caller() else {})}
+    user = row.originals.user(given.get("user")) if row.originals else given.get("user")
+    caller = Caller(user, frozenset(given.get("roles", ())), given.get("tenant"))
+    run = {"results": given.get("results", ()), "swap": row.originals and Swap(row.originals)}
+    return run | ({"caller": caller} if caller != Caller() else {})
 
 
 def _whose(failure: Exception, otherwise: Fault) -> Fault:

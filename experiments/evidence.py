@@ -1,5 +1,7 @@
 """The test rows and their scores, kept with each version so that the gate can pair it with another."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -7,6 +9,7 @@ from pydantic import ValidationError
 
 from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
+from honed.data.originals import Originals
 from honed.data.rows import Row
 from honed.evaluation.records import Fault
 
@@ -21,18 +24,21 @@ class Case(Frozen):
     group: str | None
     origin: str
     setting: dict[str, Any] = {}
+    key: str | None = None
+    """The row's key, if placeholders have changed it."""
     score: float = 0.0
     usd: float = 0.0
     fault: Fault | None = None
+    _originals: Callable[[Row], Originals | None] | None = None
 
     @classmethod
     def of(cls, row: Row, **measured: Any) -> Self:
-        return cls(
-            inputs=row.inputs, labels=row.labels, group=row.group, origin=row.origin, setting=row.setting, **measured
-        )
+        kept = {name: getattr(row, name) for name in ("inputs", "labels", "group", "origin", "setting")}
+        return cls(**kept, key=row.given_key, **measured)
 
     def row(self) -> Row:
-        return Row(self.inputs, self.labels, self.group, origin=self.origin, setting=self.setting)
+        row = Row(self.inputs, self.labels, self.group, origin=self.origin, setting=self.setting, given_key=self.key)
+        return replace(row, originals=self._originals(row)) if self._originals else row
 
 
 class Evidence(Frozen):
@@ -41,6 +47,14 @@ class Evidence(Frozen):
     must_pass: list[Case]
     outputs: list[str]
     """The fields that the program returned."""
+    files: list[Path] = []
+    """The labelled files, which alone have the values that the placeholders stand for."""
+
+    def recovering(self, originals: Callable[[Row], Originals | None]) -> Self:
+        """Its rows are given what their placeholders stand for."""
+        for case in (*self.test, *self.must_pass):
+            case._originals = originals
+        return self
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -15,6 +15,7 @@ from honed.core.budget import Budget
 from honed.core.errors import InputError, suggest
 from honed.core.parts import walk
 from honed.core.protocols import Metric
+from honed.data.anonymising import RowAnonymiser
 from honed.data.documents import Document
 from honed.data.rows import Row, folded
 from honed.data.shapes import Messages, one_spelling
@@ -53,6 +54,7 @@ def read_parts(
     documents: Mapping[str, Document] | None,
     test: Sequence[Row],
     notes: list[str],
+    privacy: RowAnonymiser,
 ) -> list[Part]:
     modules = {path: each for path, each in walk(program) if isinstance(each, dspy.Module) and path != "self"}
     parts = []
@@ -63,7 +65,7 @@ def read_parts(
         kind = next((name for name, each in PROGRAMS.items() if type(module) is each.module), "own:part")
         labelling = Labelling(metric=settings.metric or "", columns=settings.columns)
         shape = shape_of(kind, module, labelling, documents, None)
-        rows = shape.read(settings.data)
+        rows = privacy.rows(shape.read(settings.data), shape)
         rows = one_spelling(rows, [row.stratum for row in rows]) if isinstance(shape, Messages) else rows
         kept = unseen(rows, test)
         if not kept:

@@ -15,11 +15,12 @@ from honed.core.files import jsonable
 from honed.core.progress import log
 from honed.core.run import Caller, current_run, running
 from honed.core.threads import in_background
+from honed.signatures.acting import KNOWLEDGE
 from honed.signatures.actions import Call, Observation, Outcome
 from honed.tools.errors import OutcomeUnknown, ToolError
 from honed.tools.hooks import Hook
 from honed.tools.policy import ask
-from honed.tools.rehearsal import RECEIPT, Rehearsal
+from honed.tools.rehearsal import RECEIPT, Rehearsal, disguised, real
 from honed.tools.secrets import scrubbed
 from honed.tools.tool import Tool
 
@@ -52,7 +53,7 @@ class Permitted:
         """What a hook has against the call."""
         try:
             for hook in (each for each in self.hooks if each.when == "before"):
-                self.consult(hook.function, call=self.call.model_copy(deep=True))
+                self.consult(hook.function, call=real(self.call.model_copy(deep=True)))
         except Exception as error:
             return self.observed("denied", explained(error))
         return None
@@ -109,6 +110,8 @@ class Permitted:
             raise RuntimeError(f"it raised {type(error).__name__}") from None
 
     def observed(self, status: Outcome, text: str) -> Observation:
+        # The corpus is knowledge, even where a page has a customer's given name.
+        text = text if self.tool.spec is KNOWLEDGE else disguised(text)
         text, limit = scrubbed(text).encode(errors="replace").decode(), self.tool.policy.max_output
         if len(text) > limit:
             text = f"{text[:limit]}\n[{len(text) - limit:,} more characters were cut]"
@@ -136,9 +139,14 @@ class Permitted:
         except ValueError as error:
             raise ToolError(f"The result is not of the declared type: {error}") from None
         for hook in (each for each in self.hooks if each.when == "after"):
-            changed = self.consult(hook.function, call=self.call.model_copy(deep=True), result=result)
+            changed = self.consult(hook.function, call=real(self.call.model_copy(deep=True)), result=result)
             result = result if changed is None else changed
         return as_text(result) if result is not None and not (isinstance(result, str) and not result) else nothing
+
+
+def typed_for(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that the tool and its rules get."""
+    return tool.typed(arguments if tool.spec is KNOWLEDGE else real(arguments))
 
 
 def explained(error: Exception) -> str:

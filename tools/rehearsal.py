@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import dspy
 
@@ -17,6 +17,8 @@ from honed.signatures.actions import Call
 from honed.tools.errors import ToolError
 from honed.tools.lineage import handed, handing_on
 from honed.tools.policy import Policy, ask
+
+T = TypeVar("T")
 
 RECEIPT = "Done."
 
@@ -46,8 +48,9 @@ class Rehearsal:
             return work()
         if dspy.settings.get("honed_dry_run"):
             return RECEIPT
+        # The same placeholder stands for another customer in the next row.
         run, mine = current_run(), Future[tuple[Any, float]]()
-        key = source, run.caller, digest(call.arguments)
+        key = source, run.caller, digest(real(call.arguments))
         with self._lock:
             recorded = self._recorded.setdefault(key, mine)
         if recorded is mine:
@@ -90,6 +93,16 @@ def rehearsing() -> Iterator[None]:
         _open.remove(rehearsal)
 
 
+def real(value: T) -> T:
+    """The value as a tool gets it: with the details of the row being scored in the place of their placeholders."""
+    return swap.real(value) if (swap := current_run().swap) else value
+
+
+def disguised(value: T) -> T:
+    """A tool's result as the program gets it while a row is scored: with placeholders for personal data."""
+    return swap.hidden(value) if (swap := current_run().swap) else value
+
+
 def _given(call: Call) -> Mapping[str, Any] | None:
     """The first of the row's results that is for this tool, and whose arguments, if it lists any, the call has."""
     for each in current_run().results:
@@ -101,4 +114,4 @@ def _given(call: Call) -> Mapping[str, Any] | None:
 def _result(given: Mapping[str, Any]) -> Any:
     if given.get("error"):
         raise ToolError(str(given["error"]))
-    return copy.deepcopy(given.get("result"))
+    return real(copy.deepcopy(given.get("result")))
