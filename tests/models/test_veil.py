@@ -210,3 +210,13 @@ def test_a_value_is_hidden_inside_json_and_comes_back_as_valid_json(value, ascii
 def test_nothing_that_is_shown_of_an_unfinished_reply_is_taken_back(pieces):
     names, text = Placeholders([(SECRET, "email"), (BOB, "email")], ""), "".join(pieces)
     assert all(names.restore(text).startswith(names.restore_begun(text[:at])) for at in range(len(text) + 1))
+
+
+def test_a_demos_placeholder_is_never_restored_to_the_live_users_value_nor_shown(server):
+    server.answer, pieces = script("I wrote to [EMAIL_2]. I also wrote to [EMAIL_1] today."), []
+    predictor = asker(server.entry())
+    predictor.demos = [dspy.Example(question="I am [EMAIL_1]", answer="I wrote to [EMAIL_1].")]
+    gateway_of(predictor).taught_placeholders = True
+    with streamed(predictor, "answer", pieces.append):
+        assert predictor(question=f"I am {ANN}").answer == f"I wrote to {ANN}."
+    assert "I am [EMAIL_2]" in server.calls[0].last and "EMAIL" not in "".join(pieces)
