@@ -121,6 +121,7 @@ class Bundle:
                 f'"{change.before or "absent"}" and is now "{change.after or "absent"}". Compile it again.'
             )
         gateway = Gateway(entries, manifest.rules)
+        gateway.taught_placeholders = bool(manifest.labelling.personal_data)
         if source:
             gateway.shows = lambda ids, quotes: source.current().shows(ids, quotes)
             if (kept := spec.quoting_only(gateway.shows)) != spec:

@@ -40,6 +40,8 @@ class Labelling(Frozen):
     """An assistant's answers are scored by their key facts."""
     judge: JudgeSettings | None = None
     judge_identity: str | None = None
+    personal_data: list[str] = []
+    """The kinds that are replaced by placeholders."""
 
 
 class Acting(Frozen):

@@ -86,6 +86,8 @@ class Run:
     """The compile's `honed.models.tab.Tab`, where replies are stored."""
     results: Sequence[Mapping[str, Any]] = ()
     """What tools return for the row being scored: `name`, perhaps `arguments`, and `result` or `error`."""
+    swap: Any = None
+    """The `honed.data.originals.Swap` between that row's placeholders and its personal data."""
 
     @property
     def seconds_left(self) -> float:

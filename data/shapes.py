@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from honed.core.errors import InputError
 from honed.core.files import jsonable
-from honed.data.cells import caller_in, facts_in, history_in
+from honed.data.cells import caller_in, facts_in, history_in, people_in
 from honed.data.documents import Document
 from honed.data.rows import Row, as_text, letters, text_in, texts_in
 from honed.data.tables import Columns, Line, MissingColumn, read_table
@@ -66,7 +66,8 @@ class Shape:
             row = self.row(line)
             others = {k: v for k, v in line.values.items() if k not in row.inputs} if self.keep_others else {}
             group = (as_text(line.values.get("group")) or None) if self.group else row.group
-            rows.append(replace(row, labels=jsonable(others) | row.labels, group=group, origin=line.origin))
+            source: dict[str, Any] = {"origin": line.origin, "file": line.path, "aside": people_in(line)}
+            rows.append(replace(row, labels=jsonable(others) | row.labels, group=group, **source))
         return rows
 
     def _gold_ids(self, line: Line) -> list[str]:

@@ -54,6 +54,10 @@ def with_typos(text: str, random: Random, kept: Collection[str] = ()) -> str:
     return replaced(text, ((*each.span(), _slip(each[0], random)) for each in chosen))
 
 
+def with_stock_names(text: str, key: str = "") -> str:
+    return re.sub(r"\[NAME_(\d+)\]", lambda each: _NAMES[int(each[1]) % 2][int(each[1]) // 2 % 32].title(), text)
+
+
 def other_names(text: str, random: Random, *, other_gender: bool = False) -> dict[str, str]:
     """A new first name for each one in the text, in lower case. No two get the same."""
     announced = {text[start:end].split()[0].casefold() for start, end, _ in find(text, ["name"])}

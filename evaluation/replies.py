@@ -8,13 +8,16 @@ from typing import Any
 import dspy
 
 from honed.core.errors import Refused
+from honed.data.stand_ins import MARK
 from honed.retrieval.languages import language_of
 from honed.retrieval.sentences import sentences
 
 LONG = 20
 """Words. A reference of this length is a reply, and no longer a span."""
 
-PLACEHOLDER = re.compile(r"\[[A-Z][A-Z_ ]{1,24}\d{0,6}\]|\{\{[\w. ]{1,40}\}\}|\b[a-z]+\d+@example\.(?:com|org|net)\b")
+PLACEHOLDER = re.compile(
+    MARK + r"|\[[A-Z][A-Z_ ]{1,24}\d{0,6}\]|\{\{[\w. ]{1,40}\}\}|\b[a-z]+\d+@example\.(?:com|org|net)\b"
+)
 """What stands for a customer's details: `[NAME_1]`, `{{ticket.id}}`, `person1@example.com`."""
 
 _NAME = rf"(?:(?-i:[A-ZÀ-Þ][\w'-]*\.?|{PLACEHOLDER.pattern})|there|all|team|again|and|customer|sir|madam)"

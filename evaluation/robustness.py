@@ -10,8 +10,9 @@ import dspy
 
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
+from honed.data.originals import with_texts
 from honed.data.rows import Row
-from honed.evaluation.perturbing import other_genders, other_names, swapped, with_typos, words_of
+from honed.evaluation.perturbing import other_genders, other_names, swapped, with_stock_names, with_typos, words_of
 from honed.evaluation.records import Record
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import Gain, compare
@@ -54,6 +55,7 @@ def robustness(program: dspy.Module, records: Sequence[Record], metric: Metric, 
     """Run the rows again under each kind of change. A row's change depends on that row and the seed alone."""
     changes = {}
     for kind in ("typos", "names", "genders"):
+        records = _named(program, records, metric) if kind == "names" else records
         tried = [
             (record, *made)
             for record in records
@@ -71,6 +73,17 @@ def robustness(program: dspy.Module, records: Sequence[Record], metric: Metric, 
         gain = compare([old for old, _, _ in tried], after)
         changes[kind] = Change(len(tried), len(changed), 100 * len(changed) / len(tried), gain, changed[:EXAMPLES])
     return changes
+
+
+def _named(program: dspy.Module, records: Sequence[Record], metric: Metric) -> list[Record]:
+    """With stock names for the placeholders of people, so that there is a name to change. A tool would not know it."""
+    rows = {}
+    for at, row in enumerate(record.row for record in records):
+        inputs, labels = (with_texts(each, with_stock_names) for each in (row.inputs, row.labels))
+        if inputs is not row.inputs and not _expected(row):
+            rows[at] = replace(row, inputs=inputs, labels=labels)
+    again = dict(zip(rows, measure(program, [*rows.values()], metric, "With names") if rows else (), strict=True))
+    return [again.get(at, record) for at, record in enumerate(records)]
 
 
 def _perturbed(record: Record, kind: str, random: Random) -> tuple[Row, Swaps] | None:

@@ -27,7 +27,8 @@ from honed.evaluation.statistics import Gain, compare, detectable_gain, summaris
 from honed.experiments.audit import SMALL_TEST, audit_rows
 from honed.experiments.crossing import Outcome, cross_validate
 from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
-from honed.experiments.preparing import Job, ledger, prepare
+from honed.experiments.preparing import Job, prepare
+from honed.experiments.reading import ledger
 from honed.experiments.reporting import report
 from honed.experiments.results import Compiled, Measured
 from honed.experiments.scorers import with_judge_pinned

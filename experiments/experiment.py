@@ -18,6 +18,8 @@ from honed.bundles.manifest import Setup
 from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
+from honed.data.anonymising import Kinds
+from honed.data.personal import KINDS
 from honed.experiments.yaml_file import read_yaml
 from honed.models.encoding import encoder_entry
 from honed.models.entry import ModelEntry
@@ -108,6 +110,8 @@ class Experiment(Settings):
     """Your heading for each of Honed's columns."""
     group: str | None = None
     """The column whose equal values have to stay on one side of a split."""
+    personal_data: Kinds = list(KINDS)
+    """The kinds that are replaced by placeholders in labelled rows."""
     models: list[ModelEntry] = []
     encoder: list[ModelEntry] = []
     """For a corpus, those to choose among, the baseline first."""

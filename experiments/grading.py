@@ -22,7 +22,7 @@ from honed.evaluation.replies import accepted
 from honed.evaluation.scoring import measure, scoring
 from honed.experiments import evidence
 from honed.experiments.grades import Gradebook, Output, Sample
-from honed.experiments.labels import rows_for
+from honed.experiments.reading import rows_for
 from honed.experiments.references import open_bundle, served
 from honed.experiments.scorers import Scorer, standard
 from honed.signatures.grading import WORTH, Grade
@@ -105,11 +105,7 @@ class Grading:
     def _draw(self, data: Path | None, key: str) -> Sample:
         mark_tools(program := served(self._bundle, None, self._trust))
         scorer = Scorer.of(self._bundle, program, self._trust)
-        rows = (
-            rows_for(data, self._bundle.manifest.program, program, scorer.labelling)
-            if data
-            else _test_rows(self._bundle)
-        )
+        rows = rows_for(data, self._bundle.manifest, program, scorer.labelling) if data else _test_rows(self._bundle)
         scorer.check_judge()
         if scorer.notes:
             raise InputError(f"{scorer.notes[0]} Compile it again, and grade that version.")

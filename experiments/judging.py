@@ -18,6 +18,7 @@ from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import ALPHA, Gain, compare, interval
 from honed.experiments import evidence
 from honed.experiments.evidence import Evidence
+from honed.experiments.privacy import Recovery
 from honed.experiments.registry import Registry, Version
 from honed.experiments.scorers import Scorer, standard
 from honed.programs.base import gateway_of
@@ -44,7 +45,8 @@ class Contender:
         registry.forget_downloads(version)
         bundle = registry.bundle(version)
         kept = Evidence.read(registry.artifact(version.run_id, evidence.FILE))
-        return cls(version, bundle, load_for_scoring(bundle, trust), kept)
+        program = load_for_scoring(bundle, trust)
+        return cls(version, bundle, program, kept.recovering(Recovery(kept.files, bundle.manifest, program)))
 
     @property
     def priced(self) -> bool:

@@ -16,7 +16,7 @@ from honed.data.documents import Document
 from honed.data.exchanges import Exchanges
 from honed.data.fields import Fields
 from honed.data.rows import Row
-from honed.data.shapes import Messages, Queries, Shape, one_spelling
+from honed.data.shapes import Queries, Shape
 from honed.data.tasks import Tasks
 from honed.evaluation.metrics import METRICS
 from honed.evaluation.replies import are_english, are_long
@@ -24,8 +24,6 @@ from honed.programs.agent import Agent
 from honed.programs.assistant import Assistant
 from honed.programs.catalog import PROGRAMS
 from honed.programs.interface import interface
-from honed.programs.router import Router
-from honed.retrieval.index import snapshot_of
 
 
 def default_metric(program: str, module: dspy.Module, train: Sequence[Row]) -> str:
@@ -64,19 +62,6 @@ def find_metric(name: str, program: str, code: Code) -> Metric:
     if not callable(metric := code.get(name) if is_own(name) else METRICS[name]):
         raise InputError(f'The metric "{name}" must be a function of an example and a prediction.')
     return metric
-
-
-def rows_for(data: Path, program: str, module: dspy.Module, labelling: Labelling) -> list[Row]:
-    """The rows of a file that a compiled program meets."""
-    snapshot = snapshot_of(module)
-    beside = (folder / "queries.jsonl" for folder in data.resolve().parents[:2])
-    documents, queries = snapshot.documents if snapshot else None, next(filter(Path.exists, beside), None)
-    shape = shape_of(program, module, labelling, documents, queries)
-    # A document may have been deleted since the rows were labelled. The diagnosis then says so.
-    rows = replace(shape, lost_documents=True).read_either(data)
-    if not isinstance(shape, Messages):
-        return rows
-    return one_spelling(rows, (label for _, part in walk(module) if isinstance(part, Router) for label in part.labels))
 
 
 def shape_of(

@@ -15,20 +15,20 @@ from honed.bundles.manifest import Acting, Labelling
 from honed.bundles.spec import Spec
 from honed.bundles.toolfile import FOLDER as TOOLS
 from honed.bundles.toolfile import gather_tools, toolbox_from
-from honed.core import settings
 from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
 from honed.core.protocols import Metric
 from honed.data import splits
 from honed.data.corpus import corpus_file
 from honed.data.rows import Row
-from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
 from honed.evaluation.records import circumstances
 from honed.experiments.assembling import assistant_parts
 from honed.experiments.corpora import library_for, marked, unseen_notes
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import decided, find_metric, shape_of
 from honed.experiments.parts import Part, read_parts
+from honed.experiments.privacy import anonymiser_for
+from honed.experiments.reading import read_rows
 from honed.experiments.scorers import metric_for, reply_metric
 from honed.experiments.warm import Ancestor, ancestor, carried_over
 from honed.models.gateway import Gateway
@@ -37,14 +37,10 @@ from honed.optimizers.plan import Lessons
 from honed.programs.agent import Agent
 from honed.programs.assistant import Assistant
 from honed.programs.base import serve
-from honed.programs.routing.material import spoken
 from honed.retrieval.catalog import may_quote
 from honed.retrieval.index import Index
 from honed.retrieval.library import Library
 from honed.tools.stock import mark_tools
-
-FEWEST_GROUPS = 12
-"""With fewer gold documents than this, keeping each on one side would leave too little to split."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +61,6 @@ class Job:
     ancestor: Ancestor | None
     start: Spec | None
     notes: list[str]
-
-
-def ledger(name: str) -> Path:
-    return settings.home() / "splits" / f"{name}.json"
 
 
 def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor | None = None) -> Job:
@@ -100,13 +92,19 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     made = make() if is_own(name) or name in ("agent", "assistant") else None
     chosen = "rubric" if written.judge else written.metric or ""
     labelling = Labelling(
-        metric=chosen, columns=written.columns, group=written.group, margin=written.margin, judge=experiment.judge
+        metric=chosen,
+        columns=written.columns,
+        group=written.group,
+        margin=written.margin,
+        judge=experiment.judge,
+        personal_data=written.personal_data,
     )
     if written.metric and not written.judge:
         find_metric(written.metric, name, code)
     queries = corpus_file(experiment.corpus[0]).with_name("queries.jsonl") if experiment.corpus else None
     shape = shape_of(name, made, labelling, documents, queries)
-    rows, must_pass = _read_rows(experiment, shape, notes)
+    privacy = anonymiser_for(labelling, documents, experiment.rules)
+    rows, must_pass = read_rows(experiment, shape, privacy, notes)
     if library:
         rows = replace(rows, train=marked(rows.train, library), dev=marked(rows.dev, library))
         notes += unseen_notes([row for each in rows.named().values() for row in each], library)
@@ -116,6 +114,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     labelling = decided(labelling, name, program, rows.train, notes)
     gateway = _gateway(experiment, program, notes)
     metric = metric_for(labelling, name, code, gateway)
+    gateway.taught_placeholders = bool(labelling.personal_data)
     start = None
     if earlier:
         rows = _unseen_by(earlier, rows, notes)
@@ -128,7 +127,8 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         if lost and earlier.front:
             raise InputError(f"The experiment has changed since that front was found ({lost[0]}). Compile it again.")
         notes += [f"These settings of the earlier version no longer fit: {', '.join(lost)}."] * bool(lost)
-    parts = read_parts(experiment.parts, program, code, documents, rows.test, notes)
+    parts = read_parts(experiment.parts, program, code, documents, rows.test, notes, privacy)
+    notes += privacy.notes()
     parts = [replace(each, lessons=Lessons(marked(each.rows, library))) if library else each for each in parts]
     own_parts = parts
     if isinstance(program, Assistant):
@@ -183,49 +183,6 @@ def _check_keys(experiment: Experiment, maker: Any) -> None:
     for key in experiment.model_fields_set & {"intents", "routes", "guards", "memory", "cache", "drafts"}:
         if not asks_for(maker, key):
             raise InputError(f"The program {name} takes no {key}. Remove {key}, or use program: assistant.")
-
-
-def _read_rows(experiment: Experiment, shape: Shape, notes: list[str]) -> tuple[splits.Splits, list[Row]]:
-    files = {
-        name: path for name, path in [*experiment.data, ("must_pass", experiment.must_pass)] if isinstance(path, Path)
-    }
-    given = {name: shape.read(path) for name, path in files.items()}
-    if "train" not in given:
-        told = experiment.intents.items()
-        given["train"] = [
-            Messages.of(each.description or spoken(name), name, f"intents: {name}") for name, each in told
-        ]
-    given["train"] += [row for path in experiment.data.extra for row in shape.read_either(path)]
-    if drafted := sum(row.labels.get(LABELLED_BY) == "model" for rows in given.values() for row in rows):
-        notes.append(f"{drafted} rows are model-labelled and not yet reviewed, so the score is only a rough guide.")
-    if isinstance(shape, Messages):
-        known = [row.stratum for row in given["train"]]
-        given = {name: one_spelling(rows, known) for name, rows in given.items()}
-        labels = {row.stratum for row in given["train"]}
-        if len(labels := labels | experiment.intents.keys()) < 2:
-            source = files.get("train", "intents")
-            raise InputError(f'{source} has only one label, "{labels.pop()}". A router needs at least two.')
-        if unseen := sorted({row.stratum for rows in given.values() for row in rows} - labels - {"oos"}):
-            notes.append(f"No train row has the label {', '.join(unseen[:5])}, so those rows will be wrong.")
-    if isinstance(shape, Questions) and (blank := sum(not row.labels["answers"] for row in given["train"])):
-        if blank == len(given["train"]):
-            raise InputError(f'{files["train"]}: "answers" is empty in every row. Fill it in.')
-        notes.append(f"{blank} rows of {files['train'].name} have no answer, and count as unanswerable.")
-    must_pass = given.pop("must_pass", [])
-    if not experiment.group and len({row.group for row in given["train"] if row.group}) < FEWEST_GROUPS:
-        given = {name: [replace(row, group=None) for row in rows] for name, rows in given.items()}
-
-    rows = splits.split(
-        given, splits.recall(ledger(experiment.name)), experiment.seed, strict_groups=bool(experiment.group)
-    )
-    cases = {row.key for row in must_pass}
-    if steering := sum(row.key in cases for row in rows.test):
-        if steering == len(rows.test):
-            raise InputError("Every test row is also in must_pass, which steers the compile. Use other rows for one.")
-        notes.append(f"{steering} test rows are also in must_pass, which steers the compile, so they are not scored.")
-        rows = replace(rows, test=[row for row in rows.test if row.key not in cases])
-    notes += rows.notes
-    return rows, must_pass
 
 
 def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> Gateway:

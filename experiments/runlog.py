@@ -21,6 +21,7 @@ from honed.experiments import evidence, tracking
 from honed.experiments.audit import Finding, audit_result
 from honed.experiments.evidence import Case, Evidence
 from honed.experiments.preparing import Job
+from honed.experiments.privacy import files_behind
 from honed.experiments.prompts import log_prompts
 from honed.experiments.registry import BUNDLE_TAG, CANDIDATE, INDEX_RUN_TAG, Registry, Version
 from honed.experiments.results import Measured
@@ -87,7 +88,8 @@ def _register(
         if isinstance(measured.program, Assistant):
             # The others come and go with the routes that the test rows take.
             outputs = list(measured.program.signature.output_fields)
-        kept = Evidence(test=test, outputs=outputs, must_pass=[Case.of(row) for row in job.must_pass])
+        files = files_behind([*(row for rows in job.splits.named().values() for row in rows), *job.must_pass])
+        kept = Evidence(test=test, outputs=outputs, must_pass=[Case.of(row) for row in job.must_pass], files=files)
         client.log_text(run.run_id, kept.model_dump_json(), evidence.FILE)
         client.log_text(run.run_id, measured.front.model_dump_json(), front.FILE)
         client.log_dict(run.run_id, {"findings": [asdict(each) for each in audit]}, "audit.json")

@@ -23,7 +23,7 @@ from honed.evaluation.routing import Routing, routing
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain, Summary, compare, summarise
 from honed.experiments.grades import caution
-from honed.experiments.labels import rows_for
+from honed.experiments.reading import rows_for
 from honed.experiments.references import bundle_behind, open_bundle, served
 from honed.experiments.scorers import Scorer
 from honed.models.tab import open_tab
@@ -78,7 +78,7 @@ def evaluate(
         program = served(bundle, models, trust, tools)
     mark_tools(program)
     scorer, data, snapshot = Scorer.of(bundle, program, trust, metric), Path(data), snapshot_of(program)
-    rows, metric = rows_for(data, bundle.manifest.program, program, scorer.labelling), scorer.metric
+    rows, metric = rows_for(data, bundle.manifest, program, scorer.labelling), scorer.metric
     scorer.check_judge()
 
     with scoring():

@@ -10,6 +10,7 @@ import numpy as np
 
 from honed.core.errors import InputError
 from honed.core.run import current_run, listening
+from honed.data.strays import Strays
 from honed.models.acting import ActingAdapter, is_acting
 from honed.models.binding import REASONING, Binding
 from honed.models.compact import CompactAdapter, is_plain
@@ -49,7 +50,12 @@ class Dispatcher(dspy.Adapter):
             return [unreasoned | each for each in adapter(model, dict(options), asked, demos, inputs)]
 
         with tapping(predictor) as tap:
-            outputs = _cascade(ask, binding)
+            if gateway.taught_placeholders:
+                strays = Strays([inputs, gateway.rules], demos)
+                tap.showable = strays.before
+                outputs = strays.removed_from(_cascade(ask, binding))
+            else:
+                outputs = _cascade(ask, binding)
             # An agent may yet reject a step's answer.
             if not is_acting(signature):
                 tap.give(outputs[0])

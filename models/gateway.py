@@ -49,6 +49,8 @@ class Gateway:
         # The program's rules are no part of how it is graded.
         self.judge = Metered(judge) if judge else None
         self._judge_lm = _lm(self.judge) if self.judge else None
+        self.taught_placeholders = False
+        """Its prompts come from rows with placeholders, which a model may copy into an answer."""
         self.finder: Finder | None = None
         self.hide = hide
 

@@ -46,6 +46,8 @@ class Tap:
         self._open = False
         self.restore: Callable[[str], str] = str
         """From the reply so far to what may be read of it."""
+        self.showable: Callable[[str], str] = str
+        """From a field's text so far to the part of it that will stay."""
 
     @property
     def shown(self) -> bool:
@@ -69,7 +71,7 @@ class Tap:
     def give(self, values: Mapping[str, Any]) -> None:
         for wish, given in self._given.items():
             value = values.get(wish.field)
-            text = str(value) if isinstance(value, str | dspy.Reasoning) else ""
+            text = self.showable(str(value)) if isinstance(value, str | dspy.Reasoning) else ""
             if len(text) > len(given) and text.startswith(given):
                 current_run().check()
                 self._given[wish] = text

@@ -20,7 +20,7 @@ from honed.tools.calling import explained
 from honed.tools.errors import ToolError
 from honed.tools.functions import hidden_arguments
 from honed.tools.policy import Policy, ask
-from honed.tools.rehearsal import current_rehearsal
+from honed.tools.rehearsal import current_rehearsal, disguised, real
 from honed.tools.secrets import scrubbed
 
 
@@ -43,6 +43,8 @@ def wrapped(mark: Mark) -> Any:
     restricted = bool(mark.policy.roles or mark.policy.allow or hidden.keys() - mark.secrets.keys())
 
     def begin(args: Any, kwargs: Any) -> Any:
+        written = signature.bind_partial(*args, **kwargs).arguments
+        args, kwargs = (args, kwargs) if executing.get() is mark else real((args, kwargs))
         given, run = signature.bind_partial(*args, **kwargs), current_run()
         supplied = set(given.arguments)
 
@@ -51,7 +53,7 @@ def wrapped(mark: Mark) -> Any:
 
         if executing.get() is mark:
             return work()
-        shown = {key: value for key, value in given.arguments.items() if key not in (*hidden, "self")}
+        shown = {key: value for key, value in written.items() if key not in (*hidden, "self")}
         given.apply_defaults()
         if restricted:
             run.emit(Event("private", mark.name, time.time(), 0.0, None, None))
@@ -89,10 +91,13 @@ def _discreet(mark: Mark) -> Iterator[None]:
     except Exception as error:
         if mark.secrets and executing.get() is not mark and scrubbed(str(error)) != str(error):
             raise ToolError(explained(error)) from None
+        if executing.get() is not mark and (shown := disguised(error)) is not error:
+            raise shown from None
         raise
 
 
 def _wiped(mark: Mark, result: Any) -> Any:
+    result = result if executing.get() is mark else disguised(result)
     if not mark.secrets or executing.get() is mark:
         return result
     text = json.dumps(jsonable(result))

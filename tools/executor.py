@@ -10,7 +10,7 @@ from honed.core.errors import suggest
 from honed.core.run import Event, current_run, running
 from honed.core.threads import in_background
 from honed.signatures.actions import Call, Observation, Outcome, Step
-from honed.tools.calling import Permitted, explained
+from honed.tools.calling import Permitted, explained, typed_for
 from honed.tools.errors import InvalidArguments, OutcomeUnknown
 from honed.tools.policy import AUTOMATIC
 from honed.tools.rehearsal import current_rehearsal
@@ -80,7 +80,7 @@ class Executor:
             raise Refusal("denied", "The user's role does not permit this tool.", private=True)
         try:
             arguments = checked_arguments(tool.spec, call.arguments)
-            typed = tool.typed(arguments)
+            typed = typed_for(tool, arguments)
         except Exception as error:
             raise Refusal("invalid", explained(error), tool.restricted) from None
         permitted = Permitted(tool, Call(name=call.name, arguments=arguments), typed, caller, self._toolbox.hooks)
@@ -131,7 +131,7 @@ class Executor:
         if step.action.name != permitted.call.name or (step.observation and step.observation.status in _UNTRIED):
             return False
         calls = (step.action, self._transcript.proposed[at])
-        return any(permitted.tool.typed(call.arguments) == permitted.typed for call in calls)
+        return any(typed_for(permitted.tool, call.arguments) == permitted.typed for call in calls)
 
     def _write(self, at: int, waiting: bool) -> bool:
         """Whether the step now has a result."""

@@ -111,7 +111,7 @@ def test_a_compiled_program_is_perturbed_and_its_traces_hold_no_personal_data(se
     traces = client.search_traces(locations=[where], run_id=result.run_id)
     logged = [each.to_json() for each in traces] + [client.load_table(where, "test_compiled.json").to_json()]
     assert len(logged) == 4
-    assert all("[NAME] ([EMAIL])" in each and "Jane" not in each and "@example" not in each for each in logged)
+    assert all("[NAME_1] ([EMAIL_1])" in each and "Jane" not in each and "@example" not in each for each in logged)
 
     found = honed.evaluate(result.ref, "test.csv", perturb=True).robustness
     assert (found["names"].rows, found["names"].changed) == (3, 0)

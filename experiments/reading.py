@@ -1,0 +1,88 @@
+"""Reading a program's labelled files: for a compile, and for a version that is scored later."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import dspy
+
+from honed.bundles.manifest import Labelling, Manifest
+from honed.core import settings
+from honed.core.errors import InputError
+from honed.core.parts import walk
+from honed.data import splits
+from honed.data.anonymising import RowAnonymiser
+from honed.data.rows import Row
+from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
+from honed.experiments.experiment import Experiment
+from honed.experiments.labels import shape_of
+from honed.experiments.privacy import anonymiser_for
+from honed.programs.router import Router
+from honed.programs.routing.material import spoken
+from honed.retrieval.index import snapshot_of
+
+FEWEST_GROUPS = 12
+"""With fewer gold documents than this, keeping each on one side would leave too little to split."""
+
+
+def ledger(name: str) -> Path:
+    return settings.home() / "splits" / f"{name}.json"
+
+
+def read_rows(
+    experiment: Experiment, shape: Shape, privacy: RowAnonymiser, notes: list[str]
+) -> tuple[splits.Splits, list[Row]]:
+    files = {
+        name: path for name, path in [*experiment.data, ("must_pass", experiment.must_pass)] if isinstance(path, Path)
+    }
+    given = {name: shape.read(path) for name, path in files.items()}
+    if "train" not in given:
+        told = experiment.intents.items()
+        given["train"] = [
+            Messages.of(each.description or spoken(name), name, f"intents: {name}") for name, each in told
+        ]
+    given["train"] += [row for path in experiment.data.extra for row in shape.read_either(path)]
+    given = privacy.files(given, shape)
+    if drafted := sum(row.labels.get(LABELLED_BY) == "model" for rows in given.values() for row in rows):
+        notes.append(f"{drafted} rows are model-labelled and not yet reviewed, so the score is only a rough guide.")
+    if isinstance(shape, Messages):
+        known = [row.stratum for row in given["train"]]
+        given = {name: one_spelling(rows, known) for name, rows in given.items()}
+        labels = {row.stratum for row in given["train"]}
+        if len(labels := labels | experiment.intents.keys()) < 2:
+            source = files.get("train", "intents")
+            raise InputError(f'{source} has only one label, "{labels.pop()}". A router needs at least two.')
+        if unseen := sorted({row.stratum for rows in given.values() for row in rows} - labels - {"oos"}):
+            notes.append(f"No train row has the label {', '.join(unseen[:5])}, so those rows will be wrong.")
+    if isinstance(shape, Questions) and (blank := sum(not row.labels["answers"] for row in given["train"])):
+        if blank == len(given["train"]):
+            raise InputError(f'{files["train"]}: "answers" is empty in every row. Fill it in.')
+        notes.append(f"{blank} rows of {files['train'].name} have no answer, and count as unanswerable.")
+    must_pass = given.pop("must_pass", [])
+    if not experiment.group and len({row.group for row in given["train"] if row.group}) < FEWEST_GROUPS:
+        given = {name: [replace(row, group=None) for row in rows] for name, rows in given.items()}
+
+    rows = splits.split(
+        given, splits.recall(ledger(experiment.name)), experiment.seed, strict_groups=bool(experiment.group)
+    )
+    cases = {row.key for row in must_pass}
+    if steering := sum(row.key in cases for row in rows.test):
+        if steering == len(rows.test):
+            raise InputError("Every test row is also in must_pass, which steers the compile. Use other rows for one.")
+        notes.append(f"{steering} test rows are also in must_pass, which steers the compile, so they are not scored.")
+        rows = replace(rows, test=[row for row in rows.test if row.key not in cases])
+    notes += rows.notes
+    return rows, must_pass
+
+
+def rows_for(data: Path, manifest: Manifest, module: dspy.Module, labelling: Labelling) -> list[Row]:
+    """The rows of a file that a compiled program meets."""
+    snapshot = snapshot_of(module)
+    beside = (folder / "queries.jsonl" for folder in data.resolve().parents[:2])
+    documents, queries = snapshot.documents if snapshot else None, next(filter(Path.exists, beside), None)
+    shape = shape_of(manifest.program, module, labelling, documents, queries)
+    # A document may have been deleted since the rows were labelled. The diagnosis then says so.
+    rows = replace(shape, lost_documents=True).read_either(data)
+    rows = anonymiser_for(labelling, documents, manifest.rules).rows(rows, shape)
+    if not isinstance(shape, Messages):
+        return rows
+    return one_spelling(rows, (label for _, part in walk(module) if isinstance(part, Router) for label in part.labels))
