@@ -1,6 +1,5 @@
 """First labels for a corpus that has none: questions that a model drafts, for a person to review."""
 
-import os
 import random
 import re
 from collections.abc import Iterator, Sequence
@@ -22,6 +21,7 @@ from honed.data.shapes import LABELLED_BY
 from honed.data.writing import write_table
 from honed.evaluation.grounding import holds
 from honed.evaluation.records import in_order
+from honed.experiments.scaffold import check_project, name_for, paths_from
 from honed.models.entry import DEFAULT_READER, ModelEntry
 from honed.models.errors import PromptTooLong
 from honed.models.gateway import Gateway
@@ -65,12 +65,9 @@ class Drafter(dspy.Module):
 
 def draft(paths: Sequence[Path], project: Path, wanted: int, model: str | None) -> Drafted:
     """Write a sheet of questions and an experiment file. Nothing that is already there is overwritten."""
-    name = re.sub(r"[^A-Za-z0-9]+", "-", paths[0].resolve().stem).strip("-").lower()[:80] or "answers"
+    name = name_for(paths[0], "answers")
     experiment, sheet = project / f"{name}.yaml", project / f"{name}-questions.csv"
-    for path in (each for each in (experiment, sheet) if each.exists()):
-        raise InputError(f"{path} already exists, so nothing was written. Move it, or choose another folder.")
-    for path in (each for each in paths if project.resolve().is_relative_to(each.resolve())):
-        raise InputError(f"{project} lies inside {path}, so the answers would be searched. Choose a folder outside it.")
+    check_project(project, [experiment, sheet], paths)
     try:
         entry = ModelEntry.model_validate(model or DEFAULT_READER).found_from(Path())
     except ValidationError as error:
@@ -90,8 +87,7 @@ def draft(paths: Sequence[Path], project: Path, wanted: int, model: str | None) 
         )
     columns = ["question", "answer", "gold_ids", "gold_quotes", LABELLED_BY]
     write_table(sheet, columns, [dict(zip(columns, each, strict=True)) for each in rows.values()])
-    relative = [Path(os.path.relpath(each, project)).as_posix() for each in paths]
-    keys = {"name": name, "program": "rag", "corpus": relative if relative[1:] else relative[0], "data": sheet.name}
+    keys = {"name": name, "program": "rag", "corpus": paths_from(project, paths), "data": sheet.name}
     write_bytes(experiment, yaml.safe_dump(keys, sort_keys=False, allow_unicode=True).encode())
     return Drafted(experiment, sheet, len(rows), len(corpus.documents), corpus.skipped)
 

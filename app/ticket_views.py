@@ -1,0 +1,48 @@
+"""How the proposals for a sheet of tickets look to a person."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from honed.app.document_views import _count, _skipped
+
+if TYPE_CHECKING:
+    from honed.experiments.tickets.project import Started
+
+_LISTED = 8
+_KINDS = {
+    "supported": "rest on a page",
+    "partly supported": "rest on a page in part, and only that part is scored",
+    "contradicted": "are contradicted by a page, and are not scored as answers",
+    "unsupported": "are on no page, and are not scored as answers",
+    "tool call": "could be a tool's call",
+    "action": "say that something was done or looked up, and go to a person",
+    "handed over": "were handed over, and go to a person",
+    "small talk": "are small talk",
+    "no reply": "are missing or say nothing",
+}
+
+
+def started(result: "Started") -> str:
+    return "\n".join(_lines(result))
+
+
+def _lines(result: "Started") -> Iterator[str]:
+    yield from _skipped(result.skipped)
+    left_out = ", ".join(f"{count:,} {reason}" for reason, count in result.left_out.items())
+    yield (
+        f"Checked {_count(result.rows, 'ticket')} against {_count(result.documents, 'document')}"
+        f"{f' (left out: {left_out})' * bool(left_out)}. Of the replies:"
+    )
+    yield from (f"{result.kinds[kind]:>6,}  {said}" for kind, said in _KINDS.items() if kind in result.kinds)
+    routes = ", ".join(f"{count} to {to}" for to, count in Counter(each.to for each in result.routes).most_common())
+    yield f"Proposed {_count(len(result.routes), 'group')} in {result.experiment}: {routes}."
+    if canned := [each.label for each in result.routes if each.template]:
+        yield f"These nearly always got one reply, and have a template there to approve: {', '.join(canned[:_LISTED])}."
+    if result.actions:
+        yield "A tool could take these over (--tools FILE):"
+        yield from (f'{each.rows:>6,}  {each.verb}: "{each.example[:100]}"' for each in result.actions[:_LISTED])
+    yield f"The rows in {result.sheet} are model-labelled, the least certain first."
+    yield 'Mend or delete each that you read, and clear its "labelled_by". A compile also works with no review.'
+    yield f"Next: honed compile {shlex.quote(str(result.experiment))}"
