@@ -86,10 +86,11 @@ class Body:
 
 def body_of(mail: str, people: Collection[str] = ()) -> Body:
     """`people` may have signed it. Whatever would leave no text, such as a lone "Thanks!", is not taken away."""
-    text, *earlier = (each.strip() for each in _THREAD.split(_plain(mail)))
-    # A mail that was forwarded with no note of its own, or answered below the quote.
-    if not text and earlier:
-        text = _HEADER.sub("", earlier[0]).strip()
+    # The first part is empty in a mail that was forwarded with no note, or answered below the quote.
+    parts = (
+        _HEADER.sub("", each).strip() if at else each.strip() for at, each in enumerate(_THREAD.split(_plain(mail)))
+    )
+    text = next(filter(None, parts), "")
     text = re.sub(r"(?m)^>.*\n?", "", text).strip() or text
     text, names = _DEVICE.sub("", text).strip() or text, list[str | None]()
     if footer := _FOOTER.search(text, 1):

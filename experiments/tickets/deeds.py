@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from honed.experiments.tickets.sources import Finding
-from honed.memory.slots import stated
+from honed.memory.filling import stated
 from honed.models.embedded.encoders import Encoder
 from honed.programs.acting.grounding import form_for
 from honed.programs.acting.mentions import stems

@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from honed.core import progress, settings
+from honed.evaluation.courtesies import informative
 from honed.evaluation.replies import key_facts_in
 from honed.experiments.tickets.deeds import Calls, Deed, deed_in
 from honed.experiments.tickets.reading import Ticket
@@ -80,7 +81,7 @@ class _Proposer:
     def propose(self, ticket: Ticket) -> Proposal:
         traced = self._sources.trace(ticket.message, self._said[ticket.reply])
         deed = deed_in(traced.findings, ticket.message)
-        own = [each for each in traced.findings if each.standing != "unsupported" or each.fact not in self._stock]
+        own = [each for each in traced.findings if not self._is_filler(each, ticket.message)]
         traced = replace(traced, findings=own or traced.findings)
         found = _from_pages(ticket, traced, said := [each.fact for each in traced.findings])
         if not deed and found.certainty < _PLAINLY and self._is_small_talk(ticket, said):
@@ -98,6 +99,10 @@ class _Proposer:
                 ticket, "action", 0.6, f'No tool does this: "{deed.sentence}"', said, about=deed.sentence, deed=deed
             )
         return found
+
+    def _is_filler(self, finding: Finding, message: str) -> bool:
+        fact = finding.fact
+        return finding.standing == "unsupported" and (fact in self._stock or not informative([fact], message))
 
     def _is_small_talk(self, ticket: Ticket, said: Sequence[str]) -> bool:
         if len(" ".join(said).split()) > _BRIEF:

@@ -30,8 +30,8 @@ _NEAR = 3
 _BACKED, _RELATED = 0.55, 0.35
 """What a statement needs to rest on a page: the mean of its cosine and its share of words, and its cosine alone."""
 _WORTH_READING = 0.35
-_AGAINST = (0.5, 0.8)
-"""How likely a contradiction has to be, for the nearest sentence and for the next."""
+_LIKELY, _SURELY = 0.5, 0.8
+"""Probabilities of a contradiction. The first is enough only for the nearest sentence."""
 
 Standing = Literal["supported", "contradicted", "unsupported"]
 
@@ -136,12 +136,15 @@ class _Page:
         if any(letters(claim) == letters(text) for _, text in near):
             return None, True
         against = None
-        for (at, text), enough in zip(near, _AGAINST, strict=False):
+        for rank, (at, text) in enumerate(near):
             # The model takes any "only" that the page lacks for a contradiction.
             found = self._infer(text, claim.replace(" only ", " "))
             if found.entailment >= ENTAILED:
                 return None, True
-            if against is None and (found.contradiction >= enough or denies(claim, text)):
+            denied = denies(claim, text)
+            if denied and found.contradiction >= _SURELY:
+                return at, False
+            if against is None and (denied or found.contradiction >= (_SURELY if rank else _LIKELY)):
                 against = at
         return against, False
 

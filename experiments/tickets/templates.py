@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from honed.evaluation.replies import PLACEHOLDER
-from honed.memory.slots import stated
+from honed.memory.filling import stated
 from honed.retrieval.terms import stems
 
 NEARLY_ALL = 0.75
