@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from honed.app.document_views import _count, _skipped
-
 if TYPE_CHECKING:
     from honed.experiments.tickets.project import Started
 
@@ -29,20 +27,19 @@ def started(result: "Started") -> str:
 
 
 def _lines(result: "Started") -> Iterator[str]:
-    yield from _skipped(result.skipped)
+    yield from result.notes
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in result.left_out.items())
-    yield (
-        f"Checked {_count(result.rows, 'ticket')} against {_count(result.documents, 'document')}"
-        f"{f' (left out: {left_out})' * bool(left_out)}. Of the replies:"
-    )
+    yield f"Tickets: {result.rows:,}{f' (left out: {left_out})' * bool(left_out)}. Pages: {result.documents:,}. Replies:"
     yield from (f"{result.kinds[kind]:>6,}  {said}" for kind, said in _KINDS.items() if kind in result.kinds)
     routes = ", ".join(f"{count} to {to}" for to, count in Counter(each.to for each in result.routes).most_common())
-    yield f"Proposed {_count(len(result.routes), 'group')} in {result.experiment}: {routes}."
+    yield f"Groups proposed in {result.experiment}: {routes}."
     if canned := [each.label for each in result.routes if each.template]:
         yield f"These nearly always got one reply, and have a template there to approve: {', '.join(canned[:_LISTED])}."
     if result.actions:
         yield "A tool could take these over (--tools FILE):"
         yield from (f'{each.rows:>6,}  {each.verb}: "{each.example[:100]}"' for each in result.actions[:_LISTED])
+        if rest := result.actions[_LISTED:]:
+            yield f"{sum(each.rows for each in rest):>6,}  others: {', '.join(each.verb for each in rest[:20])}"
     yield f"The rows in {result.sheet} are model-labelled, the least certain first."
     yield 'Mend or delete each that you read, and clear its "labelled_by". A compile also works with no review.'
     yield f"Next: honed compile {shlex.quote(str(result.experiment))}"

@@ -24,10 +24,11 @@ _PROMISED = re.compile(
     re.I,
 )
 _PASSIVE = re.compile(
-    rf"(?:\b(?:has|have) (?:now |just |already )?been(?: \w+ly)? |\b(?:is|are) now "
+    rf"(?:\b(?:has|have) (?:now |just |already )?been(?: \w+ly)? |\b(?:is|are) now |\byour (?:\w+ ){1, 3}(?:was|were) "
     rf"|^(?=\w+ (?:as|it|for you)\b|\w+[.!]$)){_DONE}",
     re.I,
 )
+_ON_ITS_WAY = re.compile(r"\b(?:is|are) (?:now )?on (?:its|their|the) way\b", re.I)
 _CONDITION = re.compile(r"\b(?:if|once|when|after|until|unless|whether|that|which|means)\b[^,]*$", re.I)
 _HANDED = re.compile(
     r"(?:\b(?:I|we)(?:['’]\w+| have| am| are| will)?(?: now| just| also)?|\bbeen) (?P<verb>escalat\w+"
@@ -85,6 +86,8 @@ def _deeds(finding: Finding, message: str) -> Iterator[Deed]:
             general = on_a_page and not re.search(r"\bI\b|['’]ve|\bha(?:s|ve)\b", match[0])
             if not (general or stems(match["verb"]) & _NO_DEED or _CONDITION.search(fact, 0, match.start())):
                 yield Deed("did", match["verb"].lower(), fact)
+    if (coming := _ON_ITS_WAY.search(fact)) and not _CONDITION.search(fact, 0, coming.start()):
+        yield Deed("did", "sent", fact)
     own = [name for name, value in stated(f"{message} {fact}").items() if value in fact and value in message]
     if not on_a_page and (own or _LOOKED.search(fact)):
         yield Deed("looked up", " ".join(["looked up", *own[:1]]), fact)

@@ -26,7 +26,7 @@ _PLAIN = frozenset(
         "keep know last let like look make many may more much must need new next now off one only other our out over "
         "please possible really right said say see she should since some someone something soon still sure take tell "
         "than thank them thing think though three time today too try two use very want was way week were what when "
-        "where which while who why without would yesterday yet you your long mine able day morning err"
+        "where which while who why without would yesterday yet you your long mine able day morning err ahead gone went"
     )
 )
 

@@ -14,9 +14,10 @@ from honed.bundles.toolfile import gather_tools, toolbox_from
 from honed.core.errors import InputError
 from honed.core.files import write_bytes
 from honed.core.run import running
-from honed.data.corpus import Skipped, read_corpus
+from honed.data.corpus import read_corpus
 from honed.data.shapes import LABELLED_BY
 from honed.data.writing import LONGEST_CELL, write_table
+from honed.experiments.corpora import skipped_notes
 from honed.experiments.scaffold import check_project, name_for, paths_from
 from honed.experiments.tickets.deeds import Calls
 from honed.experiments.tickets.proposing import Proposal, proposals_for
@@ -58,7 +59,7 @@ class Started:
     routes: list[Route]
     actions: list[Action]
     documents: int
-    skipped: list[Skipped]
+    notes: list[str]
 
 
 def start(
@@ -104,7 +105,7 @@ def start(
         routes,
         _actions(proposals),
         len(pages.documents),
-        pages.skipped,
+        skipped_notes(pages),
     )
 
 

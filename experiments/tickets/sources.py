@@ -125,7 +125,10 @@ class _Page:
         cosine = float(cosines[order].max())
         closeness = (cosine + _share(claim, set(stems(" ".join([self.hits[0].title, *near]))))) / 2
         worded = (closeness >= _BACKED and cosine >= _RELATED) or (self._quotes(claim) and len(stems(claim)) > 3)
-        against, entailed = self._read(claim, [(at, texts[at]) for at in order[:2] if scores[at] >= _WORTH_READING])
+        readable = [(at, texts[at]) for at in order[:2] if scores[at] >= _WORTH_READING]
+        # Reading is most of the time taken, and a distant second sentence seldom has anything left to settle.
+        settled = worded and readable[1:] and scores[order[1]] < SAME and self._read(claim, readable[:1])[0] is None
+        against, entailed = (None, False) if settled else self._read(claim, readable)
         if against is not None and scores[against] >= (RIVAL if against == order[0] else SAME):
             return finding("contradicted", float(scores[against]), against)
         backed = (worded or entailed) and not is_foreign(claim, f"{self._text}\n\n{message}")

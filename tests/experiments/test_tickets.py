@@ -12,8 +12,10 @@ from honed.data.writing import write_table
 from honed.experiments.experiment import read_experiment
 from honed.experiments.preparing import prepare
 from honed.experiments.tickets import grouping
+from honed.experiments.tickets.deeds import deed_in
 from honed.experiments.tickets.particulars import values_in
 from honed.experiments.tickets.reading import read_tickets
+from honed.experiments.tickets.sources import Finding
 from honed.experiments.tickets.templates import template_of
 
 from support import cli
@@ -162,6 +164,25 @@ def test_the_sheet_is_read_back_as_the_reviewer_saves_it(shop, saved):
     assert labels[TICKETS["outdated"][0]]["key_facts"] == ["Express delivery costs $9.", "It is quick."]
     assert labels[TICKETS["unsupported"][0]]["answers"] == [] and "answers" not in labels[TICKETS["denied"][0]]
     assert any(note.startswith("11 rows are model-labelled") for note in job.notes)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "kind"),
+    [
+        ("I've gone ahead and issued a refund.", "did"),
+        ("Your subscription was cancelled today.", "did"),
+        ("A replacement is on its way.", "did"),
+        ("I'll refund the difference.", "did"),
+        ("I'm passing this to our legal team.", "handed over"),
+        ("Order 48213 left the warehouse.", "looked up"),
+        ("Once your account has been verified, sign in.", None),
+        ("I have attached the guide.", None),
+        ("We need a photo of the label.", None),
+    ],
+)
+def test_a_deed_is_told_from_advice(sentence, kind):
+    deed = deed_in([Finding(sentence, "unsupported", 0.0)], "Where is order 48213?")
+    assert (deed and deed.kind) == kind
 
 
 def test_an_export_is_tidied():
