@@ -29,7 +29,8 @@ def started(result: "Started") -> str:
 def _lines(result: "Started") -> Iterator[str]:
     yield from result.notes
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in result.left_out.items())
-    yield f"Tickets: {result.rows:,}{f' (left out: {left_out})' * bool(left_out)}. Pages: {result.documents:,}. Replies:"
+    aside = f" (left out: {left_out})" if left_out else ""
+    yield f"Tickets: {result.rows:,}{aside}. Pages: {result.documents:,}. Replies:"
     yield from (f"{result.kinds[kind]:>6,}  {said}" for kind, said in _KINDS.items() if kind in result.kinds)
     routes = ", ".join(f"{count} to {to}" for to, count in Counter(each.to for each in result.routes).most_common())
     yield f"Groups proposed in {result.experiment}: {routes}."

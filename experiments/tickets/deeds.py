@@ -24,8 +24,8 @@ _PROMISED = re.compile(
     re.I,
 )
 _PASSIVE = re.compile(
-    rf"(?:\b(?:has|have) (?:now |just |already )?been(?: \w+ly)? |\b(?:is|are) now |\byour (?:\w+ ){1, 3}(?:was|were) "
-    rf"|^(?=\w+ (?:as|it|for you)\b|\w+[.!]$)){_DONE}",
+    rf"(?:\b(?:has|have) (?:now |just |already )?been(?: \w+ly)? |\b(?:is|are) now "
+    rf"|\byour (?:\w+ ){{1,3}}(?:was|were) |^(?=\w+ (?:as|it|for you)\b|\w+[.!]$)){_DONE}",
     re.I,
 )
 _ON_ITS_WAY = re.compile(r"\b(?:is|are) (?:now )?on (?:its|their|the) way\b", re.I)

@@ -31,7 +31,7 @@ _AMOUNT = re.compile(
     r"(?=(?P<money>[$£€] ?)?(?<![\w.,-])(?P<number>\d[\d,.]{0,20}\d|\d|[a-z]{3,9}(?:-[a-z]{3,5}\b(?= ))?)"
     r"(?:(?<=\d)|\b)[ -]?(?:(?:working|business|calendar|full) )?(?P<unit>%|[a-z]+)?)"
 )
-_DIMENSIONS = {
+_DIMENSIONS: dict[str, dict[str, float]] = {
     "time": {"second": 1 / 60, "minut": 1, "min": 1, "hour": 60, "hr": 60, "day": 1440, "week": 10_080}
     | {"month": 43_800, "year": 525_600},
     "size": {"kb": 0.001, "mb": 1, "gb": 1000, "tb": 1_000_000},

@@ -95,7 +95,7 @@ def start(
     keys |= {"data": sheet.name} | ({"group": "group"} if grouped else {})
     write_bytes(experiment, "\n".join(_experiment(keys, groups)).encode())
     routes = [Route(each.name, each.route, len(each.rows), _example(each), each.template) for each in groups]
-    kinds = dict(Counter(each.kind for each in proposals).most_common())
+    kinds = dict(Counter[str](each.kind for each in proposals).most_common())
     return Started(
         experiment,
         sheet,

@@ -1,5 +1,6 @@
 """The page that a reply was drawn from, and whether it still says what the reply says."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -25,6 +26,7 @@ PASSAGES = 10
 WHOLE_PAGE = 4000
 """A page of up to this many characters is read whole. Of a longer one, the passages that were found."""
 
+_CONTACT = re.compile(r"\[(?:PHONE|EMAIL)_\d+\]")
 _QUERY = 600
 _NEAR = 3
 _BACKED, _RELATED = 0.55, 0.35
@@ -131,7 +133,9 @@ class _Page:
         against, entailed = (None, False) if settled else self._read(claim, readable)
         if against is not None and scores[against] >= (RIVAL if against == order[0] else SAME):
             return finding("contradicted", float(scores[against]), against)
-        backed = (worded or entailed) and not is_foreign(claim, f"{self._text}\n\n{message}")
+        # Had any page given that number or address, it would not have been replaced.
+        withdrawn = any(each not in message for each in _CONTACT.findall(fact))
+        backed = (worded or entailed) and not withdrawn and not is_foreign(claim, f"{self._text}\n\n{message}")
         return finding("supported" if backed else "unsupported", closeness)
 
     def _read(self, claim: str, near: Sequence[tuple[int, str]]) -> tuple[int | None, bool]:

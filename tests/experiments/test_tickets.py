@@ -44,6 +44,7 @@ TICKETS = {
     "outdated": ("What does express delivery cost?", "Express delivery costs $6."),
     "denied": ("May I send back something from the sale?", "Sale items can be returned."),
     "unsupported": ("Do you wrap gifts?", "Gift wrapping comes in red or gold paper."),
+    "old number": ("How do I reach the shop?", "The shop opens on weekdays, so ring us on (202) 555-0188."),
     "restricted": ("How big is the staff discount?", "The staff discount is 20 percent on every order."),
     "partly": ("How slow is standard delivery?", "Standard delivery takes 4 working days. Couriers carry no cash."),
     "refund": ("The vase came broken. Write to kwame@example.com.", "I've refunded your order."),
@@ -100,7 +101,7 @@ def test_a_reply_that_the_pages_do_not_bear_out_is_flagged_and_is_no_answer(shop
 
 def test_the_least_certain_come_first_and_all_are_marked(shop):
     certainties = [float(row["certainty"]) for row in shop[1].values()]
-    assert certainties == sorted(certainties) and set([*shop[1]][:2]) == {"outdated", "denied"}
+    assert certainties == sorted(certainties) and {"outdated", "denied"} <= set([*shop[1]][:3])
     assert {row["labelled_by"] for row in shop[1].values()} == {"model"}
 
 
@@ -163,7 +164,7 @@ def test_the_sheet_is_read_back_as_the_reviewer_saves_it(shop, saved):
     labels = {row.inputs["text"]: row.labels for each in job.splits.named().values() for row in each}
     assert labels[TICKETS["outdated"][0]]["key_facts"] == ["Express delivery costs $9.", "It is quick."]
     assert labels[TICKETS["unsupported"][0]]["answers"] == [] and "answers" not in labels[TICKETS["denied"][0]]
-    assert any(note.startswith("11 rows are model-labelled") for note in job.notes)
+    assert any(note.startswith("12 rows are model-labelled") for note in job.notes)
 
 
 @pytest.mark.parametrize(
