@@ -30,20 +30,36 @@ def demo(as_json: AsJson = False) -> None:
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(help="A new folder, or one that holds your documents.")],
+    folder: Annotated[Path | None, typer.Argument(help="A new folder, or one that holds your documents.")] = None,
     corpus: Annotated[
         list[Path] | None, typer.Option(help="Documents to draft for, with FOLDER as the project.")
     ] = None,
     questions: Annotated[int, typer.Option(min=1, max=10_000, help="How many to draft.")] = 60,
     model: Annotated[str | None, typer.Option(help="The model that drafts them.")] = None,
+    tickets: Annotated[Path | None, typer.Option(help="Past messages and replies, to propose routes from.")] = None,
+    tools: Annotated[Path | None, typer.Option(help="With --tickets: a tools file to propose calls for.")] = None,
+    column: Annotated[list[str] | None, typer.Option(help="With --tickets: a heading, as reply=HEADING.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a starter project. Given documents, draft questions about them for you to review."""
-    from honed.app import document_views
+    """Write a starter project. Given documents, draft questions to review; given tickets too, an assistant."""
+    from honed.app import document_views, ticket_views
     from honed.app.terminal import session
+    from honed.core.errors import InputError
     from honed.experiments import scaffold
 
     with session(as_json) as out:
+        if tickets and model:
+            raise InputError("--tickets calls no language model. Leave out --model.")
+        if tickets:
+            from honed.experiments.tickets.project import start
+
+            started = start(tickets, corpus or [], folder or Path(), tools, column or [])
+            out.result(started, ticket_views.started(started))
+            return
+        if tools or column:
+            raise InputError("--tools and --column are for a sheet of tickets. Add --tickets FILE.")
+        if not (folder := folder or (Path() if corpus else None)):
+            raise InputError("Name a folder, or give --tickets FILE and --corpus FOLDER.")
         if corpus or scaffold.holds_documents(folder):
             from honed.experiments.drafting import draft
 

@@ -106,8 +106,12 @@ def _same_route(routes: Routes) -> Callable[[dspy.Example, dspy.Prediction], boo
 
 def _check_labels(routes: Routes, labels: set[str], notes: list[str]) -> None:
     known = {folded(each) for each in labels} | {OUT_OF_SCOPE, OTHERWISE, "unanswered"}
+    left = sorted(each for each in labels if not routes.names(each))
     for label in (each for each in routes.given if folded(each) not in known):
-        raise InputError(f'routes: no row has the label "{label}". {suggest(label, sorted(labels)[:200])}')
-    if (left := sorted(each for each in labels if not routes.names(each))) and OTHERWISE not in routes.given:
+        # With a route for every label, this one is no misspelling: its rows were merged, deleted or held out.
+        if left:
+            raise InputError(f'routes: no row has the label "{label}". {suggest(label, sorted(labels)[:200])}')
+        notes.append(f'No row to learn from has the label "{label}", so its entry under routes is not used.')
+    if left and OTHERWISE not in routes.given:
         listed = ", ".join(left[:8]) + f" and {len(left) - 8} more" * (len(left) > 8)
         notes.append(f"These labels are not under routes, so they lead to {routes.of(OTHERWISE).name}: {listed}.")
