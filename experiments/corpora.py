@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -132,9 +131,8 @@ def indexing_notes(library: Library | None) -> list[str]:
 
 
 def _refuse_labels_inside(experiment: Experiment, corpus: Corpus) -> None:
-    labelled: Sequence[Path | None] = [*dict(experiment.data).values(), experiment.must_pass]
-    sources = {each.source for each in corpus.documents}
-    for path in filter(None, labelled):
+    data, sources = experiment.data, {each.source for each in corpus.documents}
+    for path in filter(None, [data.train, data.dev, data.test, *data.extra, experiment.must_pass]):
         for root in (each.resolve() for each in experiment.corpus if path.resolve().is_relative_to(each.resolve())):
             inside = path.resolve().relative_to(root).as_posix()
             if path.resolve() == root or sources & {inside, f"{root.name}/{inside}"}:
