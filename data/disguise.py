@@ -10,7 +10,7 @@ from itertools import count
 from honed.data.details import Detail
 from honed.data.known import Known, number_key
 from honed.data.lexicon import plain
-from honed.data.names import PARTICLES, Token, tokens_of
+from honed.data.names import PARTICLES, Token, is_limit, tokens_of
 from honed.data.personal import replaced
 from honed.data.stand_ins import DIGITS, MARK, NUMBERS, digits_of, numbered, numbers_taken, shaped, with_digits
 
@@ -137,6 +137,8 @@ class Disguise:
     def _means_them(self, text: str, tokens: Sequence[Token], at: int) -> bool:
         """Whether one word of a name is that name here, and not "will" or the Jane of the corpus's Jane Austen."""
         token = tokens[at]
+        if is_limit(text, token.start):
+            return False
         for pair in (tokens[max(at - 1, 0) : at + 1], tokens[at : at + 2]) if token.capital else ():
             if len(pair) == 2 and all(each.capital and not each.word.everyday for each in pair):
                 adjacent = text[pair[0].end : pair[1].start] == " "
@@ -145,7 +147,9 @@ class Disguise:
         if not token.word.ordinary or token.end - token.start == len(text):
             return True
         greeted = at > 0 and tokens[at - 1].plain in ("hi", "hello", "hey", "dear", "thanks", "mr", "mrs", "ms")
-        return (token.capital or greeted) and not (token.word.everyday and _ASKS.match(text, token.end))
+        # A signature may be the shop's, and "Fern Shoes" does not make a name of "Shoes".
+        named = greeted or (token.capital and token.word.listed)
+        return named and not (token.word.everyday and _ASKS.match(text, token.end))
 
 
 def identity(detail: Detail) -> Identity:

@@ -41,6 +41,10 @@ _THINGS = (
     "team support customer service sir madam all everyone folks guys friend bot"
 )
 _NOBODY = frozenset(_THINGS.split())
+_LIMIT = re.compile(
+    r"(?i)(?:max|min)\.? (?:[$£€]?\d{1,5}(?![\d -]{3})|(?:size|weight|length|width|height|depth|number|amount"
+    r"|order|file|limit|speed|load|quantity|price|value|spend|age|capacity|temperature|duration)s?\b)"
+)
 
 
 class Token(NamedTuple):
@@ -87,6 +91,11 @@ def is_name(value: str, *, expected: bool) -> bool:
     return kinds[0].given and any(each.name for each in kinds) and " ".join(words) not in places()
 
 
+def is_limit(text: str, at: int) -> bool:
+    """Whether the word there is the "Max" of "Max size"."""
+    return bool(_LIMIT.match(text, at))
+
+
 def names_in(text: str) -> Iterator[Name]:
     # An initial is part of the gap between two words, and America/Lima or Cnp1 is an identifier.
     tokens = [each for each in tokens_of(text) if len(each.plain) > 1 and not _in_identifier(text, each)]
@@ -96,7 +105,7 @@ def names_in(text: str) -> Iterator[Name]:
         kind = first.word
         if (first.capital or kind.given or kind.name or kind.strange) and first.plain not in _TITLES:
             run = _run(text, tokens, at)
-            if _NOBODY.isdisjoint(each.plain for each in run):
+            if _NOBODY.isdisjoint(each.plain for each in run) and not is_limit(text, first.start):
                 found = _announced(text, run) or _listed(text, run, tokens[at - 1] if at else None)
         if found:
             yield found

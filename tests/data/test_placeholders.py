@@ -44,6 +44,8 @@ def call_row(request, schemas, **arguments):
         (["from zorvath.quill@mail.org", "Quill's order"], ["from [EMAIL_1]", "[NAME_1]'s order"]),
         (["tom okafor here, hello", "José Álvarez, or jose"], ["[NAME_1] here, hello", "[NAME_2], or [NAME_2]"]),
         (["Hi Will, we will call. Will you be in?"], ["Hi [NAME_1], we will call. Will you be in?"]),
+        (["Hi Max, the max size is 9."], ["Hi [NAME_1], the max size is 9."]),
+        (["Thanks, Max 07700 900123"], ["Thanks, [NAME_1] [PHONE_1]"]),
         (["Jane Doe asks about Jane Austen"], ["[NAME_1] asks about Jane Austen"]),
         (["Hi Jane, it is here."], ["Hi [NAME_1], it is here."]),
         (["Hi [NAME_1], ask Tom Okafor"], ["Hi [NAME_1], ask [NAME_2]"]),
@@ -59,6 +61,7 @@ def test_a_value_and_its_parts_get_one_placeholder_in_a_row(texts, expected):
     "text",
     [
         "Ring +44 20 7946 0000, write to help@shop.example, or ask for Jane Austen.",
+        "Max size? Min order is two. Sorry, max weight is 5 kg. Max 5 items.",
         "Can I use Apple Pay in Costa Rica or San Francisco on Monday?",
         "Order 1234 5678 9012 3456 came in May. Hi team, will you mark it as paid?",
     ],
