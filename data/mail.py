@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from honed.data.names import is_name
 from honed.data.parsers.html import blocks_of, looks_like_html, remove, tree_of
+from honed.data.stand_ins import PLACEHOLDER
 
 _QUOTES = "blockquote, .gmail_quote, .yahoo_quoted, .moz-cite-prefix"
 _ENTITY = re.compile(r"&(?:#\d{1,6}|#x[0-9a-f]{1,5}|nbsp|amp|lt|gt|quot|apos|[lr][sd]quo);", re.I)
@@ -19,7 +21,7 @@ _THREAD = re.compile(
 )
 _HEADER = re.compile(r"\A(?:\s*(?:From|Sent|Date|To|Cc|Subject):[^\n]*)+", re.I)
 _FOOTER = re.compile(
-    r"^(?:--|_{5,}|={5,})$|^(?:confidentiality notice|disclaimer:|please consider the environment"
+    r"^(?:--|_{5,}|(?<=\n\n)={5,})$|^(?:confidentiality notice|disclaimer:|please consider the environment"
     r"|(?:this|the information in this) (?:e-?mail|message|communication)\b[^\n]{0,100}"
     r"(?:confidential|privileged|intended (?:solely|only)))",
     re.I | re.M,
@@ -29,12 +31,13 @@ _DEVICE = re.compile(
     r"|Von meinem \w+ gesendet|Envoyé de mon \w+|Enviado desde mi \w+)(?:[.,] .{0,30}(?:typos|brevity))?\.?$",
     re.I | re.M,
 )
-_WORD = r"[A-ZÀ-Þ][^\W\d_]*(?:['’-][^\W\d_]+)*"
+_WORD = rf"(?:[A-ZÀ-Þ][^\W\d_]*(?:['’-][^\W\d_]+)*|{PLACEHOLDER.pattern})"
 _NAME = rf"{_WORD}\.?(?: (?:(?:van|von|de|der|den|da|di|bin|al) ){{0,2}}{_WORD}\.?){{0,3}}"
-_EVERYONE = r"(?i:(?:support |it )?team|all|there|everyone|folks|guys|both|again|support|sir or madam|sir/madam)"
+_EVERYONE = r"(?i:(?:support |it )?team|all|there|everyone|folks|guys|both|again|support|customer|sir(?: or |/)madam)"
 _GREETING = re.compile(
-    r"(?i:hi|hiya|hello|hey|dear|greetings|hallo|hola|bonjour|(?:good )?(?:morning|afternoon|evening))"
-    rf"(?:,? (?:{_EVERYONE}|(?P<name>{_NAME})))? ?(?:[,!.:]+|[-\u2013\u2014] |\n)\s*|(?P<bare>{_NAME}),\n\s*"
+    r"(?i:hi|hiya|hello|hey|dear|greetings|hallo|hola|bonjour|good day|(?:good )?(?:morning|afternoon|evening)(?!:))"
+    rf"(?:,? (?:{_EVERYONE}|(?:there,? )?(?P<name>{_NAME})(?: and {_NAME})?))? ?(?:[,!.:]+|[-\u2013\u2014] |\n)\s*"
+    rf"|(?P<bare>{_NAME}),(?:\n|(?<=\],))\s*"
 )
 _CLOSING = (
     r"(?i:(?:(?:thanks|thank you) (?:and|&) )?(?:(?:with )?(?:best|kind|kindest|warm|warmest) )?(?:regards|wishes)"
@@ -44,7 +47,7 @@ _CLOSING = (
 )
 _SIGN_OFF = re.compile(
     rf"(?:^|(?<=[.!?] )|(?<= )(?=(?:Thanks|Cheers|Regards), )){_CLOSING}[,.!]*"
-    rf"(?: (?:[-\u2013] ?)?(?P<name>{_NAME})(?:,[^\n]{{1,40}})?)?$",
+    rf"(?: (?:[-\u2013] ?)?(?P<name>{_NAME})(?:,[^\n]{{1,40}}| (?:from|at) {_NAME})?| the \w+ team)?$",
     re.M,
 )
 _SIGNED = re.compile(rf"(?P<dash>[-~\u2013\u2014] ?)?(?P<name>{_NAME})(?: ?[|,(\u2013] ?[^\n]{{1,60}})?")
@@ -96,11 +99,15 @@ def body_of(mail: str, people: Collection[str] = ()) -> Body:
     if footer := _FOOTER.search(text, 1):
         below = _SIGNED.fullmatch(text[footer.end() :].strip().partition("\n")[0]) if footer[0] == "--" else None
         text, names = text[: footer.start()].strip(), [below and below["name"]]
-    if (greeting := _GREETING.match(text)) and text[greeting.end() :]:
+    if (greeting := _greeting(text)) and text[greeting.end() :]:
         text, names = text[greeting.end() :], [*names, greeting["name"] or greeting["bare"]]
     text, signer = _unsigned(text, {word.casefold() for each in people for word in each.split()})
     persons = filter(None, (person_in(each) for each in (*names, signer) if each))
     return Body(re.sub(r"\n{3,}", "\n\n", text).strip(), tuple(dict.fromkeys(persons)))
+
+
+def is_greeting(text: str) -> bool:
+    return bool((found := _greeting(f"{text}\n")) and not text[found.end() :])
 
 
 def person_in(text: str) -> str | None:
@@ -132,6 +139,16 @@ def _plain(mail: str) -> str:
     else:
         mail = _ENTITY.sub(lambda found: html.unescape(found[0]), mail.replace("_x000D_", ""))
     return "\n".join(" ".join(line.split()) for line in mail.splitlines())
+
+
+def _greeting(text: str) -> re.Match[str] | None:
+    found = _GREETING.match(text)
+    return found if found and (not found["bare"] or _is_someone(found["bare"])) else None
+
+
+def _is_someone(name: str) -> bool:
+    """Unlike "Express Delivery", which has capitals too."""
+    return bool(PLACEHOLDER.search(name)) or is_name(name, expected=True)
 
 
 def _unsigned(text: str, people: set[str]) -> tuple[str, str | None]:
@@ -168,4 +185,6 @@ def _signs(signed: re.Match[str], above: str, people: set[str]) -> bool:
     last = above.rstrip().rpartition("\n")[2]
     listed = last.endswith(":") or (signed["dash"] and last.startswith("-"))
     ended = above.endswith("\n\n") or last.endswith((".", "?", "!"))
-    return ended and not listed and not signed["name"].endswith(".") and not signed["name"][1:].isupper()
+    name = signed["name"]
+    someone = bool(signed["dash"] or _NO_PERSON.search(name)) or _is_someone(name)
+    return ended and someone and not listed and not name.endswith(".") and not PLACEHOLDER.sub("", name)[1:].isupper()

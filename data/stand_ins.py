@@ -16,6 +16,10 @@ _STEMS = {"name": "Anon", "address": "Addr", "secret": "Secr"}
 _SYLLABLES = ("ba", "de", "fi", "go", "ku", "la", "me", "ni", "po", "ru")
 _WORDLIKE = rf"(?i:(?:{'|'.join(_STEMS.values())})(?:{'|'.join(_SYLLABLES)}){{2,5}})"
 MARK = rf"\[(?:{KIND})_\d+\]|\b(?:email_\d+@example\.com|{_WORDLIKE})\b"
+PLACEHOLDER = re.compile(
+    MARK + r"|\[[A-Z][A-Z_ ]{1,24}\d{0,6}\]|\{\{[\w. ]{1,40}\}\}|\b[a-z]+\d+@example\.(?:com|org|net)\b"
+)
+"""What stands for a customer's details: `[NAME_1]`, `{{ticket.id}}`, `person1@example.com`."""
 DIGITS = re.compile(r"(?<![^\W_])\+?\(?\d(?:[ .()/\xa0-]{0,2}\d){5,22}(?!\d)")
 
 _ZEROED = re.compile(r"\d{1,8}0{4}[1-9]\d{1,2}|00[1-9]\d")

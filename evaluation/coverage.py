@@ -10,9 +10,10 @@ from typing import Any
 import dspy
 import numpy as np
 
+from honed.data.stand_ins import PLACEHOLDER
 from honed.evaluation.courtesies import informative, vector
 from honed.evaluation.particulars import clash, lacking, swapped, traded
-from honed.evaluation.replies import PLACEHOLDER, asked_in, key_facts_in, listed_facts, reply_of, unread, wanted_facts
+from honed.evaluation.replies import asked_in, key_facts_in, listed_facts, reply_of, unread, wanted_facts
 from honed.evaluation.wording import words
 from honed.models.embedded.entailment import Entailer, Inference
 from honed.programs.guards.unsupported import DENIAL
@@ -61,7 +62,7 @@ def key_facts(example: dspy.Example, prediction: dspy.Prediction, trace: Any = N
 def prepare_scorer() -> None:
     """Download and convert its models now, which is then no part of a search's minutes."""
     vector("")
-    _entailer()
+    entailer()
 
 
 def _compared(facts: Sequence[str], said: Sequence[str], asked: str) -> dspy.Prediction:
@@ -138,7 +139,10 @@ def _bare(sentence: str) -> str:
 
 @lru_cache(maxsize=16_384)
 def _inference(premise: str, claim: str) -> Inference:
-    return _entailer().infer(premise, claim)
+    return entailer().infer(premise, claim)
 
 
-_entailer = cache(Entailer)
+@cache
+def entailer() -> Entailer:
+    """At one revision, which the thresholds were set for, so that stored scores and grades still hold."""
+    return Entailer(revision="b95119ce93d3e065de6214e38cd4a97b0f2f2c6d")

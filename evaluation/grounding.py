@@ -10,9 +10,10 @@ import dspy
 
 from honed.core.protocols import Metric
 from honed.data.rows import letters
+from honed.data.stand_ins import PLACEHOLDER
 from honed.evaluation.particulars import NUMBER
-from honed.evaluation.replies import PLACEHOLDER, are_long, wanted_facts
 from honed.evaluation.replies import accepted as accepted
+from honed.evaluation.replies import are_long, wanted_facts
 from honed.evaluation.wording import words
 from honed.models.embedded.encoders import Reranker
 from honed.programs.guards.unsupported import DENIAL

@@ -9,6 +9,7 @@ from honed.programs.guards.unsupported import Unsupported
 from honed.retrieval.terms import stems
 
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10_080, "fortnight": 20_160, "month": 43_800, "year": 525_600}
 
 _CALENDAR = {
     "month": re.compile(
@@ -18,7 +19,7 @@ _CALENDAR = {
     "weekday": re.compile(r"\b(mon|tues|wednes|thurs|fri|satur|sun)days?\b", re.IGNORECASE),
 }
 _FEW = {"a": 1, "an": 1, "one": 1, "two": 2, "three": 3, "four": 4, "half a": 0.5, "half an": 0.5}
-_SMALLER = {"fortnight": (14, "days"), "week": (7, "days"), "year": (12, "months"), "hour": (60, "minutes")}
+_SMALLER = {"fortnight": "day", "week": "day", "year": "month", "hour": "minute"}
 # In "five days a week", the week is no length of time.
 _DURATION = re.compile(
     rf"(?<![\w.,-])(\d{{1,3}}|one|two|three|four|half an?|(?:(?<=for )|(?<=in )|(?<=about )|(?<=after ))an?)"
@@ -67,7 +68,8 @@ def _one_unit(text: str) -> str:
     """Two weeks are 14 days."""
 
     def smaller(found: re.Match[str]) -> str:
-        size, unit = _SMALLER[found[2].lower()]
-        return f"{size * (_FEW.get(found[1].lower()) or int(found[1])):g} {unit}"
+        unit = _SMALLER[found[2].lower()]
+        size = MINUTES[found[2].lower()] // MINUTES[unit]
+        return f"{size * (_FEW.get(found[1].lower()) or int(found[1])):g} {unit}s"
 
     return _DURATION.sub(smaller, text)

@@ -8,34 +8,14 @@ from typing import Any
 import dspy
 
 from honed.core.errors import Refused
-from honed.data.stand_ins import MARK
+from honed.data.mail import body_of, is_greeting
+from honed.data.stand_ins import PLACEHOLDER
 from honed.retrieval.languages import language_of
 from honed.retrieval.sentences import sentences
 
 LONG = 20
 """Words. A reference of this length is a reply, and no longer a span."""
 
-PLACEHOLDER = re.compile(
-    MARK + r"|\[[A-Z][A-Z_ ]{1,24}\d{0,6}\]|\{\{[\w. ]{1,40}\}\}|\b[a-z]+\d+@example\.(?:com|org|net)\b"
-)
-"""What stands for a customer's details: `[NAME_1]`, `{{ticket.id}}`, `person1@example.com`."""
-
-_NAME = rf"(?:(?-i:[A-ZÀ-Þ][\w'-]*\.?|{PLACEHOLDER.pattern})|there|all|team|again|and|customer|sir|madam)"
-_GREETING = re.compile(
-    r"(?:hi|hiya|hello|hey|dear|greetings|good (?:morning|afternoon|evening|day))"
-    rf"(?:,?[ \t]+{_NAME}){{0,4}}?[ \t]*(?:[,!.:;\u2013\u2014]|-\s|\n|$)(?:[ \t]*{_NAME}[,!])?\s*"
-    rf"|(?-i:{PLACEHOLDER.pattern}),\s*",
-    re.IGNORECASE,
-)
-_SIGN_OFF = re.compile(
-    r"(?:^|(?<=[.!?] ))(?:(?:(?:with )?(?:best|kind|kindest|warm|warmest) )?(?:regards|wishes)|best|all the best|cheers"
-    r"|warmly|(?:yours )?(?:sincerely|faithfully|truly)|(?:many )?thanks(?: again)?|thank you|take care|talk soon|--)"
-    rf"[,.!]?(?:[ ,]+(?:{_NAME}|from|at|the|support|[-|])){{0,7}}[ \t]*(?:\n+[^\n]{{1,60}}(?<![.!?])){{0,5}}"
-    r"\s*(?=\Z|^P\.? ?S\b)",
-    re.IGNORECASE | re.MULTILINE,
-)
-_SIGNATURE = re.compile(rf"(?<=[.!?])\s*\n[-~ ]*(?:{_NAME} ?){{1,3}}\Z")
-_QUOTED = re.compile(r"^(?:On .{5,120} wrote:|-{2,} ?Original Message.*)\s*$(?s:.*)|^>.*$", re.MULTILINE)
 _WE = r"(?:(?:i|we)(?:'m|'re|'d|'ll| am| are| do| would| will)? )?"
 _VERY = r"(?:(?:so|very|really|truly|terribly|sincerely|completely|totally|fully|always|more than|can|do) ){0,3}"
 _COURTESY = re.compile(
@@ -78,11 +58,9 @@ _FILLER = re.compile(
 
 def key_facts_in(reply: str) -> list[str]:
     """Its sentences, less greetings, apologies, thanks, offers of more help, the signature and quoted mail."""
-    text = _QUOTED.sub("", reply.replace("\r\n", "\n").replace("\u2019", "'")).strip()
-    if greeting := _GREETING.match(text):
-        text = text[greeting.end() :]
-    text = _SIGN_OFF.sub(lambda found: "\n\n" if found.start() else found[0], text)
-    text = _SIGNATURE.sub("", text)
+    text = body_of(reply).text.replace("\u2019", "'")
+    if is_greeting(text):
+        return []
     said = (_MARKER.sub("", " ".join(text[start:end].split())) for start, end in sentences(text))
     return list(dict.fromkeys(fact for sentence in said for fact in _statement_in(sentence)))
 

@@ -8,7 +8,7 @@ from itertools import count, pairwise
 
 import numpy as np
 
-from honed.evaluation.replies import PLACEHOLDER
+from honed.data.stand_ins import PLACEHOLDER
 from honed.retrieval.terms import stems
 
 MOST_LINKED = 4000

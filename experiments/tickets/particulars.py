@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from honed.evaluation.particulars import clash, lacking
+from honed.evaluation.particulars import MINUTES, clash, lacking
 from honed.programs.acting.mentions import numbers
 from honed.programs.guards.unsupported import DENIAL
 from honed.retrieval.terms import stems
@@ -32,8 +32,7 @@ _AMOUNT = re.compile(
     r"(?:(?<=\d)|\b)[ -]?(?:(?:working|business|calendar|full) )?(?P<unit>%|[a-z]+)?)"
 )
 _DIMENSIONS: dict[str, dict[str, float]] = {
-    "time": {"second": 1 / 60, "minut": 1, "min": 1, "hour": 60, "hr": 60, "day": 1440, "week": 10_080}
-    | {"month": 43_800, "year": 525_600},
+    "time": {"second": 1 / 60, "min": 1, "hr": 60} | {stems(unit)[0]: size for unit, size in MINUTES.items()},
     "size": {"kb": 0.001, "mb": 1, "gb": 1000, "tb": 1_000_000},
     "share": {"%": 1, "percent": 1},
     "money": {"dollar": 1, "euro": 1, "pound": 1, "usd": 1, "eur": 1, "gbp": 1},

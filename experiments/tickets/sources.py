@@ -10,11 +10,11 @@ from typing import Literal
 import numpy as np
 
 from honed.data.rows import letters
-from honed.evaluation.coverage import ENTAILED
-from honed.evaluation.replies import PLACEHOLDER
+from honed.data.stand_ins import PLACEHOLDER
+from honed.evaluation.coverage import ENTAILED, entailer
 from honed.experiments.tickets.particulars import RIVAL, SAME, SMALL, denies, is_foreign, rival
 from honed.models.embedded.encoders import Encoder
-from honed.models.embedded.entailment import Entailer, Inference
+from honed.models.embedded.entailment import Inference
 from honed.programs.evidence import Evidence, best_sentences
 from honed.programs.search import Search
 from honed.retrieval.index import Index
@@ -64,7 +64,7 @@ class Sources:
     def __init__(self, library: Library) -> None:
         self._search, self._documents = Search(Index(library), passages=True, plain=True), library.documents
         self.encoder = self._search.index.snapshot.encoder
-        self._infer = cache(Entailer().infer)
+        self._infer = cache(entailer().infer)
 
     def trace(self, message: str, facts: Sequence[str]) -> Traced:
         claims = [" ".join(PLACEHOLDER.sub(" ", each).split()) for each in facts]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from honed.evaluation.replies import PLACEHOLDER
+from honed.data.stand_ins import PLACEHOLDER
 from honed.memory.filling import stated
 from honed.retrieval.terms import stems
 
