@@ -78,7 +78,7 @@ def start(
         raise InputError(f"{tickets} lies inside {path}, so customers' messages would be searched. Move it out.")
     toolbox = toolbox_from(tools, gather_tools(tools)) if tools else None
     pages = read_corpus(corpus)
-    read, left_out = read_tickets(tickets, columns, (each.text for each in pages.documents))
+    read, left_out = read_tickets(tickets, columns, (f"{each.title}\n{each.text}" for each in pages.documents))
 
     # The memo has each sentence of a page embedded once.
     with running(memo={}):

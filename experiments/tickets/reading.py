@@ -8,7 +8,11 @@ from pathlib import Path
 
 from honed.core import progress
 from honed.core.errors import InputError
+from honed.data.cells import people_in
+from honed.data.details import Detail
 from honed.data.mail import body_of, is_automatic, is_receipt, person_in
+from honed.data.names import is_name
+from honed.data.originals import texts_of
 from honed.data.placeholders import Anonymiser
 from honed.data.rows import as_text, folded, letters
 from honed.data.tables import Columns, Line, MissingColumn, read_table
@@ -55,9 +59,11 @@ def read_tickets(path: Path, columns: Sequence[str], known: Iterable[str]) -> tu
     lines, anonymiser = _lines(path, columns), Anonymiser(known)
     groups, kept, left_out = _groups(lines), dict[str, Ticket](), Counter[str]()
     with progress.task("Reading tickets", len(lines)) as advance:
-        for line, group in zip(lines, groups, strict=True):
+        # A signature or another row may be all that gives a name away, and a compile will no longer see those.
+        noted = [anonymiser.note(_as_written(line)) for line in lines]
+        for line, group, details in zip(lines, groups, noted, strict=True):
             advance(1)
-            if isinstance(ticket := _ticket(line, group, anonymiser), str):
+            if isinstance(ticket := _ticket(line, group, anonymiser, details), str):
                 left_out[ticket] += 1
                 continue
             if earlier := kept.get(key := folded(ticket.message)):
@@ -81,7 +87,12 @@ def _lines(path: Path, columns: Sequence[str]) -> list[Line]:
         raise InputError(f"{problem} Name yours with --column message=HEADING or --column reply=HEADING.") from None
 
 
-def _ticket(line: Line, group: str, anonymiser: Anonymiser) -> Ticket | str:
+def _as_written(line: Line) -> list[tuple[str, str]]:
+    texts = [(_cell(line, each)[: 2 * LONGEST_TEXT], each) for each in ("subject", "message", "reply")]
+    return [*texts, *texts_of(people_in(line))]
+
+
+def _ticket(line: Line, group: str, anonymiser: Anonymiser, noted: list[Detail]) -> Ticket | str:
     """The ticket, or why the row is none."""
     subject, written, replied = (_cell(line, each) for each in ("subject", "message", "reply"))
     cells = (as_text(value) for heading, value in line.values.items() if _NAMES_SOMEONE.fullmatch(heading))
@@ -96,7 +107,9 @@ def _ticket(line: Line, group: str, anonymiser: Anonymiser) -> Ticket | str:
     if not letters(text := _with_subject(message.text, subject)):
         return "empty"
     answer = "" if is_receipt(reply.text) or is_automatic(reply.text) else reply.text
-    texts = anonymiser.texts([text, answer], [*people, *message.names, *reply.names])
+    # A shop signs with its own name, and a last line may be no signature at all.
+    signers = [each for each in (*message.names, *reply.names) if is_name(each, expected=True)]
+    texts = anonymiser.texts([text, answer], [*people, *signers], noted)
     return Ticket((line.number,), texts[0][:LONGEST_TEXT], texts[1][:LONGEST_TEXT], group)
 
 

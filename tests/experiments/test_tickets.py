@@ -260,3 +260,17 @@ def test_a_template_keeps_what_is_fixed_and_needs_nearly_all():
 @pytest.mark.parametrize(("one", "other"), [("two weeks", "14 working days"), ("5 pm", "17:00"), ("$9", "9 dollars")])
 def test_a_value_is_the_same_in_other_words(one, other):
     assert values_in(one) == values_in(other) != {}
+
+
+def test_a_signature_gives_a_customer_away_and_the_shop_s_own_is_no_name():
+    rows = [
+        ("Can I return boots?", "Shoes can be returned.\n\nKind regards,\nFern Shoes"),
+        ("Is Margaret Ellery still there?", "She is.\n\nBest,\nMargaret Ellery"),
+        ("it says wanjiru on the box\n\n--\nwanjiru.mwangi@example.net", "That is right."),
+        ("Where is my parcel?\n\nThanks,\nHope Stone", "It is on its way."),
+        ("Has Hope Stone got it?", "Yes."),
+    ]
+    write_table(Path("past.csv"), ["message", "reply"], [{"message": m, "reply": r} for m, r in rows])
+    found, _ = read_tickets(Path("past.csv"), [], ["Margaret Ellery founded the shop."])
+    assert (found[0].reply, found[1].message) == ("Shoes can be returned.", rows[1][0])
+    assert (found[2].message, found[4].message) == ("it says [NAME_1] on the box", "Has [NAME_1] got it?")
