@@ -46,6 +46,8 @@ def drafts(
             kept.discard_draft(discard)
             out.result({"discarded": discard}, f"Discarded {discard}.")
         elif export:
+            if export.exists():
+                raise InputError(f"{export} already exists, and may hold your labels. Delete it, or name another file.")
             if not (rows := kept.labels_from(found)):
                 raise InputError("No draft has been sent yet, so nothing was written.")
             write_table(export, kept.LABEL_COLUMNS, rows)

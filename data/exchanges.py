@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from honed.data.cells import caller_in, facts_in, history_in
-from honed.data.rows import Row, as_text, letters, text_in
+from honed.data.rows import Row, as_text, letters, text_in, texts_in
 from honed.data.shapes import CALLER, GOLD_ALIASES, LABELLED_BY, Questions, Shape
 from honed.data.tables import Columns, Line
 from honed.data.tasks import Tasks
@@ -47,6 +47,9 @@ class Exchanges(Shape):
         text, label = text_in(line, "text"), as_text(line.values.get("label"))
         given = {name for name in ("answers", "expected") if as_text(line.values.get(name))}
         given |= {"answers"} if facts_in(line) else set()
+        if label and self.route_of(label) in ("escalate", "decline") and (texts_in(line, "answers") or facts_in(line)):
+            # What a person replied is not for the assistant to say, and obeying the route would score nothing.
+            given.discard("answers")
         inner = replace(line, values={"answers": "", **line.values, "question": text, "request": text})
         labels: dict[str, Any] = {}
         setting, group = caller_in(line), None

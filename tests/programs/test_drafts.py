@@ -75,3 +75,12 @@ def test_a_template_asks_for_its_blanks_and_needs_no_review(server):
     assert assistant("Where is my order?", "c").answer == "Can you give me your order number?"
     assert assistant("48213", "c").answer == "Hello there, order 48213 is on its way {0.__class__}."
     assert (honed.drafts(), server.calls) == ([], [])
+
+
+def test_a_reply_to_a_message_that_should_go_to_a_person_is_no_reference(server):
+    assistant, server.answer = assistant_on(server, drafts=True), says("30 days")
+    honed.send_draft(assistant(SHOES).draft, "I have refunded order 5555.", label="complaint")
+    assert cli("drafts", "--export", "sent.csv").exit_code == 0
+    [row] = Exchanges(route_of=lambda label: assistant.routes.of(label).name, tools=None).read(Path("sent.csv"))
+    assert row.labels == {"label": "complaint", "route": "escalate"}
+    assert "already exists" in cli("drafts", "--export", "sent.csv").stderr
