@@ -24,7 +24,7 @@ from honed.experiments import evidence
 from honed.experiments.grades import Gradebook, Output, Sample
 from honed.experiments.reading import rows_for
 from honed.experiments.references import open_bundle, served
-from honed.experiments.scorers import Scorer, standard
+from honed.experiments.scorers import Scorer, is_approximate, standard
 from honed.signatures.grading import WORTH, Grade
 from honed.tools.stock import mark_tools
 
@@ -109,6 +109,9 @@ class Grading:
         scorer.check_judge()
         if scorer.notes:
             raise InputError(f"{scorer.notes[0]} Compile it again, and grade that version.")
+        if is_approximate(scorer.labelling):
+            # Routes and calls are scored exactly, and agreeing on them would hide how it reads a reply.
+            rows = [row for row in rows if accepted(row.labels) and "expected" not in row.labels] or rows
         rows = shuffled(list({row.key: row for row in rows}.values()), 0)[:RUN]
         with scoring():
             records = measure(program, rows, scorer.metric, "Choosing outputs to grade")
