@@ -16,6 +16,7 @@ from honed.core.parts import predictors
 from honed.core.protocols import Metric
 from honed.core.run import Usage, running
 from honed.evaluation.records import no_trace, outputs_of
+from honed.evaluation.replies import accepted
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import detectable_gain
 from honed.experiments.audit import Finding, audit_rows
@@ -127,7 +128,7 @@ def _made_up(metric: Metric, cases: set[str]) -> Metric:
     def score(example: dspy.Example, prediction: dspy.Prediction) -> float:
         # A metric that asks a model costs calls too.
         with suppress(Exception):
-            metric(example, prediction, *no_trace(metric))
+            metric(example, _answered(example, prediction), *no_trace(metric))
         asked = jsonable(example.inputs().toDict())
         said = {key: value for key, value in outputs_of(prediction).items() if key != "run_id"}
         row, unsettled = digest(asked), random.Random(digest(asked)).random() < 0.4
@@ -135,3 +136,10 @@ def _made_up(metric: Metric, cases: set[str]) -> Metric:
         return float(row in cases or random.Random(digest([row, said if unsettled else None])).random() < chance)
 
     return score
+
+
+def _answered(example: dspy.Example, prediction: dspy.Prediction) -> dspy.Prediction:
+    """A stand-in's words are seldom borne out, so the program abstains, and a judge would be quoted as never asked."""
+    if not (prediction.get("abstained") or prediction.get("withheld")) or not (answers := accepted(example)):
+        return prediction
+    return prediction.copy(answer=answers[0], abstained=False, withheld=False, route="rag")
