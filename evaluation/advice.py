@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from honed.data.rows import Row
-from honed.data.shapes import LABELLED_BY
+from honed.data.shapes import LABELLED_BY, OUT_OF_SCOPE
 from honed.evaluation.records import Record
 from honed.evaluation.statistics import Gain
 
@@ -51,6 +51,9 @@ def doubt(record: Record) -> float:
     """From 0 to 1: how unsure the program was, by the plainest sign that it gives."""
     said = record.outputs()
     if record.error or said.get("abstained") or said.get("withheld") or said.get("status") == "stopped":
+        return 1.0
+    # However sure that is, it is like no labelled row.
+    if said.get("intent") == OUT_OF_SCOPE:
         return 1.0
     signs = [each.confidence for each in record.events if each.kind == "lm" and each.confidence is not None]
     signs += [said["confidence"]] if isinstance(said.get("confidence"), int | float) else []

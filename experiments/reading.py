@@ -1,5 +1,6 @@
 """Reading a program's labelled files: for a compile, and for a version that is scored later."""
 
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from honed.core.errors import InputError
 from honed.core.parts import walk
 from honed.data import splits
 from honed.data.anonymising import RowAnonymiser
+from honed.data.mail import body_of
 from honed.data.rows import Row
 from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
 from honed.experiments.experiment import Experiment
@@ -74,15 +76,23 @@ def read_rows(
     return rows, must_pass
 
 
-def rows_for(data: Path, manifest: Manifest, module: dspy.Module, labelling: Labelling) -> list[Row]:
-    """The rows of a file that a compiled program meets."""
+def rows_for(
+    data: Path, manifest: Manifest, module: dspy.Module, labelling: Labelling, read: Sequence[Row] | None = None
+) -> list[Row]:
+    """The rows of a file that a compiled program meets, with placeholders. They may have been `read` already."""
     snapshot = snapshot_of(module)
     beside = (folder / "queries.jsonl" for folder in data.resolve().parents[:2])
     documents, queries = snapshot.documents if snapshot else None, next(filter(Path.exists, beside), None)
     shape = shape_of(manifest.program, module, labelling, documents, queries)
     # A document may have been deleted since the rows were labelled. The diagnosis then says so.
-    rows = replace(shape, lost_documents=True).read_either(data)
-    rows = anonymiser_for(labelling, documents, manifest.rules).rows(rows, shape)
-    if not isinstance(shape, Messages):
+    given = replace(shape, lost_documents=True).read_either(data) if read is None else read
+    rows = anonymiser_for(labelling, documents, manifest.rules).rows(given, shape)
+    if read is not None or not isinstance(shape, Messages):
         return rows
     return one_spelling(rows, (label for _, part in walk(module) if isinstance(part, Router) for label in part.labels))
+
+
+def is_among(row: Row, keys: Container[str]) -> bool:
+    """As it stands, or as `honed init --tickets` would have put it in a sheet."""
+    text = row.inputs.get("text")
+    return row.key in keys or (isinstance(text, str) and Row({"text": body_of(text).text}, {}).key in keys)

@@ -23,7 +23,7 @@ from honed.evaluation.routing import Routing, routing
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain, Summary, compare, summarise
 from honed.experiments.grades import caution
-from honed.experiments.reading import rows_for
+from honed.experiments.reading import is_among, rows_for
 from honed.experiments.references import bundle_behind, open_bundle, served
 from honed.experiments.scorers import Scorer
 from honed.models.tab import open_tab
@@ -86,7 +86,7 @@ def evaluate(
         require_some_success(records)
         without = _ablation(program, records, metric) if ablate else {}
         changes = robustness(program, records, metric, seed) if perturb else {}
-    tuned = sum(row.key in bundle.tuned for row in rows)
+    tuned = sum(is_among(row, bundle.tuned) for row in rows)
     notes = [f"The program was compiled on {tuned} of these {len(rows)} rows, which flatters it."] if tuned else []
     if isinstance(program, Assistant):
         known, labels = {*map(tidy, program.router.labels)}, {row.labels.get("label", "oos") for row in rows}

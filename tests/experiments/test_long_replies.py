@@ -225,3 +225,16 @@ def test_two_people_grade_the_same_outputs_and_weak_agreement_is_stated_beside_e
 def test_the_outputs_to_grade_span_the_metric_s_range():
     records = [Record(None, score=score) for score in [1.0] * 100 + [0.0, 0.2, 0.5, 0.7]]
     assert [each.score for each in spread(records, 5)] == [0.0, 0.2, 0.5, 0.7, 1.0]
+
+
+def test_a_rag_program_takes_extra_rows_quotes_its_judge_and_suggests_only_new_rows(desk, server, store):
+    Path("docs").mkdir()
+    Path("docs/plans.md").write_text("Every plan costs five dollars.")
+    desk |= {"program": "rag", "corpus": "docs", "judge": server.entry("server/judge")}
+    desk["data"]["extra"] = sheet("more.csv", [30])
+    assert honed.quote(desk).test_calls == 2 * 12
+    result = honed.compile(desk)
+    assert sum(result.rows.values()) == 25
+    Path("new.csv").write_text("question\nWhat about plan 100?\nWhat does the plan of Priya Raman cost?\n")
+    [row] = json.loads(cli("suggest", result.ref, "new.csv", "--json").stdout)["rows"]
+    assert "Priya" in row["question"] and "plan of [NAME_1]" in server.calls[-1].text
