@@ -18,7 +18,7 @@ TURNS = (
     "And on a Mac?",
     "Is printing down?",
     "Please open a ticket: my dock no longer charges the laptop",
-    "Someone emailed asking for my login code",
+    "My work laptop has been stolen",
     "Who won the football last night?",
 )
 

@@ -129,7 +129,10 @@ def _rewritten(value: Any, rewrite: Callable[[str, str], str], key: str, inside:
 
 
 def _fields(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping | sqlite3.Row | BaseModel):
+    # Some models, such as dspy.Reasoning, iterate over something other than their fields.
+    if isinstance(value, BaseModel):
+        return dict(BaseModel.__iter__(value))
+    if isinstance(value, Mapping | sqlite3.Row):
         return dict(value)
     if isinstance(value, dspy.Example):
         return dict(value.items())

@@ -205,7 +205,7 @@ def test_init_drafts_questions_that_compile_and_are_marked_model_labelled(store)
     write({**pages, "secret.md": "---\naccess: [hr]\n---\nThe director of the company is paid ninety crowns a day."})
     assert "model-labelled" in cli("init", "docs", "--questions", 8, "--model", READER).stdout
     sheet = Path("docs-questions.csv").read_text(encoding="utf-8-sig")
-    assert sheet.count(",model\n") >= 4 and "crowns" not in sheet
+    assert sheet.count(',"model"\n') >= 4 and "crowns" not in sheet
     assert cli("init", "docs").exit_code == 1 and Path("docs-questions.csv").read_text(encoding="utf-8-sig") == sheet
     Path("docs.yaml").write_text(Path("docs.yaml").read_text() + f"optimizer: none\nmodels: [{READER}]\n")
     assert any("model-labelled" in note for note in honed.compile("docs.yaml").notes)
