@@ -21,6 +21,7 @@ from harness import compile_experiment, honed, start, timed
 STARTS = 5
 TIMED, TURN = 200, 10
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
+LARGE = "sentence-transformers/all-mpnet-base-v2"
 
 OURS = """
 import json, sys, time, honed
@@ -55,22 +56,19 @@ def read(path):
     return [row["text"] for row in rows], [row["label"] for row in rows]
 
 
-def compile_router(name, files, **others):
-    result = compile_experiment(name=name, program="router", data=files, budget={"minutes": 20}, **others)
+def compile_router(name, files, minutes=20, **others):
+    result = compile_experiment(name=name, program="router", data=files, budget={"minutes": minutes}, **others)
     figures = {key: round(value, 3) for key, value in result["routing"].items() if isinstance(value, float)}
     print(f"{name}: {figures}; {len(result['suspects'])} doubtful labels; {result['notes']}", flush=True)
-    Path(f"{name}.json").write_text(json.dumps({"seconds": result["seconds"], **files}, default=str))
+    return result
 
 
-def encoder_of(name):
-    """The largest, if it uses two."""
-    from honed import load
-
-    return max(load(f"{name}@candidate").head.encoders, key=lambda each: each.dimension).name
+def banking77(data):
+    return {split: data / "banking77" / f"{split}.csv" for split in ("train", "test")}
 
 
 def quality(data):
-    compile_router("banking77", {split: data / "banking77" / f"{split}.csv" for split in ("train", "test")})
+    compile_router("banking77", banking77(data))
 
 
 def ten_a_label(data):
@@ -86,25 +84,24 @@ def few(data):
     compile_router("few", ten_a_label(data))
 
 
+def rivals(data):
+    beside_rivals("small", banking77(data), SMALL)
+
+
 def few_rivals(data):
-    compile_router("few-small", ten_a_label(data), encoder=SMALL)
-    beside_rivals("few-small")
+    beside_rivals("few-large", ten_a_label(data), LARGE)
 
 
-def beside_rivals(name):
-    """Each rival gets the compiled router's encoder and rows, and the seconds that its whole compile took."""
+def beside_rivals(name, files, encoder):
+    """All have one encoder and the same rows. Each rival gets the seconds that the whole compile took."""
     from honed import load
 
-    compiled, router, encoder = (
-        json.loads(Path(f"{name}.json").read_text()),
-        load(f"{name}@candidate"),
-        encoder_of(name),
-    )
-    texts, labels = read(Path(compiled["test"]))
+    allowed = compile_router(name, files, minutes=10, encoder=encoder)["seconds"]
+    router, (texts, labels) = load(f"{name}@candidate"), read(files["test"])
     systems, processes = {}, []
     for system in ("semantic-router", "SetFit"):
         script = Path(__file__).with_name("rival_routers.py")
-        command = [os.environ["RIVALS"], script, system, encoder, compiled["train"], str(compiled["seconds"])]
+        command = [os.environ["RIVALS"], script, system, encoder, files["train"], str(allowed)]
         processes.append(rival := subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
 
         def ask(asked, rival=rival):
@@ -127,24 +124,25 @@ def beside_rivals(name):
         rival.communicate()
 
 
-def train_rival(path, folder, encoder):
+def train_rival(path, folder):
     from sentence_transformers import SentenceTransformer
     from sklearn.linear_model import LogisticRegression
 
     texts, labels = read(path)
-    vectors = SentenceTransformer(encoder, device="cpu").encode(texts)
+    vectors = SentenceTransformer(SMALL, device="cpu").encode(texts)
     head = LogisticRegression(C=30, max_iter=500).fit(vectors, labels)
     np.savez(folder / "head.npz", labels=head.classes_, weights=head.coef_, bias=head.intercept_)
 
 
 def exported(data):
+    """Of the router that `rivals` compiles."""
     test, elsewhere = data / "banking77" / "test.csv", Path(tempfile.mkdtemp())
-    honed("export", "banking77@candidate", "exported")
+    honed("export", "small@candidate", "exported")
     shutil.move("exported", elsewhere / "router")
-    train_rival(data / "banking77" / "train.csv", elsewhere, encoder := encoder_of("banking77"))
+    train_rival(data / "banking77" / "train.csv", elsewhere)
 
     def run(script, texts):
-        command = [sys.executable, "-c", script, encoder]
+        command = [sys.executable, "-c", script, SMALL]
         done = subprocess.run(
             command, input=json.dumps(texts), capture_output=True, text=True, cwd=elsewhere, check=True
         )
@@ -153,7 +151,7 @@ def exported(data):
     from honed import load
 
     texts, labels = read(test)
-    registered, ours, theirs = load("banking77@candidate"), run(OURS, texts), run(THEIRS, texts)
+    registered, ours, theirs = load("small@candidate"), run(OURS, texts), run(THEIRS, texts)
     same = sum(registered(text=text).toDict() == answer for text, answer in zip(texts, ours["answers"], strict=True))
     print(f"moved bundle: {same} of {len(texts)} predictions are the same; heavy imports: {ours['heavy'] or 'none'}")
     intents = [answer["intent"] for answer in ours["answers"]]
@@ -182,7 +180,7 @@ start(
     few=few,
     descriptions=descriptions,
     clinc150=clinc150,
-    exported=exported,
-    rivals=lambda data: beside_rivals("banking77"),
+    rivals=rivals,
     few_rivals=few_rivals,
+    exported=exported,
 )

@@ -89,7 +89,10 @@ def calibrate(
             seen += map(usual.signs, scored[block], cosines)
         return np.reshape(seen, (-1, len(USUAL_SCOPE)))
 
-    groups = [(signs(strays, scores[strays]), len(strays)), (signs(*_stand_ins(model, inside, usable)), _WORTH)]
+    groups = [
+        (signs(strays, scores[strays]), len(strays)),
+        (signs(*_stand_ins(model, inside, usable, classes)), _WORTH),
+    ]
     expected = share or (max(LEAST_SHARE, seen_share) if len(strays) else UNSEEN_SHARE)
     own = signs(known, scores[known])
     scope = fit_scope(own, [each for each in groups if len(each[0])], expected)
@@ -113,10 +116,12 @@ def belonging(best: Any, outside: Any) -> Any:
     return best / (best + outside)
 
 
-def _stand_ins(model: Nearest | Ridge, inside: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _stand_ins(
+    model: Nearest | Ridge, inside: np.ndarray, usable: np.ndarray, classes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Some rows of several labels, and what they score with their own label left out."""
     random, rows, scores = np.random.default_rng(0), [np.empty(0, dtype=int)], [np.empty((0, len(inside)))]
-    labels = random.permutation(np.flatnonzero(inside))[:_LABELS] if inside.sum() > 1 else ()
+    labels = random.permutation(np.unique(classes[usable & inside[classes]]))[:_LABELS] if inside.sum() > 1 else ()
     for label in labels:
         members, scored = model.without_class(label)
         scored[:, label] = HIDDEN
