@@ -18,8 +18,6 @@ from honed.programs.routing.odds import USUAL_SCOPE, fit_scope, fit_shape, share
 
 LEAST_SHARE, UNSEEN_SHARE = 0.1, 0.02
 """The traffic that is taken to be out of scope: at least this if any rows are, and this if none is."""
-LEAST_FLOOR = 0.25
-"""However few rows are out of scope, so is a message for which that is three times likelier than any label."""
 MOST_LOST = 0.001
 """Of the right answers, to messages being turned away, if no row is out of scope."""
 FEWEST_ROWS = 12
@@ -100,11 +98,8 @@ def calibrate(
     right = np.flatnonzero(inside)[among.argmax(axis=1)] == classes[known]
     # Where nothing shows that any traffic is out of scope, confidence has to hold for traffic that is all in it.
     shape = fit_shape(among, right, 1.0 if share or len(strays) else 1 - outside, _SHAPE[type(model)])
-    if share:
-        floor = 0.5
-    elif len(strays):
-        floor = max(sigmoid(np.log(seen_share * (1 - expected) / (expected * (1 - seen_share)))), LEAST_FLOOR)
-    else:
+    floor = 0.5
+    if not (share or len(strays)):
         sure = belonging((1 - outside) * shares(among, shape).max(axis=1), outside)[right]
         # The lowest of few rows would itself turn many away.
         floor = min(np.quantile(sure, MOST_LOST) * min(len(sure) * MOST_LOST + 0.5, 1), 0.8) if len(sure) else 0.5
