@@ -93,6 +93,8 @@ def semantic_router(encoder, texts, labels, seconds):
 
 
 def main(system, encoder, train, seconds):
+    # Honed trains so too. Threads that spin while they wait are many times slower when the cores have other work.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Libraries print too, and must not be mistaken for a reply.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
