@@ -21,7 +21,6 @@ from harness import compile_experiment, honed, start, timed
 STARTS = 5
 TIMED, TURN = 200, 10
 SMALL = "sentence-transformers/all-MiniLM-L6-v2"
-LARGE = "sentence-transformers/all-mpnet-base-v2"
 
 OURS = """
 import json, sys, time, honed
@@ -89,7 +88,7 @@ def rivals(data):
 
 
 def few_rivals(data):
-    beside_rivals("few-large", ten_a_label(data), LARGE)
+    beside_rivals("few-small", ten_a_label(data), SMALL)
 
 
 def beside_rivals(name, files, encoder):

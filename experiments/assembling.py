@@ -72,6 +72,8 @@ def _lessons(assistant: Assistant, rows: Sequence[Row], own: Callable[[str], Seq
     routed = [(row, row.labels.get("label") or row.labels.get("route")) for row in alone]
     routed += [(row, "rag") for row in own("rag")]
     routed += [(row, _route_of_task(row, assistant)) for row in own("agent")]
+    # A router that asks a model shows it examples, whoever the caller is.
+    routed = [(row, label) for row, label in routed if not (assistant.router.chooser and row.setting.get("private"))]
     messages = [
         *own("router"),
         *(_message(row, label) for row, label in routed if label and "history" not in row.inputs),

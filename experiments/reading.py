@@ -38,7 +38,7 @@ def read_rows(
     }
     given = {name: shape.read(path) for name, path in files.items()}
     if "train" not in given:
-        told = experiment.intents.items()
+        told = [(name, each) for name, each in experiment.intents.items() if each.description or name != "oos"]
         given["train"] = [
             Messages.of(each.description or spoken(name), name, f"intents: {name}") for name, each in told
         ]
