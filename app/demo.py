@@ -44,8 +44,8 @@ def run_demo(out: Output) -> None:
     out.result(
         {result.name: {"compile": result, "promotion": decision, "answers": answers}},
         "\nNext:",
-        f"  honed chat {ref:9}talk to it",
-        "  honed approvals     see the ticket that waits for you",
-        "  honed ui            see the runs, versions, prompts and traces",
-        "  honed init DIR      copy this project, and put in your own data",
+        f"  honed chat {ref:11}talk to it",
+        "  honed approvals       see the ticket that waits for you",
+        "  honed ui              see the runs, versions, prompts and traces",
+        "  honed init DIR        copy this project, and put in your own data",
     )

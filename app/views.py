@@ -28,7 +28,7 @@ _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "cannot tell": "
 
 
 def compiled(result: "Compiled") -> RenderableType:
-    rows, gain = result.rows, result.gain
+    rows, gain, told = result.rows, result.gain, result.verdict != "cannot tell"
     table = _scores(result.metric, {"baseline": vars(result.baseline), "compiled": vars(result.compiled)})
     if result.baseline_models:
         table.add_row("model", *(printable(", ".join(m)) for m in (result.baseline_models, result.compiled_models)))
@@ -55,7 +55,7 @@ def compiled(result: "Compiled") -> RenderableType:
         spent + (f" and ${result.usd:.2g}." if result.usd else "."),
         *([f"The search stopped at the budget's {result.limit_reached} limit."] if result.limit_reached else []),
         *([f"{result.front} programs trade score for cost: honed front {result.name}"] if result.front > 1 else []),
-        *(f"Audit: {each.message}" for each in result.audit),
+        *(f"Audit: {each.message}" for each in result.audit if each.check != "small test set" or not told),
         *(f"Label next: {each}" for each in result.advice),
         *(f"Note: {note}" for note in result.notes),
         f"Registered {result.ref} as {result.name}@candidate.",

@@ -91,5 +91,21 @@ def flags(data):
         report_flags([(keys[at], row) for at, row in rows.items()])
 
 
+def whole(data):
+    """From nothing but the sample's messages and replies to a verdict, with no review."""
+    lines = read_table(SAMPLE / "tickets.csv", Columns(["description", "agent_reply"]))
+    hidden("bare", [(line.values["description"], line.values["agent_reply"]) for line in lines], SAMPLE / "articles")
+    result = honed("compile", "bare.yaml")
+    print({name: result[name]["score"] for name in ("baseline", "compiled")}, result["gain"], result["rows"])
+    print(result["routes"], result["changes"], f"{result['seconds']:.0f} s", flush=True)
+
+
 if __name__ == "__main__":
-    start(__doc__, sources_dev=lambda data: sources(data, "train"), sources=sources, routes=routes, flags=flags)
+    start(
+        __doc__,
+        sources_dev=lambda data: sources(data, "train"),
+        sources=sources,
+        routes=routes,
+        flags=flags,
+        whole=whole,
+    )
