@@ -120,8 +120,6 @@ class Chat:
                 outcome = resuming.reject(waiting.id, rest, trust=self._trust)
             else:
                 outcome = resuming.approve(waiting.id, edit_in(rest or None), trust=self._trust)
-        outputs = outputs_of(outcome)
-        if self._stored:
-            self._program.tell(self._conversation, outcome)
+        outputs = outputs_of(self._program.tell(self._conversation, outcome) if self._stored else outcome)
         self._out.result(outputs, outputs["answer"])
         self._offer(outputs)

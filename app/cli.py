@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app import conversations, documents, drafts, grading, guards, oversight
+from honed.app import conversations, documents, drafts, grading, guards, oversight, serve
 from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
@@ -228,6 +228,7 @@ def ui(
         open_ui(port, browser, out)
 
 
+app.add_typer(serve.commands)
 app.add_typer(documents.commands)
 app.add_typer(conversations.commands)
 app.add_typer(drafts.commands)

@@ -66,19 +66,21 @@ class Display(logging.Handler):
     """Bars on a terminal. In a log, one line for each piece of work that took a noticeable time."""
 
     def __init__(self) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__()
         self.console = _console(sys.stderr)
         self._from_dspy: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            return self.say(message, "dim") if record.name == progress.log.name else None
         if record.name.startswith("dspy"):
             # DSPy repeats a warning for every row, some with a traceback, and its histories are switched off here.
             message = message.split("\n")[0].split(" or inspect the response")[0].rstrip(": ")
             if message in self._from_dspy:
-                return
+                return None
             self._from_dspy.add(message)
-        self.say(f"Note: {message}", "yellow")
+        return self.say(f"Note: {message}", "yellow")
 
     def say(self, text: str, style: str) -> None:
         self.console.print(printable(text), style=style, soft_wrap=True)
@@ -103,9 +105,13 @@ class Display(logging.Handler):
 
 
 @contextmanager
-def session(as_json: bool) -> Iterator[Output]:
-    """One command's run. What a library or the user's code prints goes to standard error."""
-    display, output = Display(), Output(sys.stdout, as_json)
+def session(as_json: bool, *, news: bool = False) -> Iterator[Output]:
+    """One command's run. What a library or the user's code prints goes to standard error.
+
+    With `news`, so does what is logged for information.
+    """
+    display, output, level = Display(), Output(sys.stdout, as_json), progress.log.level
+    progress.log.setLevel(logging.INFO if news else level)
     progress.log.addHandler(display)
     dspy_log = logging.getLogger(dspy.__name__)
     dspy_handlers, dspy_log.handlers = dspy_log.handlers, [display]
@@ -119,6 +125,7 @@ def session(as_json: bool) -> Iterator[Output]:
         raise SystemExit(1) from None
     finally:
         progress.log.removeHandler(display)
+        progress.log.setLevel(level)
         dspy_log.handlers = dspy_handlers
 
 

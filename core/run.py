@@ -71,8 +71,8 @@ class Event:
 @dataclass(frozen=True)
 class Run:
     caller: Caller = Caller()
-    mode: Literal["live", "compile"] = "live"
-    """`compile` covers all scoring against labels. Nothing may be written in it."""
+    mode: Literal["live", "compile", "shadow"] = "live"
+    """`compile` covers all scoring against labels, and `shadow` a copy of live traffic. Neither may write."""
     budget: Budget | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
     deadline: float | None = None

@@ -257,6 +257,7 @@ def read_experiment(source: str | Path | Mapping[str, Any] | Experiment) -> tupl
         return source, Path()
     path = None if isinstance(source, Mapping) else Path(source)
     try:
-        return Experiment.model_validate(read_yaml(path) if path else source), path.parent if path else Path()
+        given = read_yaml(path, "It needs at least name, program and data.") if path else source
+        return Experiment.model_validate(given), path.parent if path else Path()
     except ValidationError as error:
         raise InputError(f"{path or 'The experiment'}: {explain(error)}") from None

@@ -29,13 +29,18 @@ def load(
 
 
 def open_bundle(ref: str | Path) -> Bundle:
-    parsed = registered(ref, "champion") if isinstance(ref, str) else None
-    if not parsed or any((Path(ref) / name).exists() for name in (FILE, SPEC)):
+    if not (parsed := in_registry(ref)):
         return Bundle(Path(ref).expanduser())
     from honed.experiments.registry import Registry
 
     registry = Registry(parsed[0])
     return registry.bundle(registry.find(parsed[1]))
+
+
+def in_registry(ref: str | Path) -> tuple[str, str] | None:
+    """As `registered`, but a bundle folder of the same name comes first."""
+    parsed = registered(ref, "champion") if isinstance(ref, str) else None
+    return None if not parsed or any((Path(ref) / name).exists() for name in (FILE, SPEC)) else parsed
 
 
 def registered(ref: str, default: str) -> tuple[str, str] | None:

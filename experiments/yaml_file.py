@@ -1,4 +1,4 @@
-"""Reading an experiment's YAML, strictly and within limits."""
+"""Reading a YAML file of settings, strictly and within limits."""
 
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ MAX_CHARACTERS = 1_000_000
 MAX_ALIASES = 20
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, advice: str) -> Any:
     text = read_text(path).replace("\xa0", " ")
     if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{path} is too long for an experiment file. Is it a data file?")
+        raise InputError(f"{path} is too long for a file of settings. Is it a data file?")
     try:
         if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, _Loader)) > MAX_ALIASES:
             raise InputError(f"{path} uses more than the limit of {MAX_ALIASES} YAML aliases.")
@@ -26,7 +26,7 @@ def read_yaml(path: Path) -> Any:
     except (yaml.YAMLError, ValueError, RecursionError):
         raise InputError(f"{path} is not valid YAML, or is nested too deeply.") from None
     if not isinstance(settings, dict):
-        raise InputError(f"{path} holds no settings. It needs at least name, program and data.")
+        raise InputError(f"{path} holds no settings. {advice}")
     return settings
 
 

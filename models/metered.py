@@ -59,6 +59,10 @@ class Metered:
     def assume_identity(self, identity: str) -> None:
         self._identity = identity
 
+    def open(self) -> Engine:
+        """Now, and not at the first call."""
+        return self.engine
+
     @cached_property
     def engine(self) -> Engine:
         with _opening:

@@ -113,14 +113,19 @@ class Assistant(Stage):
 
     def stream(self, text: str, conversation: str | list[Turn] | None = None) -> Iterator[Event | dspy.Prediction]:
         """The turn's `text`, `tool` and `guard` events as they happen, and then its outputs. Closing it cancels."""
-        return turn_events(lambda: self(text=text, conversation=conversation), lambda: self._disarm(conversation))
+        return turn_events(lambda: self(text=text, conversation=conversation), lambda: self.disarm(conversation))
 
-    def tell(self, conversation: str, outcome: dspy.Prediction) -> None:
-        """Note that the user has been shown how a paused run went on, so that the next reply does not repeat it."""
-        Thread(self.known_as, conversation, self.guards).told(outcome)
+    def tell(self, conversation: str | None, outcome: dspy.Prediction) -> dspy.Prediction:
+        """How a paused run went on, as the output guards pass it. The conversation's next reply does not repeat it."""
+        thread = Thread(self.known_as, conversation, self.guards)
+        shown = Release(self.guards, self, (), lambda: thread.said(str(outcome.steps)), early=False).guarded(
+            outcome, grounded=False
+        )
+        thread.told(shown)
+        return shown
 
-    def _disarm(self, conversation: Any) -> None:
-        """Opening a conversation makes its last question one that can no longer be answered with a yes."""
+    def disarm(self, conversation: Any) -> None:
+        """For a reply that the user never saw: its question can no longer be answered with a yes."""
         Thread(self.known_as, conversation, self.guards)
 
     def _replied(self, text: str, thread: Thread, release: Release) -> dspy.Prediction:

@@ -77,7 +77,7 @@ class Rehearsal:
 
 def current_rehearsal() -> Rehearsal | None:
     """None when calls are real."""
-    if current_run().mode == "compile":
+    if current_run().mode != "live":
         return dspy.settings.get("honed_rehearsal") or Rehearsal()
     return inherited if (inherited := handed()) in _open else None
 

@@ -1,0 +1,1 @@
+"""`honed serve`: one `Service`, and the protocols through which clients reach it."""

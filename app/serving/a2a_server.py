@@ -1,0 +1,9 @@
+"""To be written."""
+
+from typing import Any
+
+PUBLIC: tuple[str, ...] = ()
+
+
+def mount(app: Any, service: Any) -> None:
+    pass

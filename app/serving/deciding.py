@@ -1,0 +1,94 @@
+"""The served program's paused runs: seeing them, and deciding them as each tool's policy allows."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import dspy
+from pydantic import Field
+
+from honed.app.serving.refusals import Refusal, refusal_for
+from honed.app.serving.service import Answer, Service
+from honed.app.serving.turning import Job, take_turn
+from honed.core.errors import HonedError, InputError
+from honed.core.parts import walk
+from honed.core.run import Caller, running
+from honed.core.validation import Settings
+from honed.evaluation.records import outputs_of
+from honed.experiments import resuming
+from honed.signatures.actions import Approval
+from honed.tools import approvals
+from honed.tools.journal import Journal
+from honed.tools.transcript import Transcript
+
+T = TypeVar("T")
+
+
+class Decision(Settings):
+    action: Literal["approve", "reject", "resolve"]
+    edit: dict[str, Any] | None = None
+    """To approve: the arguments to change."""
+    reason: str = Field(default="", max_length=2000)
+    """To reject: why. The model and the user are told."""
+    happened: bool | None = None
+    """To resolve: whether the write took effect."""
+    conversation: str | None = None
+    """The decider's own conversation, if they are shown the result there, so that its next reply does not repeat it."""
+
+
+async def waiting(service: Service, caller: Caller) -> list[Approval]:
+    """Those that the caller asked for or may decide, the oldest first."""
+    found = await _as(caller, lambda: approvals.approvals() if Journal.exists() else [])
+    return [each for each in found if each.agent == service.name]
+
+
+async def outputs_of_run(service: Service, caller: Caller, run_id: str) -> dict[str, Any]:
+    """The run's outputs as it stands now, for the user who started it or anyone who may decide it."""
+    return await _as(caller, lambda: outputs_of(approvals.replay(_visible(service, run_id).run_id)))
+
+
+async def decide(service: Service, caller: Caller, approval_id: str, decision: Decision, via: str) -> Answer:
+    if decision.action == "resolve" and decision.happened is None:
+        raise Refusal(422, "bad_input", 'To resolve it, say whether it took effect: "happened": true or false.')
+    if decision.edit and decision.action != "approve":
+        raise Refusal(422, "bad_input", "Only an approval takes an edit.")
+    run = await _as(caller, lambda: _visible(service, approval_id))
+    ready = service.fleet.loaded(run.origin.get("bundle"))
+    version = ready or service.fleet.champion.version
+    # A run that an app began with tools or models of its own cannot go on with the server's.
+    rebound = run.origin.get("tools") or run.origin.get("models")
+    agent: Any = ready and not rebound and dict(walk(ready.program))[run.origin["part"]]
+    by, loading = (agent, {}) if agent else (resuming, {"trust": service.trust})
+
+    def work() -> dspy.Prediction:
+        if decision.action == "approve":
+            outcome = by.approve(approval_id, decision.edit, **loading)
+        elif decision.action == "reject":
+            outcome = by.reject(approval_id, decision.reason, **loading)
+        else:
+            outcome = by.resolve(approval_id, happened=bool(decision.happened), **loading)
+        if not version.shape.keeps_conversations:
+            return outcome
+        asked = (caller.user, caller.tenant) == (run.caller.user, run.caller.tenant)
+        return version.program.tell(decision.conversation if asked else None, outcome)
+
+    job = Job(caller, via, {"approval": approval_id}, None, decision=decision.action)
+    return await service.work(job, lambda: service.report(take_turn(job, version, "champion", work)))
+
+
+def _visible(service: Service, run_id: str) -> Transcript:
+    """Whether a run is somebody else's or does not exist is not for the caller to learn."""
+    try:
+        if (run := approvals.transcript_of(run_id)).agent == service.name and approvals.replay(run.run_id):
+            return run
+    except (InputError, approvals.ApprovalError):
+        pass
+    raise Refusal(404, "not_found", "There is no such run or approval.")
+
+
+async def _as(caller: Caller, work: Callable[[], T]) -> T:
+    try:
+        with running(caller=caller):
+            return await asyncio.to_thread(work)
+    except HonedError as error:
+        raise refusal_for(error, "the time of this request") from None

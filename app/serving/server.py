@@ -1,0 +1,108 @@
+"""Putting the server together, and running it."""
+
+import ipaddress
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from honed.app.serving import a2a_server, chat_completions, endpoints, feedback, mcp_server, metrics, page, webhooks
+from honed.app.serving.door import Door
+from honed.app.serving.keys import OWNER_KEY, Keys
+from honed.app.serving.refusals import Refusal
+from honed.app.serving.service import Service
+from honed.core.errors import InputError
+from honed.core.progress import log
+from honed.core.validation import explain
+
+Mount = Callable[[FastAPI, Service], AbstractAsyncContextManager[object] | None]
+"""Adds routes, and may return something that has to be open for as long as the server runs."""
+
+_MOUNTS: list[Mount] = [
+    each.mount for each in (endpoints, chat_completions, feedback, metrics, webhooks, mcp_server, a2a_server, page)
+]
+_PUBLIC = frozenset([*endpoints.PUBLIC, *a2a_server.PUBLIC, *page.PUBLIC])
+
+
+def build(service: Service) -> ASGIApp:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for each in filter(None, lasting):
+                await stack.enter_async_context(each)
+            stack.callback(service.close)
+            service.fleet.start()
+            yield
+
+    # FastAPI's pages of documentation would load scripts from another host.
+    app = FastAPI(lifespan=lifespan, openapi_url=None, docs_url=None, redoc_url=None)
+    for kind in (Refusal, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _refuse)
+    lasting = [mount(app, service) for mount in _MOUNTS]
+    door = Door(app, service.settings, service.keys, service.rates, _PUBLIC, service.refused)
+    if not (origins := service.settings.origins):
+        return door
+    return CORSMiddleware(door, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
+
+
+def bind(host: str, port: int, keys: Keys) -> socket.socket:
+    """Before a model is loaded, so that a taken port is known at once. Nobody can connect until the server runs."""
+    try:
+        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not ipaddress.ip_address(address[0]).is_loopback:
+            if not keys:
+                raise InputError(f"Other machines could reach {host}. Set {OWNER_KEY}, or list keys in --config.")
+            for name in keys.short:
+                log.warning("The key in %s is short enough to guess. Make one with: openssl rand -hex 24", name)
+        listener = socket.socket(family, kind, socket.IPPROTO_TCP)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+class Server(uvicorn.Server):
+    """On a signal it takes no more connections, and finishes the turns that it has."""
+
+    def __init__(self, service: Service, ready: Callable[[], object]) -> None:
+        config = uvicorn.Config(
+            build(service),
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            ws="none",
+            # Longer than a proxy's own, or it would now and then send a request on a connection that is closing.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=round(service.settings.limits.seconds) + 5,
+        )
+        super().__init__(config)
+        self._ready = ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            self._ready()
+
+
+async def _refuse(request: Request, error: Any) -> Response:
+    if isinstance(error, RequestValidationError):
+        error = Refusal(422, "bad_input", explain(error).removeprefix("body."))  # type: ignore[arg-type]
+    elif isinstance(error, HTTPException):
+        code = "not_found" if error.status_code == 404 else "bad_request"
+        error = Refusal(error.status_code, code, f"{error.detail}. The endpoints are listed in /openapi.json.")
+    return error.response()

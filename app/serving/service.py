@@ -1,0 +1,185 @@
+"""The one way from any protocol to a program: queued, routed to a version, cancellable, and reported."""
+
+import asyncio
+import threading
+import time
+from collections.abc import AsyncGenerator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from honed.app.serving.fleet import Fleet
+from honed.app.serving.keys import Keys
+from honed.app.serving.rates import Rates
+from honed.app.serving.refusals import Refusal, refusal_for
+from honed.app.serving.settings import ServeSettings
+from honed.app.serving.shape import Shape, said
+from honed.app.serving.turning import Job, take_turn
+from honed.app.serving.versions import Version
+from honed.core.errors import OutOfTime, describe
+from honed.core.progress import log
+from honed.core.run import Caller, Event, Usage, running
+from honed.experiments.operating.turns import Arm, Served
+from honed.programs.assisting.releasing import PIECE
+
+SHADOWS = 2
+"""At once. A turn that finds them all busy is not shadowed, so that a slow candidate builds up no backlog."""
+GRACE = 1.0
+"""Seconds past its deadline in which a turn may still end in its own words."""
+
+Ended = tuple[Served, Refusal | None]
+
+
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    """The turn's, by which feedback names it."""
+    version: str
+    outputs: dict[str, Any]
+    """JSON data."""
+    usage: Usage
+
+    @property
+    def text(self) -> str:
+        return said(self.outputs)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {"id": self.id, "version": self.version, "usage": asdict(self.usage)}
+
+
+class Service:
+    """Its coroutines raise only `Refusal`. Cancelling one cancels its turn."""
+
+    def __init__(self, ref: str, settings: ServeSettings, keys: Keys, trust: bool = False) -> None:
+        self.settings, self.keys, self.trust, self.rates = settings, keys, trust, Rates(settings.limits)
+        self.fleet = Fleet(ref, settings, trust)
+        self.name = self.fleet.name
+        self.on_turn: list[Callable[[Served], None]] = [self.fleet.note]
+        """Each is called on a worker's thread before the client is answered, so it has to be quick."""
+        self.on_refusal: list[Callable[[Refusal], None]] = []
+        """For requests that are turned away before any turn begins."""
+        self.pending = 0
+        """Turns that are running or waiting."""
+        self._workers = ThreadPoolExecutor(settings.limits.workers, "honed-turn")
+        self._shadows, self._free_shadows = ThreadPoolExecutor(SHADOWS, "honed-shadow"), threading.Semaphore(SHADOWS)
+        self._counting = threading.Lock()
+
+    @property
+    def shape(self) -> Shape:
+        """The champion's, which may change with it."""
+        return self.fleet.champion.version.shape
+
+    async def answer(self, caller: Caller, inputs: Any, via: str) -> Answer:
+        return await self._answer(caller, inputs, via, None)
+
+    async def stream(self, caller: Caller, inputs: Any, via: str) -> AsyncGenerator[Event | Answer]:
+        """The turn's `text`, `tool` and `guard` events, and then its answer. Closing it cancels the turn.
+
+        The pieces of text since the last `restart`, joined, are the answer's text.
+        """
+        loop, events, streamed = asyncio.get_running_loop(), asyncio.Queue[Event | None](), False
+        turn = asyncio.ensure_future(
+            self._answer(caller, inputs, via, lambda event: loop.call_soon_threadsafe(events.put_nowait, event))
+        )
+        turn.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                streamed |= event.kind == "text"
+                yield event
+            answer = turn.result()
+        finally:
+            turn.cancel()
+        if answer.text and not streamed:
+            yield Event("text", PIECE, time.time(), 0.0, None, answer.text)
+        yield answer
+
+    async def work(self, job: Job, work: Callable[[], Ended]) -> Answer:
+        """Give a worker something that ends as a turn does."""
+        limits = self.settings.limits
+        with self._counting:
+            full = self.pending >= limits.workers + limits.queue
+            self.pending += not full
+        if full:
+            self.refused(refusal := Refusal(429, "queue_full", "The server is busy, and its queue is full.", 1))
+            raise refusal
+        (future := self._workers.submit(work)).add_done_callback(self._left)
+        try:
+            async with asyncio.timeout(job.deadline and job.deadline + GRACE - time.monotonic()):
+                turn, failure = await asyncio.wrap_future(future)
+        except TimeoutError:
+            raise refusal_for(OutOfTime(), job.id) from None
+        except asyncio.CancelledError:
+            # A write that a person has approved goes through, whether or not they stay to hear of it.
+            if not job.decision:
+                job.cancelled.set()
+            raise
+        if failure:
+            raise failure
+        return Answer(turn.id, turn.version, turn.outputs, turn.usage)
+
+    def report(self, ended: Ended) -> Ended:
+        for watcher in self.on_turn:
+            try:
+                watcher(ended[0])
+            except Exception as error:
+                log.warning("Turn %s was not recorded: %s", ended[0].id, describe(error))
+        return ended
+
+    def refused(self, refusal: Refusal) -> None:
+        for watcher in self.on_refusal:
+            watcher(refusal)
+
+    def close(self) -> None:
+        self.fleet.stop()
+        self._shadows.shutdown(wait=False, cancel_futures=True)
+        self._workers.shutdown(cancel_futures=True)
+
+    async def _answer(self, caller: Caller, inputs: Any, via: str, listener: Any) -> Answer:
+        try:
+            self.shape.checked(inputs)
+        except Refusal as refusal:
+            self.refused(refusal)
+            raise
+        job = Job(caller, via, inputs, time.monotonic() + self.settings.limits.seconds, listener)
+        return await self.work(job, lambda: self._routed(job))
+
+    def _routed(self, job: Job) -> Ended:
+        version, arm, shadow = self.fleet.route(job.caller, job.inputs.get("conversation"))
+        if shadow and self._free_shadows.acquire(blocking=False):
+            # It begins now, so that it reads the conversation before this turn is added to it.
+            twin = replace(job, id=f"{job.id}-shadow", listener=None, cancelled=threading.Event())
+            shadowing = self._shadows.submit(self._turn, twin, shadow, "shadow")
+            shadowing.add_done_callback(lambda _: self._free_shadows.release())
+        turn, refusal = self._turn(job, version, arm)
+        if arm == "canary" and refusal and _can_repeat(turn, version, job):
+            return self._turn(replace(job, id=f"{job.id}-again"), self.fleet.champion.version, "champion")
+        return turn, refusal
+
+    def _turn(self, job: Job, version: Version, arm: Arm) -> Ended:
+        def work() -> Any:
+            try:
+                inputs = version.shape.checked(job.inputs)
+            except Refusal as refusal:
+                raise TypeError(f"It does not take the champion's inputs. {refusal}") from None
+            return version.program(**inputs)
+
+        ended = take_turn(job, version, arm, work)
+        if version.shape.keeps_conversations and arm != "shadow" and (job.cancelled.is_set() or _late(job)):
+            with running(caller=job.caller):
+                version.program.disarm(job.inputs.get("conversation"))
+        return self.report(ended)
+
+    def _left(self, future: object) -> None:
+        with self._counting:
+            self.pending -= 1
+
+
+def _late(job: Job) -> bool:
+    return job.deadline is not None and time.monotonic() > job.deadline
+
+
+def _can_repeat(turn: Served, version: Version, job: Job) -> bool:
+    """Whether a failed turn has left no mark. A user's own module may write in ways that leave no event."""
+    marked = any(event.kind in ("tool", "text") for event in turn.events)
+    return turn.ending == "error" and not (marked or version.runs_own_code or _late(job))

@@ -1,0 +1,88 @@
+"""What a served program takes and returns, as JSON and as a chat."""
+
+import inspect
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired
+
+import dspy
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict
+
+from honed.app.serving.refusals import Refusal
+from honed.core.validation import explain, type_adapter
+from honed.programs.assistant import Assistant
+from honed.programs.interface import interface
+from honed.signatures.actions import Turn
+from honed.signatures.conversing import Background
+
+UNANSWERED = "The documents do not answer this."
+
+
+class Shape:
+    def __init__(self, program: dspy.Module) -> None:
+        found, signature = interface(program), getattr(program, "signature", None)
+        own = signature if isinstance(signature, dspy.SignatureMeta) else None
+        self.about: str = (own.instructions if own else inspect.getdoc(program) or "").split("\n\n")[0]
+        # A background is how an assistant passes its notes to its own `rag`.
+        takes = {name: kind for name, kind in found.inputs.items() if kind != Background | None}
+        if isinstance(program, Assistant):
+            takes["conversation"] = str | list[Turn] | None
+        self.inputs = _fields("Inputs", takes, found.optional, "forbid")
+        gives = {name: field.annotation for name, field in own.output_fields.items()} if own else found.outputs
+        self.outputs = _fields("Outputs", gives, frozenset(() if own else gives), "allow")
+        """For a schema only. A module with no signature of its own may return any of its predictors' fields."""
+        self._required = [name for name in takes if name not in found.optional] or list(takes)[:1]
+        self.keeps_conversations, self.takes_history = isinstance(program, Assistant), "history" in takes
+
+    def checked(self, given: Any) -> dict[str, Any]:
+        """The inputs in the types that the program declares."""
+        try:
+            return self.inputs.validate_python(given)
+        except ValidationError as error:
+            if not isinstance(given, dict):
+                problem = "The inputs are a JSON object."
+            elif unknown := [each["loc"][0] for each in error.errors() if each["type"] == "extra_forbidden"]:
+                problem = f'"{str(unknown[0])[:100]}" is not expected.'
+            else:
+                problem = explain(error)
+            raise Refusal(422, "bad_input", f"{problem} This program needs: {', '.join(self._required)}.") from None
+
+    def inputs_for(self, text: str, history: Sequence[Turn] = (), conversation: str | None = None) -> dict[str, Any]:
+        """A chat message as inputs. A stored `conversation` takes the place of `history`, where there can be one."""
+        if len(self._required) == 1:
+            inputs: Any = {self._required[0]: text}
+        else:
+            try:
+                inputs = dict(json.loads(text))
+            except (ValueError, TypeError, RecursionError):
+                needs = ", ".join(self._required)
+                raise Refusal(422, "bad_input", f"This program takes {needs}. Send them as a JSON object.") from None
+        earlier = [turn.model_dump() for turn in history]
+        if self.keeps_conversations and (conversation or earlier):
+            return {**inputs, "conversation": conversation or earlier}
+        return {"history": earlier, **inputs} if self.takes_history and earlier else inputs
+
+
+def said(outputs: Mapping[str, Any]) -> str:
+    """Any program's outputs as a chat message."""
+    if isinstance(answer := outputs.get("answer"), str):
+        return answer or (UNANSWERED if outputs.get("abstained") else "")
+    if outputs.keys() == {"intent", "confidence"}:
+        return str(outputs["intent"])
+    main = [value for name, value in outputs.items() if name != "reasoning"]
+    return main[0] if len(main) == 1 and isinstance(main[0], str) else json.dumps(outputs, ensure_ascii=False)
+
+
+def _fields(title: str, kinds: Mapping[str, Any], optional: frozenset[str], extra: Any) -> TypeAdapter[Any]:
+    """Not a model, whose own attributes would clash with a field called `json` or `schema`."""
+    fields = {name: NotRequired[_known(kind)] if name in optional else _known(kind) for name, kind in kinds.items()}
+    return TypeAdapter(with_config(ConfigDict(extra=extra))(TypedDict(title, fields)))  # type: ignore[operator]
+
+
+def _known(kind: Any) -> Any:
+    try:
+        type_adapter(kind).json_schema()
+        return kind if type_adapter(kind).core_schema["type"] != "any" else Any
+    except PydanticUserError:
+        return Any

@@ -1,0 +1,83 @@
+"""Running one turn on a worker's thread, and making a record of it whatever happens."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import dspy
+
+from honed.app.serving.refusals import Refusal, refusal_for
+from honed.app.serving.versions import Version, as_shadow
+from honed.core.errors import Cancelled, describe
+from honed.core.files import jsonable
+from honed.core.progress import log
+from honed.core.run import Caller, Event, Usage, running
+from honed.evaluation.records import outputs_of
+from honed.experiments.operating.turns import Arm, Ending, Served
+from honed.tools.secrets import scrubbed
+
+
+@dataclass(frozen=True)
+class Job:
+    caller: Caller
+    via: str
+    inputs: dict[str, Any]
+    deadline: float | None
+    listener: Callable[[Event], None] | None = None
+    """Given `text`, `tool` and `guard` events as they happen."""
+    decision: Any = None
+    id: str = field(default_factory=lambda: secrets.token_hex(12))
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+def take_turn(job: Job, version: Version, arm: Arm, work: Callable[[], Any]) -> tuple[Served, Refusal | None]:
+    events: list[Event] = []
+
+    def sink(event: Event) -> None:
+        events.append(event)
+        if job.listener and event.kind in ("text", "tool", "guard"):
+            job.listener(event)
+
+    started, clock, refusal = time.time(), time.perf_counter(), None
+    ending: Ending
+    run = {"caller": job.caller, "cancelled": job.cancelled, "deadline": job.deadline, "sink": sink}
+    try:
+        with running(**run, streaming=bool(job.listener)) as now, as_shadow() if arm == "shadow" else nullcontext():
+            now.check()
+            result = work()
+        outputs = outputs_of(dspy.Prediction(**result) if isinstance(result, dict) else result)
+        error = _apologised_for(outputs, version)
+        ending = "error" if error else "ok"
+    except BaseException as failure:
+        outputs, error, refusal = {}, scrubbed(describe(failure))[:1000], refusal_for(failure, job.id)
+        ending = "cancelled" if isinstance(failure, Cancelled) else "bad_input" if refusal.status < 500 else "error"
+        if ending == "error":
+            log.warning("Turn %s failed on %s (%s): %s", job.id, version.ref, arm, error)
+    return Served(
+        id=job.id,
+        name=version.bundle.manifest.name,
+        version=version.ref,
+        arm=arm,
+        via=job.via,
+        caller=job.caller,
+        inputs=jsonable(job.inputs),
+        outputs=outputs,
+        ending=ending,
+        error=error,
+        started=started,
+        seconds=time.perf_counter() - clock,
+        usage=sum((event.usage for event in events), Usage()),
+        events=events,
+        decision=job.decision,
+    ), refusal
+
+
+def _apologised_for(outputs: dict[str, Any], version: Version) -> str | None:
+    """An assistant and an agent answer even when their model fails. The cause is taken out, as it may name a host."""
+    if version.shape.keeps_conversations and outputs.get("route") == "failed":
+        return scrubbed(outputs.pop("error", "The model failed."))
+    return "The model failed." if "run_id" in outputs and outputs.get("reason") == "model_error" else None
