@@ -72,8 +72,6 @@ def _lessons(assistant: Assistant, rows: Sequence[Row], own: Callable[[str], Seq
     routed = [(row, row.labels.get("label") or row.labels.get("route")) for row in alone]
     routed += [(row, "rag") for row in own("rag")]
     routed += [(row, _route_of_task(row, assistant)) for row in own("agent")]
-    # A router that asks a model shows it examples, whoever the caller is.
-    routed = [(row, label) for row, label in routed if not (assistant.router.chooser and row.setting.get("private"))]
     messages = [
         *own("router"),
         *(_message(row, label) for row, label in routed if label and "history" not in row.inputs),
@@ -91,7 +89,9 @@ def _route_of_task(row: Row, assistant: Assistant) -> str | None:
 
 def _message(row: Row, label: str) -> Row:
     text = next(value for value in row.inputs.values() if isinstance(value, str))
-    return replace(Messages.of(text, label, row.origin), setting=row.setting)
+    message = Messages.of(text, label, row.origin)
+    private = {"private": True} if row.setting.get("private") else {}
+    return replace(message, labels=message.labels | private, setting=row.setting)
 
 
 def _usual(routes: Routes, messages: Iterable[Row]) -> Iterator[Row]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from honed.core.knob import Knob
 from honed.core.protocols import Weights
+from honed.data.rows import folded
 from honed.data.shapes import OUT_OF_SCOPE
 from honed.models.embedded.encoders import Encoder
 from honed.programs.base import Stage
@@ -70,7 +71,10 @@ class Head(Stage):
             calibration, left_out = calibrate(model, material, vectors, ~tuned_on, share)
         arrays |= model.arrays() | calibration.arrays() | doubts(material, shares(left_out, calibration.shape))
         if self.keeps_texts:
-            shown = [" ".join(texts[at].split())[:SHOWN] if material.real[at] else "" for at in model.anchors]
+            # A model is shown these whoever the caller is.
+            private = {folded(each.text) for each in examples if each.get("private")}
+            public = material.real & [folded(text) not in private for text in texts]
+            shown = [" ".join(texts[at].split())[:SHOWN] if public[at] else "" for at in model.anchors]
             arrays["texts"] = np.frombuffer(json.dumps(shown).encode(), dtype=np.uint8)
         self.weights = Weights(labels=material.labels, **arrays)
 

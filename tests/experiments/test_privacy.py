@@ -168,7 +168,11 @@ def test_planted_values_are_in_no_stored_file_export_or_request(server, project_
     assert set(Path("asked.txt").read_text().split()) <= {each["email"] for each in PEOPLE}
     assert len(set(Path("asked.txt").read_text().split())) >= 12
     assert any(re.search(MARK, each.text) for each in server.calls if "teacher" in each.body["model"])
-    if project_of is own_module:
+    if project_of is assistant:
+        # The rows that name a user may rest on the restricted page: they teach the router, and no prompt has them.
+        router = honed.load(result.name).router
+        assert router.head.examples("Where is order 1?", ["agent"], 3) == {"agent": []}
+    else:
         assert "Hi [NAME_" in "".join(each.read_text() for each in Path("exported").glob("*.json"))
 
 
