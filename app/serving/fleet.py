@@ -55,6 +55,7 @@ class Fleet:
         self._lock, self._over = threading.Lock(), threading.Event()
         if self._trial and not self._trial.moves:
             self._try_out(self._trial.first())
+        self._main.remember(self.champion.version)
 
     def route(self, caller: Caller, conversation: Any) -> tuple[Version, Arm, Version | None]:
         """Who answers, as which arm, and who shadows them. A user or a conversation stays with one arm."""
@@ -81,7 +82,6 @@ class Fleet:
 
     def start(self) -> None:
         """Two threads, since a registry that hangs must not hold up an alert."""
-        self.follow()
         for look in (self.follow, self.check):
             threading.Thread(target=self._repeat, args=(look,), name=f"honed-{look.__name__}", daemon=True).start()
 

@@ -40,8 +40,7 @@ class Reference:
                 raise
             log.warning("%s Serving %s, as before, until it is back.", error, bundle.ref)
             return Version.load(bundle, self._trust)
-        self.remember(version := self.load(entry))
-        return version
+        return self.load(entry)
 
     def entry(self, *, required: bool = False) -> Any:
         """The registry's present record of it. None for a folder, or for an alias that is not set."""
