@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,9 @@ import dspy
 from honed.core.parts import predictors
 from honed.core.run import Event, current_run, running
 from honed.core.threads import in_background
+from honed.models.streaming import streamed
 from honed.programs.guards.screen import Guards, Screened
+from honed.programs.rag import Rag
 from honed.retrieval.sentences import sentences
 from honed.signatures.actions import Observation
 from honed.tools.endings import done
@@ -22,27 +25,60 @@ PIECE, RESTART = "piece", "restart"
 """The names of `text` events. After a restart, what was streamed before is void."""
 
 
-class Release:
-    """One turn's. The evidence is what its own searches and tools gave."""
+def text_event(name: str, piece: str = "") -> Event:
+    return Event("text", name, time.time(), 0.0, None, piece)
+
+
+class Trickle:
+    """One turn's answer, let out a sentence at a time while a model writes it."""
+
+    def __init__(self, *, early: bool = True) -> None:
+        """Without `early`, nothing goes out before `finish`."""
+        self._run = current_run()
+        self._streams = early and self._run.streaming
+        self._written = self._released = ""
+        self._checked = 0
+
+    def following(self, predictor: dspy.Predict) -> AbstractContextManager[object]:
+        return streamed(predictor, "answer", self._listen) if self._streams else nullcontext()
+
+    def following_rag(self, rag: Rag) -> AbstractContextManager[object]:
+        """An answer that the threshold may yet withdraw is not begun."""
+        return nullcontext() if rag.min_confidence.value else self.following(rag.answer)
+
+    def finish(self, answer: str) -> None:
+        if not answer.startswith(self._released):
+            self._released = ""
+            self._run.emit(text_event(RESTART))
+        self._emit(answer)
+
+    def _listen(self, piece: str) -> None:
+        """A sentence is known to be whole once the next has begun."""
+        self._written += piece
+        if len(whole := sentences(self._written)[:-1]) > self._checked:
+            self._checked = len(whole)
+            passed = self._passed(self._written[: whole[-1][1]].strip())
+            if passed is not None and passed.startswith(self._released):
+                self._emit(passed)
+
+    def _passed(self, text: str) -> str | None:
+        """The answer so far as it may be shown, if it may."""
+        return text
+
+    def _emit(self, text: str) -> None:
+        piece, self._released = text[len(self._released) :], text
+        if piece and self._run.streaming:
+            self._run.emit(text_event(PIECE, piece))
+
+
+class Release(Trickle):
+    """With output guards. Their evidence is what the turn's own searches and tools gave."""
 
     def __init__(
         self, guards: Guards, program: dspy.Module, heard: Sequence[Event], said: Callable[[], str], *, early: bool
     ) -> None:
-        """With `early`, sentences may go out while the model writes."""
-        self.guards, self._program, self._heard, self._run = guards, program, heard, current_run()
-        self._said, self.streams = said, early and self._run.streaming
-        self._written = self._released = ""
-        self._checked = 0
-
-    def listen(self, piece: str) -> None:
-        """Take a piece of a model's reply. A sentence is known to be whole once the next has begun."""
-        self._written += piece
-        if len(whole := sentences(self._written)[:-1]) > self._checked:
-            self._checked = len(whole)
-            with running(sink=None):
-                screened = self._screened(self._written[: whole[-1][1]].strip(), grounded=True)
-            if not screened.blocked and screened.text.startswith(self._released):
-                self._emit(screened.text)
+        super().__init__(early=early)
+        self.guards, self._program, self._heard, self._said = guards, program, heard, said
 
     def guarded(self, outputs: dspy.Prediction, *, grounded: bool) -> dspy.Prediction:
         """With an answer that may be shown. One that is withheld still tells of any write that was done."""
@@ -53,16 +89,10 @@ class Release:
         uncited: dict[str, Any] = {"citations": []} if "citations" in outputs else {}
         return outputs.copy(answer=answer, withheld=screened.blocked, **uncited)
 
-    def finish(self, answer: str) -> None:
-        if not answer.startswith(self._released):
-            self._released = ""
-            self._run.emit(Event("text", RESTART, time.time(), 0.0, None, ""))
-        self._emit(answer)
-
-    def _emit(self, text: str) -> None:
-        piece, self._released = text[len(self._released) :], text
-        if piece and self._run.streaming:
-            self._run.emit(Event("text", PIECE, time.time(), 0.0, None, piece))
+    def _passed(self, text: str) -> str | None:
+        with running(sink=None):
+            screened = self._screened(text, grounded=True)
+        return None if screened.blocked else screened.text
 
     def _screened(self, answer: str, *, grounded: bool) -> Screened:
         evidence = []
