@@ -141,7 +141,8 @@ class Assistant(Stage):
                 raise
             log.warning("The model failed: %s", describe(error)[:500])
             outputs = dspy.Prediction(answer=FAILED, route="failed", error=describe(error)[:500])
-        outputs.answer = "\n\n".join([outputs.answer, *(f"On your earlier request: {each}" for each in thread.ended)])
+        ended = (release.guarded(dspy.Prediction(answer=each), grounded=False).answer for each in thread.ended)
+        outputs.answer = "\n\n".join([outputs.answer, *(f"On your earlier request: {each}" for each in ended)])
         # A template was approved when it was written.
         draft = thread.hold(message, outputs) if self.drafts and thread.live and outputs.route != "template" else ""
         shown = dspy.Prediction(answer=DRAFTED, route=outputs.route, draft=draft) if draft else outputs

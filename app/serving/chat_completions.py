@@ -1,19 +1,15 @@
 """The endpoints that OpenAI's clients call."""
 
 import time
-from collections.abc import Callable, Coroutine
 from typing import Any, Literal
 
 from fastapi import FastAPI, Request
-from fastapi.routing import APIRoute
 from pydantic import BaseModel, Field
-from starlette.datastructures import MutableHeaders
 from starlette.responses import Response
 
 from honed.app.serving.chat_replies import ChatCompletion, Replying
 from honed.app.serving.chat_requests import ChatRequest
 from honed.app.serving.door import client_of
-from honed.app.serving.endpoints import json_of
 from honed.app.serving.event_stream import EventStream
 from honed.app.serving.keys import Client
 from honed.app.serving.refusals import Refusal
@@ -54,20 +50,6 @@ class Models(BaseModel):
     data: list[Model]
 
 
-class JsonRoute(APIRoute):
-    """Reads a body as `/v1/run` does: whatever type curl gave it, and saying where it stops being JSON."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def checked(request: Request) -> Response:
-            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
-            await json_of(request := Request(request.scope, request.receive))
-            return await handle(request)
-
-        return checked
-
-
 def mount(app: FastAPI, service: Service) -> None:
     started = int(time.time())
 
@@ -96,7 +78,6 @@ def mount(app: FastAPI, service: Service) -> None:
         tags=["openai"],
         response_model=ChatCompletion,
         responses=_STREAMED,
-        route_class_override=JsonRoute,
     )
 
     @app.get("/v1/models", tags=["openai"])

@@ -44,7 +44,14 @@ async def waiting(service: Service, caller: Caller) -> list[Approval]:
 
 async def outputs_of_run(service: Service, caller: Caller, run_id: str) -> dict[str, Any]:
     """The run's outputs as it stands now, for the user who started it or anyone who may decide it."""
-    return await _as(caller, lambda: outputs_of(approvals.replay(_visible(service, run_id).run_id)))
+    version = service.fleet.champion.version
+
+    def replayed() -> dict[str, Any]:
+        outcome = approvals.replay(_visible(service, run_id).run_id)
+        # The journal has the answer as the model wrote it, before any output guard.
+        return outputs_of(version.program.tell(None, outcome) if version.shape.keeps_conversations else outcome)
+
+    return await _as(caller, replayed)
 
 
 async def decide(service: Service, caller: Caller, approval_id: str, decision: Decision, via: str) -> Answer:

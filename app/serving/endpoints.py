@@ -5,13 +5,13 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, TypeAdapter
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 from starlette.responses import JSONResponse, Response
 
 from honed.app.serving import deciding
+from honed.app.serving.bodies import json_of
 from honed.app.serving.deciding import Decision
 from honed.app.serving.door import client_of
-from honed.app.serving.refusals import Refusal
 from honed.app.serving.service import Answer, Service
 from honed.core.run import Usage
 from honed.signatures.actions import Approval
@@ -30,13 +30,6 @@ class About(BaseModel):
 
 class Approvals(BaseModel):
     approvals: list[Approval]
-
-
-async def json_of(request: Request) -> Any:
-    try:
-        return from_json(await request.body(), allow_inf_nan=False)
-    except ValueError as error:
-        raise Refusal(400, "bad_json", f"The body is not JSON: {error}.") from None
 
 
 def mount(app: FastAPI, service: Service) -> None:

@@ -15,6 +15,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from honed.app.serving import a2a_server, chat_completions, endpoints, feedback, mcp_server, metrics, page, webhooks
+from honed.app.serving.bodies import JsonRoute
 from honed.app.serving.door import Door
 from honed.app.serving.keys import OWNER_KEY, Keys
 from honed.app.serving.refusals import Refusal
@@ -44,6 +45,7 @@ def build(service: Service) -> ASGIApp:
 
     # FastAPI's pages of documentation would load scripts from another host.
     app = FastAPI(lifespan=lifespan, openapi_url=None, docs_url=None, redoc_url=None)
+    app.router.route_class = JsonRoute
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
     lasting = [mount(app, service) for mount in _MOUNTS]

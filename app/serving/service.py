@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import AsyncGenerator, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -14,13 +15,14 @@ from honed.app.serving.rates import Rates
 from honed.app.serving.refusals import Refusal, refusal_for
 from honed.app.serving.settings import ServeSettings
 from honed.app.serving.shape import Shape, said
-from honed.app.serving.turning import Job, take_turn
+from honed.app.serving.turning import Job, new_id, take_turn
 from honed.app.serving.versions import Version
 from honed.core.errors import OutOfTime, describe
 from honed.core.progress import log
 from honed.core.run import Caller, Event, Usage, running
 from honed.experiments.operating.turns import Arm, Served
-from honed.programs.assisting.releasing import PIECE
+from honed.programs.assisting.releasing import PIECE, RESTART, Trickle, text_event
+from honed.programs.rag import Rag
 
 SHADOWS = 2
 """At once. A turn that finds them all busy is not shadowed, so that a slow candidate builds up no backlog."""
@@ -54,7 +56,7 @@ class Service:
     def __init__(self, ref: str, settings: ServeSettings, keys: Keys, trust: bool = False) -> None:
         self.settings, self.keys, self.trust, self.rates = settings, keys, trust, Rates(settings.limits)
         self.fleet = Fleet(ref, settings, trust)
-        self.name = self.fleet.name
+        self.ref, self.name = ref, self.fleet.name
         self.on_turn: list[Callable[[Served], None]] = [self.fleet.note]
         """Each is called on a worker's thread before the client is answered, so it has to be quick."""
         self.on_refusal: list[Callable[[Refusal], None]] = []
@@ -71,27 +73,34 @@ class Service:
         return self.fleet.champion.version.shape
 
     async def answer(self, caller: Caller, inputs: Any, via: str) -> Answer:
-        return await self._answer(caller, inputs, via, None)
+        return await self._answer(caller, inputs, via, None, new_id())
 
-    async def stream(self, caller: Caller, inputs: Any, via: str) -> AsyncGenerator[Event | Answer]:
+    async def stream(self, caller: Caller, inputs: Any, via: str, turn_id: str = "") -> AsyncGenerator[Event | Answer]:
         """The turn's `text`, `tool` and `guard` events, and then its answer. Closing it cancels the turn.
 
-        The pieces of text since the last `restart`, joined, are the answer's text.
+        The pieces of text since the last `restart`, joined, are the answer's text. A protocol that has to name the
+        turn before it ends gives a `turn_id` from `new_id`.
         """
-        loop, events, streamed = asyncio.get_running_loop(), asyncio.Queue[Event | None](), False
-        turn = asyncio.ensure_future(
-            self._answer(caller, inputs, via, lambda event: loop.call_soon_threadsafe(events.put_nowait, event))
-        )
+        loop, events, shown = asyncio.get_running_loop(), asyncio.Queue[Event | None](), ""
+
+        def listener(event: Event) -> None:
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+        turn = asyncio.ensure_future(self._answer(caller, inputs, via, listener, turn_id or new_id()))
         turn.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while event := await events.get():
-                streamed |= event.kind == "text"
+                if event.kind == "text":
+                    shown = "" if event.name == RESTART else shown + event.outputs
                 yield event
             answer = turn.result()
         finally:
             turn.cancel()
-        if answer.text and not streamed:
-            yield Event("text", PIECE, time.time(), 0.0, None, answer.text)
+        if not answer.text.startswith(shown):
+            shown = ""
+            yield text_event(RESTART)
+        if rest := answer.text[len(shown) :]:
+            yield text_event(PIECE, rest)
         yield answer
 
     async def work(self, job: Job, work: Callable[[], Ended]) -> Answer:
@@ -135,13 +144,13 @@ class Service:
         self._shadows.shutdown(wait=False, cancel_futures=True)
         self._workers.shutdown(cancel_futures=True)
 
-    async def _answer(self, caller: Caller, inputs: Any, via: str, listener: Any) -> Answer:
+    async def _answer(self, caller: Caller, inputs: Any, via: str, listener: Any, turn_id: str) -> Answer:
         try:
             self.shape.checked(inputs)
         except Refusal as refusal:
             self.refused(refusal)
             raise
-        job = Job(caller, via, inputs, time.monotonic() + self.settings.limits.seconds, listener)
+        job = Job(caller, via, inputs, time.monotonic() + self.settings.limits.seconds, listener, id=turn_id)
         return await self.work(job, lambda: self._routed(job))
 
     def _routed(self, job: Job) -> Ended:
@@ -152,8 +161,8 @@ class Service:
             shadowing = self._shadows.submit(self._turn, twin, shadow, "shadow")
             shadowing.add_done_callback(lambda _: self._free_shadows.release())
         turn, refusal = self._turn(job, version, arm)
-        if arm == "canary" and refusal and _can_repeat(turn, version, job):
-            return self._turn(replace(job, id=f"{job.id}-again"), self.fleet.champion.version, "champion")
+        if turn.id != job.id:
+            return self._turn(job, self.fleet.champion.version, "champion")
         return turn, refusal
 
     def _turn(self, job: Job, version: Version, arm: Arm) -> Ended:
@@ -162,13 +171,18 @@ class Service:
                 inputs = version.shape.checked(job.inputs)
             except Refusal as refusal:
                 raise TypeError(f"It does not take the champion's inputs. {refusal}") from None
-            return version.program(**inputs)
+            program = version.program
+            with Trickle().following_rag(program) if isinstance(program, Rag) else nullcontext():
+                return program(**inputs)
 
-        ended = take_turn(job, version, arm, work)
+        turn, refusal = take_turn(job, version, arm, work)
+        if arm == "canary" and refusal and _can_repeat(turn, version, job):
+            # The champion will take it again, under the id that a stream has already been given.
+            turn = replace(turn, id=f"{job.id}-canary")
         if version.shape.keeps_conversations and arm != "shadow" and (job.cancelled.is_set() or _late(job)):
             with running(caller=job.caller):
                 version.program.disarm(job.inputs.get("conversation"))
-        return self.report(ended)
+        return self.report((turn, refusal))
 
     def _left(self, future: object) -> None:
         with self._counting:

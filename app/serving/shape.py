@@ -13,6 +13,7 @@ from honed.app.serving.refusals import Refusal
 from honed.core.validation import explain, type_adapter
 from honed.programs.assistant import Assistant
 from honed.programs.interface import interface
+from honed.programs.tool_call import ToolCall
 from honed.signatures.actions import Turn
 from honed.signatures.conversing import Background
 
@@ -32,8 +33,9 @@ class Shape:
         gives = {name: field.annotation for name, field in own.output_fields.items()} if own else found.outputs
         self.outputs = _fields("Outputs", gives, frozenset(() if own else gives), "allow")
         """For a schema only. A module with no signature of its own may return any of its predictors' fields."""
-        self._required = [name for name in takes if name not in found.optional] or list(takes)[:1]
+        self.required = [name for name in takes if name not in found.optional] or list(takes)[:1]
         self.keeps_conversations, self.takes_history = isinstance(program, Assistant), "history" in takes
+        self.proposes_calls = isinstance(program, ToolCall)
 
     def checked(self, given: Any) -> dict[str, Any]:
         """The inputs in the types that the program declares."""
@@ -46,17 +48,19 @@ class Shape:
                 problem = f'"{str(unknown[0])[:100]}" is not expected.'
             else:
                 problem = explain(error)
-            raise Refusal(422, "bad_input", f"{problem} This program needs: {', '.join(self._required)}.") from None
+            raise Refusal(422, "bad_input", f"{problem} This program needs: {', '.join(self.required)}.") from None
 
-    def inputs_for(self, text: str, history: Sequence[Turn] = (), conversation: str | None = None) -> dict[str, Any]:
+    def inputs_for(
+        self, text: str, history: Sequence[Turn] = (), conversation: str | None = None, **more: Any
+    ) -> dict[str, Any]:
         """A chat message as inputs. A stored `conversation` takes the place of `history`, where there can be one."""
-        if len(self._required) == 1:
-            inputs: Any = {self._required[0]: text}
+        if len(missing := [name for name in self.required if name not in more]) == 1:
+            inputs: Any = {missing[0]: text, **more}
         else:
             try:
                 inputs = dict(json.loads(text))
             except (ValueError, TypeError, RecursionError):
-                needs = ", ".join(self._required)
+                needs = ", ".join(self.required)
                 raise Refusal(422, "bad_input", f"This program takes {needs}. Send them as a JSON object.") from None
         earlier = [turn.model_dump() for turn in history]
         if self.keeps_conversations and (conversation or earlier):

@@ -21,6 +21,10 @@ from honed.experiments.operating.turns import Arm, Ending, Served
 from honed.tools.secrets import scrubbed
 
 
+def new_id() -> str:
+    return secrets.token_hex(12)
+
+
 @dataclass(frozen=True)
 class Job:
     caller: Caller
@@ -30,7 +34,7 @@ class Job:
     listener: Callable[[Event], None] | None = None
     """Given `text`, `tool` and `guard` events as they happen."""
     decision: Any = None
-    id: str = field(default_factory=lambda: secrets.token_hex(12))
+    id: str = field(default_factory=new_id)
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 

@@ -11,7 +11,7 @@ from honed.core.errors import HonedError, InputError
 from honed.core.run import current_run
 from honed.memory.slots import values_in
 from honed.memory.words import content
-from honed.signatures.actions import Approval
+from honed.signatures.actions import Approval, Turn
 from honed.tools.endings import done, finish, outcome
 from honed.tools.policy import CALLER
 from honed.tools.transcript import Transcript
@@ -86,15 +86,22 @@ def runs_of(ids: Sequence[str]) -> list[Transcript]:
     return found
 
 
-def shown_in(answer: str, assistant: str) -> list[Approval]:
-    """For a conversation that an app keeps: the user's latest waiting writes, if this answer asked about them."""
-    caller = current_run().caller
-    if caller.user is None or "Please confirm: " not in answer:
+def shown_in(turns: Sequence[Turn], assistant: str) -> list[Approval]:
+    """For a conversation that an app keeps: the user's latest waiting writes, if its last turn asked about them."""
+    caller, answer = current_run().caller, turns[-1].content if turns else ""
+    if "Please confirm: " not in answer:
         return []
     from honed.tools.journal import Journal
 
     waiting = {"waiting": True, "user_name": caller.user, "agent": assistant}
     for run in runs_of([*Journal.current().runs(waiting, 20)] if Journal.exists() else []):
-        if run.caller.tenant == caller.tenant and outcome(run).answer in answer:
+        own = run.caller.tenant == caller.tenant if caller.user else run.caller == caller and _grew_from(run, turns)
+        if own and outcome(run).answer in answer:
             return confirming(run.approvals())
     return []
+
+
+def _grew_from(run: Transcript, turns: Sequence[Turn]) -> bool:
+    """Callers with no user look alike, so one may go on only with a run that was told nothing beyond their turns."""
+    told = [run.request, *(each.content for each in run.history if each.role == "user")]
+    return set(content(" ".join(told))) <= set(content(" ".join(each.content for each in turns)))

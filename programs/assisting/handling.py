@@ -1,13 +1,10 @@
 """Giving a message, and what fits of its conversation, to each kind of program."""
 
-from contextlib import AbstractContextManager, nullcontext
-
 import dspy
 
 from honed.core.run import current_run
 from honed.memory.context import assemble
 from honed.models.errors import ModelError
-from honed.models.streaming import streamed
 from honed.models.window import window_of
 from honed.programs.acting.planner import is_embedded
 from honed.programs.agent import Agent
@@ -35,8 +32,7 @@ def answered(
     background = thread.background(message, sparing=is_embedded(rag.answer))
 
     def work() -> dspy.Prediction:
-        # An answer that the threshold may yet withdraw is not begun.
-        with _streaming(rag.answer, release) if not rag.min_confidence.value else nullcontext():
+        with release.following_rag(rag):
             found = rag(question=message.whole, history=earlier(message), background=background)
         return found if found.abstained else release.guarded(found, grounded=True)
 
@@ -68,7 +64,7 @@ def acted(agent: Agent, message: Message, continues: bool, thread: Thread, relea
 
 def talked(talk: SmallTalk, written: bool, message: Message, thread: Thread, release: Release) -> dspy.Prediction:
     try:
-        with _streaming(talk.write, release):
+        with release.following(talk.write):
             outputs = talk(message=message.text, background=thread.background(message, sparing=False), written=written)
     except ModelError:
         if written or not thread.live:
@@ -106,7 +102,3 @@ def delegated(program: dspy.Module, message: Message, thread: Thread, release: R
         fields = [f"{name}: {value}" for name, value in outputs.items() if name not in ("reasoning", "hits")]
         outputs["answer"] = "\n".join(lines or fields) or NOT_FOUND
     return release.guarded(dspy.Prediction(**outputs), grounded=False)
-
-
-def _streaming(predictor: dspy.Predict, release: Release) -> AbstractContextManager[object]:
-    return streamed(predictor, "answer", release.listen) if release.streams else nullcontext()

@@ -65,8 +65,7 @@ class Thread:
     def unconfirmed(self) -> tuple[list[Approval], bool]:
         """The writes that wait for the user, and whether they are what the user was last shown."""
         if not self._kept:
-            last = self.past.turns[-1:] if self.live else []
-            return [each for turn in last for each in shown_in(turn.content, self.assistant)], True
+            return shown_in(self.past.turns, self.assistant) if self.live else [], True
         waiting = [each for run in self.paused if self.live for each in confirming(run.approvals())]
         return waiting, all(each.id in self.past.state.confirming for each in waiting)
 
