@@ -3,6 +3,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from browsing import browser, page  # noqa: F401
 from support import Server
 
 settings.register_profile(
