@@ -1,6 +1,7 @@
 """What a compile measures, and what it reports."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import dspy
 
@@ -11,6 +12,7 @@ from honed.evaluation.records import Record
 from honed.evaluation.routing import Routing, Suspect
 from honed.evaluation.statistics import Gain, Summary, Verdict
 from honed.experiments.audit import Finding
+from honed.experiments.report.masking import Masked, masked
 from honed.optimizers.front import Front
 from honed.optimizers.optimizer import Candidate
 from honed.retrieval.snapshot import Snapshot
@@ -56,6 +58,12 @@ class Measured:
     requests: int
     usd: float
     limit_reached: str | None
+
+    @cached_property
+    def shown(self) -> tuple[list[Masked], list[Masked]]:
+        """`before` and `after` without personal data."""
+        after = masked(self.after)
+        return after if self.before is self.after else masked(self.before), after
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,10 @@ from mlflow.entities import Metric, Param
 
 from honed.bundles.bundle import INDEX, Bundle
 from honed.bundles.spec import brief
-from honed.core import settings
+from honed.core import progress, settings
 from honed.core.errors import HonedError, describe
 from honed.core.files import digest
 from honed.core.parts import spares
-from honed.evaluation.records import Record
 from honed.experiments import evidence, tracking
 from honed.experiments.audit import Finding, audit_result
 from honed.experiments.evidence import Case, Evidence
@@ -24,8 +23,12 @@ from honed.experiments.preparing import Job
 from honed.experiments.privacy import files_behind
 from honed.experiments.prompts import log_prompts
 from honed.experiments.registry import BUNDLE_TAG, CANDIDATE, INDEX_RUN_TAG, Registry, Version
-from honed.experiments.results import Measured
-from honed.experiments.traces import as_json, log_traces, redacted
+from honed.experiments.report import content
+from honed.experiments.report.building import of_compile
+from honed.experiments.report.masking import Masked
+from honed.experiments.report.page import draw
+from honed.experiments.results import Compiled, Measured
+from honed.experiments.traces import as_json, log_traces
 from honed.optimizers import front
 from honed.optimizers.optimizer import Candidate
 from honed.programs.assistant import Assistant
@@ -51,6 +54,18 @@ def register(job: Job, measured: Measured, bundle: Bundle, audit: list[Finding],
         ) from error
 
 
+def log_report(bundle: Bundle, result: Compiled, measured: Measured) -> None:
+    """The version is registered by now, and a page that cannot be drawn or sent is no reason to fail its compile."""
+    try:
+        with tracking.explained():
+            client, report = tracking.connect(), of_compile(bundle, result, measured)
+            client.log_text(result.run_id, report.model_dump_json(), content.FILE)
+            client.log_text(result.run_id, draw(report), content.PAGE)
+    except Exception as error:
+        progress.log.debug("The report failed.", exc_info=True)
+        result.notes.append(f"The report could not be logged: {describe(error)}")
+
+
 def _register(
     job: Job, measured: Measured, bundle: Bundle, audit: list[Finding], started: float
 ) -> tuple[Version, int]:
@@ -65,8 +80,8 @@ def _register(
         _log(client, run.run_id, _parameters(job, measured), _metrics(measured))
         for candidate in measured.candidates:
             _log_candidate(client, experiment, run.run_id, candidate, candidate is measured.chosen)
-        client.log_table(run.run_id, _table(measured.before), "test_baseline.json")
-        client.log_table(run.run_id, _table(measured.after), "test_compiled.json")
+        client.log_table(run.run_id, _table(measured.shown[0]), "test_baseline.json")
+        client.log_table(run.run_id, _table(measured.shown[1]), "test_compiled.json")
         if measured.conduct:
             client.log_dict(run.run_id, asdict(measured.conduct), "tool_use.json")
         if measured.routing:
@@ -172,15 +187,15 @@ def _log_candidate(client: MlflowClient, experiment: str, parent: str, candidate
     client.set_terminated(run_id)
 
 
-def _table(records: Sequence[Record]) -> dict[str, list[Any]]:
-    shown = [redacted([each.row.inputs, each.row.labels, each.outputs(), each.error]) for each in records]
+def _table(shown: Sequence[Masked]) -> dict[str, list[Any]]:
+    records = [each.record for each in shown]
     return {
         "row": [record.row.origin for record in records],
-        "inputs": [as_json(inputs) for inputs, *_ in shown],
-        "labels": [as_json(labels) for _, labels, *_ in shown],
-        "prediction": [as_json(outputs) for *_, outputs, _ in shown],
+        "inputs": [as_json(each.inputs) for each in shown],
+        "labels": [as_json(each.labels) for each in shown],
+        "prediction": [as_json(each.outputs) for each in shown],
         "score": [record.score for record in records],
-        "error": [error for *_, error in shown],
+        "error": [each.error for each in shown],
         "seconds": [record.seconds for record in records],
         "tokens": [record.usage.tokens for record in records],
         "usd": [record.usage.usd for record in records],
