@@ -3,7 +3,10 @@ BIN := .venv/bin
 LAYERS := api app bundles core data evaluation experiments memory models optimizers programs retrieval signatures tools
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
-.PHONY: setup demo test lint
+CHROMIUM := $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
+APT := $(shell test "$$(id -u)" = 0 && test -f /etc/debian_version && ! grep -qi ubuntu /etc/os-release && echo yes)
+
+.PHONY: setup demo test lint browser
 
 # A strict editable install links files one by one, so it is redone when the set of files changes.
 setup: .venv/installed
@@ -25,5 +28,18 @@ lint: setup
 	$(BIN)/mypy -p honed
 	$(BIN)/lint-imports
 
-test: lint
+# For the tests of pages. Root on Debian gets the system's package (Ubuntu's is only a snap), and others Playwright's.
+ifneq ($(CHROMIUM),)
+browser:
+else ifeq ($(APT),yes)
+browser:
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium > /dev/null
+else
+browser: setup
+	$(BIN)/playwright install --only-shell chromium
+endif
+
+test:
+	$(MAKE) --no-print-directory --jobs 2 browser lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
