@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app import conversations, documents, drafts, grading, guards, oversight, serve
+from honed.app import conversations, documents, drafts, grading, guards, oversight, report, serve
 from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
@@ -95,7 +95,8 @@ def compile(
             result = compile_file(file, point=point)
         except KeyboardInterrupt:
             raise InputError("Interrupted. Run the same command again to resume.") from None
-        out.result(result, views.compiled(result), f"Next: honed promote {result.name}")
+        steps = f"Next: honed report {result.ref} to see where it fails, or honed promote {result.name}"
+        out.result(result, views.compiled(result), steps)
 
 
 @app.command()
@@ -121,17 +122,23 @@ def evaluate(
     perturb: Annotated[
         bool, typer.Option("--perturb", help="Also score under typos, other names and genders.")
     ] = False,
+    fail_under: report.FailUnder = None,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
     """Score a version on a labelled file."""
     from honed.app import views
     from honed.app.terminal import session
+    from honed.core.errors import HonedError
     from honed.experiments.scoring import evaluate as score
 
     with session(as_json) as out:
         result = score(ref, data, metric=metric, trust=trust, ablate=ablate, perturb=perturb)
-        out.result({k: v for k, v in vars(result).items() if k != "records"}, views.evaluated(ref, result))
+        short = report.shortfall(result.metric, result.score, fail_under)
+        gate = {} if fail_under is None else {"fail_under": fail_under, "passed": not short}
+        out.result({k: v for k, v in vars(result).items() if k != "records"} | gate, views.evaluated(ref, result))
+        if short:
+            raise HonedError(short)
 
 
 @app.command()
@@ -228,6 +235,7 @@ def ui(
         open_ui(port, browser, out)
 
 
+app.add_typer(report.commands)
 app.add_typer(serve.commands)
 app.add_typer(documents.commands)
 app.add_typer(conversations.commands)

@@ -1,7 +1,5 @@
 """How results look to a person."""
 
-import difflib
-import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +10,7 @@ from rich.text import Text
 
 from honed.app import agent_views, assistant_views, document_views, guard_views, routing_views
 from honed.app.terminal import printable
+from honed.experiments.report.figures import changed_lines, duration, score_lines
 from honed.signatures.actions import Call
 from honed.signatures.programs import Assist
 
@@ -99,7 +98,7 @@ def front(found: "Front") -> RenderableType:
         measured = (
             f"{each.score:.1f}",
             str(each.rows),
-            _duration(each.latency_ms),
+            duration(each.latency_ms),
             f"{each.tokens:.0f}",
             f"${1000 * each.usd:.2f}",
         )
@@ -161,43 +160,18 @@ def prediction(outputs: Mapping[str, Any]) -> str:
 
 def _scores(metric: str, columns: Mapping[str, Mapping[str, Any]]) -> Table:
     table = Table("", *map(printable, columns), box=box.SIMPLE_HEAD)
-    cells = {
-        printable(metric): lambda s: f"{s['score']:.1f}",
-        "95% interval": lambda s: f"{s['low']:.1f} to {s['high']:.1f}",
-        "wrong": lambda s: f"{s['wrong']} of {s['rows']}",
-        "errors": lambda s: str(s["errors"]),
-        "latency, median": lambda s: _duration(s["latency_ms"]),
-        "latency, p95": lambda s: _duration(s["p95_ms"]),
-        "tokens a row": lambda s: f"{s['tokens']:.0f}",
-    }
-    if any(summary["usd"] for summary in columns.values()):
-        cells["cost of 1,000 rows"] = lambda s: f"${1000 * s['usd']:.2f}"
-    for label, cell in cells.items():
-        table.add_row(label, *map(cell, columns.values()))
+    for label, cells in score_lines(printable(metric), columns.values()):
+        table.add_row(label, *cells)
     return table
-
-
-def _duration(milliseconds: float | None) -> str:
-    if milliseconds is None:
-        return "-"
-    return f"{milliseconds:.3g} ms" if milliseconds < 999 else f"{milliseconds / 1000:.1f} s"
 
 
 def _change(change: "Change") -> Text:
     """One line for a short value. Prompts and demos are shown line by line."""
-    sides = [change.before, change.after]
-    if not any(isinstance(side, list) or (isinstance(side, str) and " " in side) for side in sides):
+    if (lines := changed_lines(change)) is None:
         return _text(str(change))
-    before, after = (
-        [json.dumps(demo, ensure_ascii=False) for demo in side]
-        if isinstance(side, list)
-        else str(side or "").splitlines()
-        for side in sides
-    )
     shown = _text(f"{change.setting}:")
-    for line in list(difflib.unified_diff(before, after, lineterm="", n=1))[2:]:
-        if not line.startswith("@@"):
-            shown.append(printable(f"\n  {line[0]} {line[1:]}"), {"+": "green", "-": "red"}.get(line[0]))
+    for line in lines:
+        shown.append(printable(f"\n  {line[0]} {line[1:]}"), {"+": "green", "-": "red"}.get(line[0]))
     return shown
 
 

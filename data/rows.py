@@ -24,6 +24,15 @@ _NOT_LETTERS = re.compile(r"[\W_]+")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 
 
+class Cells:
+    """A row's columns as they stood in the file. Not a dataclass, so that nothing writes them out with the row."""
+
+    __slots__ = ("values",)
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.values = values
+
+
 @dataclass(frozen=True)
 class Row:
     inputs: dict[str, Any]
@@ -46,6 +55,8 @@ class Row:
     """Columns about people that the program does not read. They tell which words of the row are personal."""
     originals: "Originals | None" = field(default=None, compare=False, repr=False)
     """What its placeholders stand for. It is never stored."""
+    cells: Cells | None = field(default=None, compare=False, repr=False)
+    """For a report to slice by. They are not masked."""
 
     @cached_property
     def key(self) -> str:

@@ -13,7 +13,7 @@ from honed.core.errors import InputError
 from honed.core.files import jsonable
 from honed.data.cells import caller_in, facts_in, history_in, people_in
 from honed.data.documents import Document
-from honed.data.rows import Row, as_text, letters, text_in, texts_in
+from honed.data.rows import Cells, Row, as_text, letters, text_in, texts_in
 from honed.data.tables import Columns, Line, MissingColumn, read_table
 
 OUT_OF_SCOPE = "oos"
@@ -67,6 +67,7 @@ class Shape:
             others = {k: v for k, v in line.values.items() if k not in row.inputs} if self.keep_others else {}
             group = (as_text(line.values.get("group")) or None) if self.group else row.group
             source: dict[str, Any] = {"origin": line.origin, "file": line.path, "aside": people_in(line)}
+            source["cells"] = Cells(line.values)
             rows.append(replace(row, labels=jsonable(others) | row.labels, group=group, **source))
         return rows
 

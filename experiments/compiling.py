@@ -70,7 +70,9 @@ def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: i
         splits.remember(ledger(written.name), job.splits)
         if job.library and measured.snapshot:
             job.notes.extend(job.library.publish(measured.snapshot))
-    return report(job, measured, bundle.manifest, registered, audit, uses, time.time() - started)
+        result = report(job, measured, bundle.manifest, registered, audit, uses, time.time() - started)
+        runlog.log_report(bundle, result, measured)
+    return result
 
 
 def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
