@@ -1,0 +1,233 @@
+"""A receiver hears once of everything that needs a person, and can verify it with the official library."""
+
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from standardwebhooks import Webhook
+
+import honed
+from honed.app.serving import outbox
+from honed.app.serving.outbox import Channel, Notice
+from honed.app.serving.settings import read_settings
+from honed.app.serving.webhook_receiver import Receiver
+from honed.app.serving.webhook_settings import WebhookSettings
+from honed.core.run import Caller
+from honed.experiments.registry import Registry
+from honed.memory.drafts import hold
+from honed.memory.escalations import escalate
+from honed.tools.journal import Journal
+from honed.tools.transcript import Transcript
+
+from hosting import eventually, hosted
+from support import call, cli, script
+
+SECRET = "whsec_" + "c2VjcmV0" * 5
+
+
+class Inbox:
+    def __init__(self):
+        self.tries, self.events, self.status, self.free = [], [], 204, threading.Event()
+        self.free.set()
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body, status = self.rfile.read(int(self.headers["Content-Length"])), outer.status
+                event = Webhook(SECRET).verify(body, dict(self.headers))
+                outer.tries.append((self.path, self.headers["webhook-id"]))
+                outer.free.wait()
+                if status == 204:
+                    outer.events.append(event)
+                self.send_response(status)
+                self.send_header("Location", "/elsewhere")
+                self.end_headers()
+
+            def log_message(self, *args):
+                pass
+
+        self.http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.hook = {"url": f"http://127.0.0.1:{self.http.server_port}/in", "secret_env": "HOOK"}
+
+    def got(self, kind, count=1):
+        eventually(lambda: self.types.count(kind) >= count)
+        return [each["data"] for each in self.events if each["type"] == kind][count - 1]
+
+    @property
+    def types(self):
+        return [each["type"] for each in self.events]
+
+
+@pytest.fixture
+def inbox(monkeypatch):
+    monkeypatch.setenv("HOOK", SECRET)
+    monkeypatch.setattr(outbox, "FIRST_WAIT", 0.01)
+    monkeypatch.setattr(outbox, "LONGEST_WAIT", 0.05)
+    made = Inbox()
+    threading.Thread(target=made.http.serve_forever, args=(0.01,), daemon=True).start()
+    yield made
+    made.free.set()
+    made.http.shutdown()
+    made.http.server_close()
+
+
+def escalated(user="ann", summary="The parcel is lost.", name="echo"):
+    return escalate(name, Caller(user), "c", "complaint", summary)
+
+
+def journalled(run_id, *entries):
+    """A run as a process of `echo` leaves it, with one write proposed."""
+    run = Transcript(run_id)
+    run.add("started", agent="echo", origin={}, request="Pay", history=[], user="ann", roles=[], tenant=None)
+    with Journal.current().begin(run_id, "echo", Caller("ann"), run.entries[0]) as lease:
+        run.keep = lease.append
+        run.add("proposed", steps=[{"turn": 1, "action": {"name": "pay"}, "effect": "write"}])
+        for kind, detail in entries:
+            run.add(kind, **detail)
+
+
+def test_a_write_that_waits_and_its_result_arrive_however_it_is_decided(shop, model, inbox):
+    with hosted(shop, webhook=inbox.hook) as host:
+        model.answer = script(call("order_status", order_id="1234"), "It has shipped.")
+        assert host.run(text="What is the status of order 1234?").json()["status"] == "done"
+        model.answer = script(call("cancel_order", order_id="7777"), "That is settled.")
+        approval = host.run(text="Cancel order 7777").json()["approvals"][0]
+        assert inbox.got("approval.waiting") == approval
+        host.http.post(f"/v1/approvals/{approval['id']}", json={"action": "approve"})
+        assert inbox.got("run.finished")["answer"] == "That is settled."
+
+        model.answer = script(call("refund_order", order_id="7777"), "Done. Card 4111 1111 1111 1111 is refunded.")
+        host.run(text="Refund order 7777")
+        assert cli("approve", inbox.got("approval.waiting", 2)["id"], "--role", "manager").exit_code == 0
+        late = inbox.got("run.finished", 2)
+        assert late["status"] == "done" and "4111 1111" not in late["answer"]
+
+        host.run(text="I want to talk to a person", conversation="c")
+        assert inbox.got("escalation.waiting")["conversation"] == "c"
+    assert inbox.types == [*["approval.waiting", "run.finished"] * 2, "escalation.waiting"]
+    assert inbox.events[0]["name"] == "shop"
+
+
+def test_an_expiry_a_crash_a_draft_and_an_updated_escalation_arrive_with_no_request(echo, inbox):
+    with hosted(echo, webhook=inbox.hook):
+        journalled("aa", ("held", {"step": 0, "approver": "approver", "expires": time.time()}))
+        journalled("bb", ("began", {"step": 0}))
+        draft = hold("echo", conversation=None, history=(), message="Hi", answer="Hello", route="chat", intent="chat")
+        first = escalated()
+        assert inbox.got("escalation.waiting")["id"] == first.id
+        escalated(summary="Is anyone there?")
+        assert inbox.got("escalation.waiting", 2)["summary"].endswith("Is anyone there?")
+        assert inbox.got("draft.waiting")["id"] == draft.id
+        assert inbox.got("approval.unknown")["id"] == "bb-1"
+        assert inbox.got("run.finished")["reason"] == "approval_expired"
+
+
+def test_two_replicas_send_each_event_once_and_nothing_from_before_or_of_another_program(echo, inbox):
+    escalated("earlier")
+    journalled("aa", ("held", {"step": 0, "approver": "approver", "expires": None}))
+    with hosted(echo, webhook=inbox.hook) as one, hosted(echo, webhook=inbox.hook) as two:
+        escalated(name="another")
+        for number in range(10):
+            escalated(f"user {number}")
+        for number in (2, 1, 2):
+            Registry(echo).crown([number])
+            eventually(
+                lambda n=number: {each.service.fleet.champion.version.ref for each in (one, two)} == {f"echo/{n}"}
+            )
+            time.sleep(0.15)
+    assert sorted(inbox.types) == [*["escalation.waiting"] * 10, *["version.changed"] * 3]
+
+
+def test_a_failed_delivery_shows_as_trouble_and_is_made_after_a_restart_under_the_same_id(echo, inbox):
+    inbox.status = 307
+    with hosted(echo, webhook=inbox.hook) as host:
+        escalated()
+        eventually(lambda: len(inbox.tries) > 2)
+        [trouble] = host.http.get("/v1/status").json()["troubles"]
+        assert "1 webhook event could not be delivered" in trouble and "307" in trouble
+    inbox.status = 204
+    assert len(set(inbox.tries)) == 1
+    escalated("while it was down")
+    with hosted(echo, webhook=inbox.hook) as host:
+        inbox.got("escalation.waiting", 2)
+    assert len(set(inbox.tries)) == len(inbox.events) == 2 and not host.service.fleet.troubles
+
+
+def test_a_forgotten_user_s_event_is_neither_kept_nor_sent(echo, inbox):
+    inbox.status = 500
+    with hosted(echo, webhook=inbox.hook) as host:
+        escalated("annabel")
+        eventually(lambda: host.service.fleet.troubles)
+        kept = b"".join(path.read_bytes() for path in Path(".honed").glob("outbox*") if "shm" not in path.name)
+        assert b"escalation.waiting" in kept and b"parcel" not in kept and b"annabel" not in kept
+        assert cli("forget", "--user", "annabel").exit_code == 0
+        eventually(lambda: not host.service.fleet.troubles)
+
+
+def test_requests_go_on_while_the_receiver_hangs_and_only_chosen_events_are_sent(echo, inbox):
+    inbox.free.clear()
+    with hosted(echo, webhook=inbox.hook | {"events": "limit.breached"}) as host:
+        escalated()
+        for _ in range(3):
+            host.run(text="fail")
+        eventually(lambda: inbox.tries)
+        assert host.run(text="hello").json()["answer"] == "hello" and not inbox.events
+        inbox.free.set()
+        assert inbox.got("limit.breached")["limit"] == "errors"
+    assert inbox.types == ["limit.breached"]
+
+
+def test_without_a_webhook_nothing_is_created(echo):
+    with hosted(echo) as host:
+        host.run(text="hello")
+    assert not {"outbox", "journal", "memory"} & {path.stem for path in Path(".honed").iterdir()}
+
+
+def test_the_outbox_keeps_only_the_latest_events_and_takes_no_dropped_one_again(monkeypatch):
+    monkeypatch.setattr(outbox, "MOST", 3)
+    channel = Channel("echo", "url")
+    notices = [Notice("run.finished", str(number), time.time() + number / 1e6, {}) for number in range(5)]
+    channel.add(notices * 2)
+    assert (channel.undelivered(), channel.tidy(time.time())) == (5, 2)
+    channel.add(notices)
+    assert channel.undelivered() == 3
+
+
+def test_replicas_that_share_a_journal_share_the_outbox(project, monkeypatch):
+    monkeypatch.setenv("HONED_JOURNAL", f"sqlite:///{project}/shared.sqlite")
+    Channel("echo", "url").add([Notice("run.finished", "a", time.time(), {})])
+    monkeypatch.setenv("HONED_HOME", "another-machine")
+    assert Channel("echo", "url").undelivered() == 1 and Journal.current().runs({}) == {}
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ("{url: localhost/in, secret_env: HOOK}", "not a whole URL"),
+        ("{url: 'http://localhost:99999', secret_env: HOOK}", "not a whole URL"),
+        ("{url: 'https://me:pw@localhost', secret_env: HOOK}", "Leave the login out"),
+        ("{url: 'https://localhost', secret_env: whsec_abc}", "not as the secret itself"),
+        ("{url: 'https://localhost', secret_env: HOOK, events: [approvals]}", "approval.waiting"),
+        ("{url: 'https://localhost', secret_env: UNSET}", "UNSET should hold the webhook's secret"),
+        ("{url: 'https://localhost', secret_env: ODD}", "is not base64"),
+    ],
+)
+def test_a_bad_setting_is_explained_at_the_start(monkeypatch, given, said):
+    monkeypatch.setenv("HOOK", SECRET)
+    monkeypatch.setenv("ODD", "a")
+    Path("serve.yaml").write_text(f"webhook: {given}")
+    with pytest.raises(honed.HonedError, match=said):
+        Receiver(read_settings(Path("serve.yaml"), hosts=[]).webhook)
+
+
+def test_plain_http_is_only_for_private_addresses(inbox, monkeypatch):
+    """The name's address is made up, and nothing connects to it."""
+    receiver = Receiver(settings := WebhookSettings(**inbox.hook))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *args, **kwargs: [(0, 0, 0, "", ("203.0.113.7", 0))])
+    monkeypatch.setattr(socket, "create_connection", lambda *args, **kwargs: pytest.fail("It tried to connect."))
+    assert "not a private address" in receiver.send("msg_1", {})
+    with pytest.raises(honed.HonedError, match="Use https"):
+        Receiver(settings)
