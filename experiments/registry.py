@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from honed.bundles.bundle import Bundle
@@ -31,13 +32,13 @@ Version = Any
 
 
 class Registry:
-    def __init__(self, name: str, *, create: bool = False) -> None:
-        if not create and not tracking.exists():
+    def __init__(self, name: str, *, create: bool = False, client: MlflowClient | None = None) -> None:
+        if not (create or client or tracking.exists()):
             raise InputError(
                 f'"{name}" is not a bundle folder, and nothing has been compiled in {settings.home()}. '
                 "Compile it first, or set HONED_HOME or MLFLOW_TRACKING_URI."
             )
-        self.name, self.client = name, tracking.connect()
+        self.name, self.client = name, client or tracking.connect()
         if create:
             with tracking.locked(), _unless("RESOURCE_ALREADY_EXISTS"):
                 self.client.create_registered_model(name)
@@ -80,9 +81,12 @@ class Registry:
         if bundle.manifest.id != expected:
             raise BundleError(f"The files of {self.name}/{version.version} are not the ones that were registered.")
         bundle.ref = f"{self.name}/{version.version}"
-        if (used := bundle.manifest.index) and bundle.lacks_index and not bundle.shelf.pointer():
-            bundle.shelf.keep(Snapshot(self.artifact(version.tags[INDEX_RUN_TAG], "index"), used.snapshot))
+        self.bring_index(bundle, version.tags.get(INDEX_RUN_TAG, ""))
         return bundle
+
+    def bring_index(self, bundle: Bundle, run_id: str) -> None:
+        if (used := bundle.manifest.index) and bundle.lacks_index and not bundle.shelf.pointer():
+            bundle.shelf.keep(Snapshot(self.artifact(run_id, "index"), used.snapshot))
 
     def artifact(self, run_id: str, name: str) -> Path:
         """A run's artifact on this machine. One from a server is downloaded once."""

@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -103,9 +104,15 @@ def _client() -> MlflowClient:
     with locked():
         client = MlflowClient(uri(), uri())
         client.search_registered_models(max_results=1)
-        if not chosen_uri():
+        if _is_own():
             _follow_move()
     return client
+
+
+def _is_own() -> bool:
+    """The project's own store may be chosen by name too, as it has to be for `mlflow.pyfunc.load_model`."""
+    file = uri().removeprefix("sqlite:///")
+    return file != uri() and Path(file).resolve() == (settings.home() / DATABASE).resolve()
 
 
 def _follow_move() -> None:
