@@ -1,15 +1,17 @@
 """What the built-in programs share, and how any module is tied to a gateway."""
 
-import asyncio
 import copy
 import time
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
 import dspy
 from dspy.dsp.utils.settings import main_thread_config
 from pydantic import ValidationError
 
+from honed.core.awaiting import awaited
 from honed.core.errors import InputError
 from honed.core.files import digest
 from honed.core.parts import fittables, knobs, predictors, walk
@@ -58,7 +60,7 @@ class Stage(dspy.Module):
         return result
 
     async def aforward(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
-        return await asyncio.to_thread(self, *args, **kwargs)
+        return await awaited(partial(self, *args, **kwargs))
 
     def _state(self) -> list[Any]:
         return [
@@ -108,17 +110,25 @@ def gateway_of(module: dspy.Module) -> Gateway | None:
     return getattr(module, "_gateway", None)
 
 
+@contextmanager
+def entered(module: dspy.Module) -> Iterator[None]:
+    """For each way into a program from an app: its own models answer, and nothing is left in DSPy's settings."""
+    gateway, trace = gateway_of(module), dspy.settings.trace
+    # Left to itself, DSPy adds every prediction to one trace that all callers share.
+    own = [] if trace is main_thread_config.trace else trace
+    with gateway.serving() if gateway else nullcontext(), dspy.context(trace=own):
+        yield
+
+
 @cache
 def _served(original: Any) -> type[dspy.Module]:
     class Served(original):
         def __call__(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
-            # Left to itself, DSPy adds every prediction to one trace that all callers share.
-            shared = dspy.settings.trace is main_thread_config.trace
-            with self._gateway.serving(), dspy.context(trace=[] if shared else dspy.settings.trace):
+            with entered(self):
                 return super().__call__(*args, **kwargs)
 
         async def acall(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
-            return await asyncio.to_thread(self, *args, **kwargs)
+            return await awaited(partial(self, *args, **kwargs))
 
     Served.__name__, Served.__qualname__ = original.__name__, original.__qualname__
     Served.__module__, Served.__doc__ = original.__module__, original.__doc__

@@ -4,12 +4,14 @@ import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal, Self, TypedDict
 
 from pydantic import Field, PositiveFloat, ValidationError, field_validator
 
 from honed.core.errors import InputError
 from honed.core.run import Caller
+from honed.core.threads import in_background
 from honed.core.validation import Settings, explain
 from honed.tools.errors import ToolError
 
@@ -121,5 +123,14 @@ def finished(result: Any) -> Any:
         return [each async for each in result]
 
     if inspect.iscoroutine(result) or inspect.isasyncgen(result):
-        return asyncio.run(result if inspect.iscoroutine(result) else drain())
+        work = partial(asyncio.run, result if inspect.iscoroutine(result) else drain())
+        # A notebook's thread already runs a loop, and cannot run a second.
+        return in_background(work).result() if _has_loop() else work()
     return list(result) if inspect.isgenerator(result) else result
+
+
+def _has_loop() -> bool:
+    try:
+        return bool(asyncio.get_running_loop())
+    except RuntimeError:
+        return False
