@@ -1,6 +1,7 @@
 """Sending one event in the Standard Webhooks format."""
 
 import ipaddress
+import os
 import socket
 from datetime import UTC, datetime
 from typing import Any
@@ -12,8 +13,7 @@ from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
 from honed.app.serving.webhook_settings import WebhookSettings
 from honed.core.errors import InputError, describe
 from honed.core.progress import log
-from honed.tools.errors import ToolError
-from honed.tools.secrets import resolve
+from honed.tools.secrets import hidden
 
 SECONDS = 10.0
 SHORT_SECRET = 22
@@ -74,12 +74,15 @@ class Receiver:
 
 
 def _signer(name: str) -> Webhook:
+    if not (secret := os.environ.get(name, "").strip()):
+        raise InputError(f"{name} should hold the webhook's secret, and is empty or not set. {_MAKE_ONE}")
     try:
-        signer = Webhook(secret := resolve(name).strip())
-    except ToolError:
-        raise InputError(f"{name} should hold the webhook's secret, and is empty or not set. {_MAKE_ONE}") from None
+        signer = Webhook(secret)
     except (ValueError, EmptyWebhookSecretError):
         raise InputError(f"The webhook's secret in {name} is not base64. {_MAKE_ONE}") from None
     if len(secret.removeprefix("whsec_")) < SHORT_SECRET:
         log.warning("The secret in %s is short enough to guess. %s", name, _MAKE_ONE)
+    else:
+        # Wiping a short one would also wipe ordinary words from tools' results.
+        hidden(secret)
     return signer
