@@ -21,6 +21,7 @@ from honed.evaluation.records import outputs_of
 from honed.experiments import tracking
 from honed.experiments.model_from_code import INDEX_RUN, UNUSED
 from honed.experiments.registry import Registry
+from honed.programs.offered import offered
 
 
 class HonedModel(PythonModel):
@@ -42,21 +43,29 @@ class HonedModel(PythonModel):
             bundle.ref = _ref(name, model.run_id)
         # MLflow has just run this folder's `model.py`, so whoever loads it has already trusted its author.
         self._version = Version.load(bundle, trust=True)
+        self._texts = [name for name, kind in offered(self._version.program).inputs.items() if kind is str]
         self.program: dspy.Module = self._version.program
 
     def predict(self, context: Any, model_input: Any, params: Any = None) -> list[dict[str, Any]]:
         """Each row's outputs, in order. All rows are checked before any is run."""
         given = model_input.to_dict("records") if hasattr(model_input, "columns") else model_input
         try:
-            rows = [self._inputs(row) for row in (given if isinstance(given, list) else [given])]
+            rows = [self._inputs(row) for row in self._spread(_plain(given if isinstance(given, list) else [given]))]
             results = [self.program(**row) for row in rows]
         except (Refusal, InputError) as error:
             # The scoring server tells its client the message of this kind of error only.
             raise MlflowException.invalid_parameter_value(str(error)) from None
         return [outputs_of(dspy.Prediction(**each) if isinstance(each, dict) else each) for each in results]
 
+    def _spread(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """MLflow hands over a dict of columns, which it also makes of `instances`, as one row of lists."""
+        if len(rows) == 1 and any(isinstance(rows[0].get(name), list) for name in self._texts):
+            with suppress(ValueError):
+                return pd.DataFrame(rows[0]).to_dict("records")
+        return rows
+
     def _inputs(self, row: dict[str, Any]) -> dict[str, Any]:
-        given = {name: _plain(value) for name, value in row.items() if name != UNUSED and not _blank(value)}
+        given = {name: value for name, value in row.items() if name != UNUSED and not _blank(value)}
         return self._version.shape.checked(given)
 
 

@@ -23,7 +23,8 @@ from opentelemetry import metrics, trace
 import honed, honed.core
 
 def state():
-    loggers = {name: logging.getLogger(name) for name in ("", "mlflow", "dspy", "httpx", "sqlalchemy", "alembic", "app")}
+    names, fluent = ("", "mlflow", "dspy", "httpx", "sqlalchemy", "alembic", "app"), mlflow.tracking.fluent
+    loggers = {name: logging.getLogger(name) for name in names}
     found = {
         **{f"dspy {name}": value for name, value in dspy.settings.config.items()},
         **{f"variable {name}": value for name, value in os.environ.items()},
@@ -31,7 +32,7 @@ def state():
         "dspy owner": sys.modules["dspy.dsp.utils.settings"].config_owner_thread_id,
         "dspy history": sys.modules["dspy.clients.base_lm"].GLOBAL_HISTORY,
         "stores": (mlflow.is_tracking_uri_set(), mlflow.get_tracking_uri(), mlflow.get_registry_uri()),
-        "runs": (mlflow.active_run(), mlflow.tracking.fluent._last_active_run_id.get(), mlflow.tracking.fluent._active_experiment_id),
+        "runs": (mlflow.active_run(), fluent._last_active_run_id.get(), fluent._active_experiment_id),
         "model": mlflow.get_active_model_id(),
         "telemetry": (trace.get_tracer_provider(), metrics.get_meter_provider()),
         "folder": os.getcwd(),

@@ -58,6 +58,7 @@ def test_a_moved_project_s_assistant_works_from_a_folder_with_no_state(shop, mod
     with pytest.raises(mlflow.MlflowException, match="conversation"):
         loaded.predict(asked | {"conversation": [{"content": "Who said it?"}]})
     mixed = [asked, asked | {"conversation": "c"}, {"text": asked["text"]}]
+    assert len(invoked(loaded, instances=[{"text": "hello"}, {"text": "thanks a lot"}])) == 2
     assert [each["route"] for each in (*loaded.predict(mixed), *invoked(loaded, inputs=mixed))] == ["rag"] * 6
 
     model.answer = script(call("cancel_order", order_id="7777"), "That is settled.")
