@@ -19,6 +19,7 @@ from honed.core.parts import spares
 from honed.experiments import evidence, tracking
 from honed.experiments.audit import Finding, audit_result
 from honed.experiments.evidence import Case, Evidence
+from honed.experiments.model_from_code import log_model
 from honed.experiments.preparing import Job
 from honed.experiments.privacy import files_behind
 from honed.experiments.prompts import log_prompts
@@ -113,6 +114,7 @@ def _register(
         tags["honed.score"] = f"{measured.compiled.score:.2f}"
         if measured.snapshot:
             tags[INDEX_RUN_TAG] = registry.index_run(measured.snapshot)
+        log_model(client, run.run_id, measured.program, tags.get(INDEX_RUN_TAG))
         with tracking.locked():
             version = client.create_model_version(name, f"{run.artifact_uri}/bundle", run.run_id, tags)
             client.set_registered_model_alias(name, CANDIDATE, str(version.version))

@@ -26,6 +26,7 @@ def escalate(assistant: str, caller: Caller, conversation: str | None, intent: s
         summary=summary,
         time=datetime.now(UTC),
     )
+    row = {"id": made.id, **mine, "updated": made.time.timestamp()}
     with store.transaction() as database:
         earlier = database.scalar(ESCALATIONS.select().with_only_columns(ESCALATIONS.c.detail).filter_by(id=made.id))
         # The first reason must not be lost to "hello, is anyone there?".
@@ -33,7 +34,6 @@ def escalate(assistant: str, caller: Caller, conversation: str | None, intent: s
             first = before.summary.partition("\nSince then:\n")[0]
             made = before.model_copy(update={"summary": f"{first}\nSince then:\n{summary}"})
         database.execute(ESCALATIONS.delete().filter_by(id=made.id))
-        row = {"id": made.id, **mine, "updated": made.time.timestamp()}
         database.execute(ESCALATIONS.insert(), row | {"detail": json.dumps(made.model_dump(mode="json"))})
     return made
 
@@ -57,5 +57,5 @@ def close_escalation(escalation_id: str) -> None:
 
 def open_in(store: Store, equal: dict[str, Any]) -> list[Escalation]:
     with store.transaction() as database:
-        rows = database.execute(ESCALATIONS.select().filter_by(**equal).order_by(ESCALATIONS.c.updated))
-        return [Escalation.model_validate_json(row.detail) for row in rows]
+        rows = database.execute(ESCALATIONS.select().filter_by(**equal))
+        return sorted((Escalation.model_validate_json(row.detail) for row in rows), key=lambda each: each.time)

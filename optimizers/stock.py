@@ -87,7 +87,8 @@ class Stock(Optimizer):
             gateway.serving(),
             redirect_stdout(_Discard()),
             redirect_stderr(_Discard()),
-            dspy.context(max_errors=math.inf),
+            # With a trace of their own, they leave nothing in the one that DSPy shares with the app.
+            dspy.context(max_errors=math.inf, trace=[]),
         ):
             try:
                 result = maker(**built).compile(watch.program, trainset=train, **called)

@@ -17,7 +17,7 @@ from honed.models.errors import PromptTooLong
 from honed.programs.acting.deciding import Decider, Move, question_for
 from honed.programs.acting.limits import Meter, RunLimits, is_loop, unrepaired
 from honed.programs.acting.planner import is_embedded
-from honed.programs.base import Stage, checked, checked_list, gateway_of
+from honed.programs.base import Stage, checked, checked_list, entered
 from honed.programs.knowledge import Knowledge
 from honed.retrieval.index import Index
 from honed.signatures.acting import ASK, KNOWLEDGE
@@ -101,8 +101,7 @@ class Agent(Stage):
 
         if current_rehearsal():
             raise ApprovalError("Nothing can be approved while a program is being scored.")
-        gateway = gateway_of(self)
-        with deciding(approval_id) as (run, at), gateway.serving() if gateway else dspy.context():
+        with deciding(approval_id) as (run, at), entered(self):
             if any(run.origin.get(key) != self.origin.get(key) for key in ("bundle", "part", "tools")):
                 raise ApprovalError(f"Another version started the run {run.run_id}. honed.approve(id) loads that one.")
             switched_off = partial(current_journal().switched_off, run.agent)

@@ -285,6 +285,19 @@ def python(script, *arguments, cwd=None):
     return json.loads(done.stdout)
 
 
+def mlflow_model(ref):
+    """A version as MLflow loads it, once it has been pointed at the store."""
+    import mlflow
+    import pytest
+
+    from honed.experiments import tracking
+
+    tracking.connect()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", tracking.uri())
+        return mlflow.pyfunc.load_model(f"models:/{ref}")
+
+
 def stored():
     """Every file in the project's state, with its checksum."""
     return {name: value for name, value in checksums(Path(".honed")).items() if not name.endswith(".lock")}

@@ -12,25 +12,19 @@ from typing_extensions import TypedDict
 from honed.app.serving.refusals import Refusal
 from honed.core.validation import explain, type_adapter
 from honed.programs.assistant import Assistant
-from honed.programs.interface import interface
+from honed.programs.offered import offered, own_signature
 from honed.programs.tool_call import ToolCall
 from honed.signatures.actions import Turn
-from honed.signatures.conversing import Background
 
 UNANSWERED = "The documents do not answer this."
 
 
 class Shape:
     def __init__(self, program: dspy.Module) -> None:
-        found, signature = interface(program), getattr(program, "signature", None)
-        own = signature if isinstance(signature, dspy.SignatureMeta) else None
+        found, own = offered(program), own_signature(program)
         self.about: str = (own.instructions if own else inspect.getdoc(program) or "").split("\n\n")[0]
-        # A background is how an assistant passes its notes to its own `rag`.
-        takes = {name: kind for name, kind in found.inputs.items() if kind != Background | None}
-        if isinstance(program, Assistant):
-            takes["conversation"] = str | list[Turn] | None
+        takes, gives = found.inputs, found.outputs
         self.inputs = _fields("Inputs", takes, found.optional, "forbid")
-        gives = {name: field.annotation for name, field in own.output_fields.items()} if own else found.outputs
         self.outputs = _fields("Outputs", gives, frozenset(() if own else gives), "allow")
         """For a schema only. A module with no signature of its own may return any of its predictors' fields."""
         self.required = [name for name in takes if name not in found.optional] or list(takes)[:1]

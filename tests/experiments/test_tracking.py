@@ -18,7 +18,7 @@ from honed.experiments import tracking
 from honed.experiments.gate import promote, rollback
 from honed.experiments.references import open_bundle
 
-from support import HONED, doubler, doubling
+from support import HONED, doubler, doubling, mlflow_model
 
 
 def write_corpus(port):
@@ -165,6 +165,8 @@ def test_a_version_on_a_team_server_loads_on_another_machine(server, project, em
         assert promote("finder").promoted
         assert honed.load("finder")(query="vpn port").hits[0].doc_id == "vpn.md"
         assert honed.load("doubler@candidate", trust=True)(question="double 4").answer == "8"
+        monkeypatch.setenv("HONED_HOME", "a-third-machine")
+        assert mlflow_model("finder@champion").predict({"query": "vpn port"})[0]["hits"][0]["doc_id"] == "vpn.md"
     assert not (project / ".honed/mlflow.db").exists()
 
 

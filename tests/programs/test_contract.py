@@ -22,7 +22,7 @@ from honed.programs.interface import example_for, interface
 from honed.retrieval.index import Index
 
 from shop import write_project
-from support import CHAT, READER, SAMPLE, python
+from support import CHAT, READER, SAMPLE, mlflow_model, python
 
 OWN_MODULE = """
 from typing import Literal
@@ -166,6 +166,12 @@ def test_a_moved_export_predicts_the_same_in_a_new_process_without_torch_or_mlfl
     outputs, imported = python(IN_A_NEW_PROCESS, json.dumps(jsonable(inputs(built))))
     assert (list(map(plain, outputs)), imported) == (built.outputs, [])
     assert not [path for path in (project / ".honed").glob("*") if not path.name.startswith(("journal", "memory"))]
+
+
+def test_mlflow_loads_it_in_a_folder_with_no_state(built, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{built.folder}/.honed/mlflow.db")
+    [outputs] = mlflow_model(built.result.ref).predict(jsonable(inputs(built)[0]))
+    assert plain(outputs) == built.outputs[0]
 
 
 def test_the_bundle_holds_only_json_weights_and_source(built):
