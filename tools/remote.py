@@ -1,4 +1,4 @@
-"""What MCP servers and OpenAPI services have in common: addresses, keys, names, and the meaning of a failure."""
+"""What MCP servers, OpenAPI services and A2A agents have in common: addresses, keys, names and failures."""
 
 import logging
 import re
