@@ -1,9 +1,32 @@
-"""To be written."""
+"""The A2A server's two addresses. The SDK is imported only once a client speaks it."""
 
-from typing import Any
+from functools import partial
 
-PUBLIC: tuple[str, ...] = ()
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route, request_response
+from starlette.types import ASGIApp
+
+from honed.app.serving.deferred import Deferred
+from honed.app.serving.service import Service
+
+CARD, TASKS = "/.well-known/agent-card.json", "/a2a"
+PUBLIC = (CARD,)
 
 
-def mount(app: Any, service: Any) -> None:
-    pass
+def mount(app: FastAPI, service: Service) -> None:
+    endpoint = Deferred(partial(_endpoint, service))
+    app.router.routes += [Route(CARD, endpoint, methods=["GET"]), Route(TASKS, endpoint, methods=["POST"])]
+
+
+def _endpoint(service: Service) -> ASGIApp:
+    from honed.app.serving.a2a_card import card_for
+    from honed.app.serving.a2a_methods import Methods
+
+    methods = Methods(service)
+
+    async def respond(request: Request) -> Response:
+        return await methods.respond(request) if request.method == "POST" else card_for(service, request, TASKS)
+
+    return request_response(respond)
