@@ -69,6 +69,15 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Errand:
+    """A client's own task. The agents' runs that serve it are recorded so that any process can find them by it."""
+
+    id: str
+    conversation: str
+    run_ids: Iterator[str]
+
+
+@dataclass(frozen=True)
 class Run:
     caller: Caller = Caller()
     mode: Literal["live", "compile", "shadow"] = "live"
@@ -88,6 +97,9 @@ class Run:
     """What tools return for the row being scored: `name`, perhaps `arguments`, and `result` or `error`."""
     swap: Any = None
     """The `honed.data.originals.Swap` between that row's placeholders and its personal data."""
+    relayed: bool = False
+    """A model wrote the message, and not the user, so a yes in it confirms nothing."""
+    errand: Errand | None = None
 
     @property
     def seconds_left(self) -> float:

@@ -64,8 +64,10 @@ class Agent(Stage):
     def forward(self, request: str, history: list[Turn] | None = None) -> dspy.Prediction:
         request, history = checked("request", request), checked_list("history", history or [], Turn)
         caller, name = current_run().caller, self.origin["name"]
-        run = Transcript(secrets.token_hex(6))
-        who = {"user": caller.user, "roles": sorted(caller.roles), "tenant": caller.tenant}
+        errand = None if current_rehearsal() else current_run().errand
+        run = Transcript(next(errand.run_ids) if errand else secrets.token_hex(6))
+        who: dict[str, Any] = {"user": caller.user, "roles": sorted(caller.roles), "tenant": caller.tenant}
+        who |= {"task": errand.id, "conversation": errand.conversation} if errand else {}
         run.add("started", agent=name, origin=self.origin, request=request, history=history, **who)
         if current_rehearsal():
             return self._drive(run, lambda: False)
@@ -164,6 +166,9 @@ class Agent(Stage):
         elif len(run.steps) + len(move.calls) > self.limits.calls:
             finish(run, "max_calls", spent=meter.spent())
         elif move.calls:
+            # A request that was cancelled while the model thought must not put a write before an approver.
+            if current_run().cancelled.is_set() and not run.holds:
+                current_run().check()
             turn = run.steps[-1].turn + 1 if run.steps else 1
             steps = [Step(turn=turn, thought=move.thought, action=call) for call in move.calls]
             steps[0] = steps[0].model_copy(update={"provider_state": move.provider_state})

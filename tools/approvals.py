@@ -51,7 +51,7 @@ def replay(run_id: str) -> dspy.Prediction:
     run = transcript_of(run_id)
     if not _may_see(current_run().caller, run, [APPROVER, *(each.approver for each in run.holds.values())]):
         raise ApprovalError(f"Only the user who started the run {run.run_id}, or who may decide it, may see it.")
-    return outcome(run)
+    return outcome(run, alive=current_journal(create=False).runs({"id": run.run_id}).get(run.run_id, False))
 
 
 def transcript_of(run_id: str) -> Transcript:

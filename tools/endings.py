@@ -35,9 +35,9 @@ def finish(transcript: Transcript, reason: Reason, answer: str = "", **detail: o
     transcript.add("finished", reason=reason, answer="\n".join(filter(None, [*lines, *failures(steps)])), **detail)
 
 
-def outcome(transcript: Transcript) -> dspy.Prediction:
-    """The agent's outputs for the run as it stands."""
-    approvals = transcript.approvals()
+def outcome(transcript: Transcript, *, alive: bool = False) -> dspy.Prediction:
+    """The agent's outputs for the run as it stands. While it is `alive`, a write that has begun is not in doubt."""
+    approvals = transcript.approvals(alive=alive)
     reason: Reason
     if transcript.ending:
         reason, answer = transcript.ending

@@ -67,7 +67,8 @@ def mount(app: FastAPI, service: Service) -> None:
         sources = model == service.name + WITH_SOURCES
         replying = Replying(asked, model if sources else service.name, calls=shape.proposes_calls, sources=sources)
         if asked.stream:
-            return EventStream(replying.chunks(turn_id := new_id(), service.stream(caller, inputs, VIA, turn_id)))
+            turn = new_id()
+            return EventStream(replying.chunks(turn, service.stream(caller, inputs, VIA, turn_id=turn)))
         completion = replying.whole(await service.answer(caller, inputs, VIA))
         return Response(completion.model_dump_json(), media_type="application/json")
 

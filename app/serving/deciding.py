@@ -38,7 +38,7 @@ class Decision(Settings):
 
 async def waiting(service: Service, caller: Caller) -> list[Approval]:
     """Those that the caller asked for or may decide, the oldest first."""
-    found = await _as(caller, lambda: approvals.approvals() if Journal.exists() else [])
+    found = await as_caller(caller, lambda: approvals.approvals() if Journal.exists() else [])
     return [each for each in found if each.agent == service.name]
 
 
@@ -46,12 +46,12 @@ async def outputs_of_run(service: Service, caller: Caller, run_id: str) -> dict[
     """The run's outputs as it stands now, for the user who started it or anyone who may decide it."""
     version = service.fleet.champion.version
 
-    def replayed() -> dict[str, Any]:
+    def look() -> dict[str, Any]:
         outcome = approvals.replay(_visible(service, run_id).run_id)
         # The journal has the answer as the model wrote it, before any output guard.
         return outputs_of(version.program.tell(None, outcome) if version.shape.keeps_conversations else outcome)
 
-    return await _as(caller, replayed)
+    return await as_caller(caller, look)
 
 
 async def decide(service: Service, caller: Caller, approval_id: str, decision: Decision, via: str) -> Answer:
@@ -59,7 +59,7 @@ async def decide(service: Service, caller: Caller, approval_id: str, decision: D
         raise Refusal(422, "bad_input", 'To resolve it, say whether it took effect: "happened": true or false.')
     if decision.edit and decision.action != "approve":
         raise Refusal(422, "bad_input", "Only an approval takes an edit.")
-    run = await _as(caller, lambda: _visible(service, approval_id))
+    run = await as_caller(caller, lambda: _visible(service, approval_id))
     ready = service.fleet.loaded(run.origin.get("bundle"))
     version = ready or service.fleet.champion.version
     # A run that an app began with tools or models of its own cannot go on with the server's.
@@ -93,7 +93,7 @@ def _visible(service: Service, run_id: str) -> Transcript:
     raise Refusal(404, "not_found", "There is no such run or approval.")
 
 
-async def _as(caller: Caller, work: Callable[[], T]) -> T:
+async def as_caller(caller: Caller, work: Callable[[], T]) -> T:
     try:
         with running(caller=caller):
             return await asyncio.to_thread(work)

@@ -19,7 +19,7 @@ from honed.app.serving.turning import Job, new_id, take_turn
 from honed.app.serving.versions import Version
 from honed.core.errors import OutOfTime, describe
 from honed.core.progress import log
-from honed.core.run import Caller, Event, Usage, running
+from honed.core.run import Caller, Errand, Event, Usage, running
 from honed.experiments.operating.turns import Arm, Served
 from honed.programs.assisting.releasing import PIECE, RESTART, Trickle, text_event
 from honed.programs.rag import Rag
@@ -73,9 +73,11 @@ class Service:
         return self.fleet.champion.version.shape
 
     async def answer(self, caller: Caller, inputs: Any, via: str) -> Answer:
-        return await self._answer(caller, inputs, via, None, new_id())
+        return await self._answer(Job(caller, via, inputs, self._deadline))
 
-    async def stream(self, caller: Caller, inputs: Any, via: str, turn_id: str = "") -> AsyncGenerator[Event | Answer]:
+    async def stream(
+        self, caller: Caller, inputs: Any, via: str, errand: Errand | None = None, turn_id: str = ""
+    ) -> AsyncGenerator[Event | Answer]:
         """The turn's `text`, `tool` and `guard` events, and then its answer. Closing it cancels the turn.
 
         The pieces of text since the last `restart`, joined, are the answer's text. A protocol that has to name the
@@ -86,7 +88,8 @@ class Service:
         def listener(event: Event) -> None:
             loop.call_soon_threadsafe(events.put_nowait, event)
 
-        turn = asyncio.ensure_future(self._answer(caller, inputs, via, listener, turn_id or new_id()))
+        job = Job(caller, via, inputs, self._deadline, listener, errand=errand, id=turn_id or new_id())
+        turn = asyncio.ensure_future(self._answer(job))
         turn.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while event := await events.get():
@@ -105,13 +108,9 @@ class Service:
 
     async def work(self, job: Job, work: Callable[[], Ended]) -> Answer:
         """Give a worker something that ends as a turn does."""
-        limits = self.settings.limits
         with self._counting:
-            full = self.pending >= limits.workers + limits.queue
-            self.pending += not full
-        if full:
-            self.refused(refusal := Refusal(429, "queue_full", "The server is busy, and its queue is full.", 1))
-            raise refusal
+            self.require_room()
+            self.pending += 1
         (future := self._workers.submit(work)).add_done_callback(self._left)
         try:
             async with asyncio.timeout(job.deadline and job.deadline + GRACE - time.monotonic()):
@@ -126,6 +125,11 @@ class Service:
         if failure:
             raise failure
         return Answer(turn.id, turn.version, turn.outputs, turn.usage)
+
+    def require_room(self) -> None:
+        if self.pending >= self.settings.limits.workers + self.settings.limits.queue:
+            self.refused(refusal := Refusal(429, "queue_full", "The server is busy, and its queue is full.", 1))
+            raise refusal
 
     def report(self, ended: Ended) -> Ended:
         for watcher in self.on_turn:
@@ -144,13 +148,16 @@ class Service:
         self._shadows.shutdown(wait=False, cancel_futures=True)
         self._workers.shutdown(cancel_futures=True)
 
-    async def _answer(self, caller: Caller, inputs: Any, via: str, listener: Any, turn_id: str) -> Answer:
+    @property
+    def _deadline(self) -> float:
+        return time.monotonic() + self.settings.limits.seconds
+
+    async def _answer(self, job: Job) -> Answer:
         try:
-            self.shape.checked(inputs)
+            self.shape.checked(job.inputs)
         except Refusal as refusal:
             self.refused(refusal)
             raise
-        job = Job(caller, via, inputs, time.monotonic() + self.settings.limits.seconds, listener, id=turn_id)
         return await self.work(job, lambda: self._routed(job))
 
     def _routed(self, job: Job) -> Ended:

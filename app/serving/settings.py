@@ -81,6 +81,8 @@ class ServeSettings(Settings):
     limits: Limits = Limits()
     alerts: Alerts = Alerts()
     candidate: Trial = Trial()
+    about: str = ""
+    """What MCP and A2A clients are told that the program is for, in place of its docstring."""
     follow_seconds: PositiveFloat = 2
     webhook: WebhookSettings | None = None
     traces: TraceSettings = TraceSettings()

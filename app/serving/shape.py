@@ -22,7 +22,8 @@ UNANSWERED = "The documents do not answer this."
 class Shape:
     def __init__(self, program: dspy.Module) -> None:
         found, own = offered(program), own_signature(program)
-        self.about: str = (own.instructions if own else inspect.getdoc(program) or "").split("\n\n")[0]
+        about = own.instructions if own and not isinstance(program, Assistant) else inspect.getdoc(program)
+        self.about: str = (about or "").split("\n\n")[0]
         takes, gives = found.inputs, found.outputs
         self.inputs = _fields("Inputs", takes, found.optional, "forbid")
         self.outputs = _fields("Outputs", gives, frozenset(() if own else gives), "allow")
@@ -56,6 +57,9 @@ class Shape:
             except (ValueError, TypeError, RecursionError):
                 needs = ", ".join(self.required)
                 raise Refusal(422, "bad_input", f"This program takes {needs}. Send them as a JSON object.") from None
+        return self.continuing(inputs, history, conversation)
+
+    def continuing(self, inputs: dict[str, Any], history: Sequence[Turn], conversation: str | None) -> dict[str, Any]:
         earlier = [turn.model_dump() for turn in history]
         if self.keeps_conversations and (conversation or earlier):
             return {**inputs, "conversation": conversation or earlier}

@@ -15,7 +15,7 @@ from honed.app.serving.versions import Version, as_shadow
 from honed.core.errors import Cancelled, describe
 from honed.core.files import jsonable
 from honed.core.progress import log
-from honed.core.run import Caller, Event, Usage, running
+from honed.core.run import Caller, Errand, Event, Usage, running
 from honed.evaluation.records import outputs_of
 from honed.experiments.operating.turns import Arm, Ending, Served
 from honed.tools.secrets import scrubbed
@@ -34,6 +34,7 @@ class Job:
     listener: Callable[[Event], None] | None = None
     """Given `text`, `tool` and `guard` events as they happen."""
     decision: Any = None
+    errand: Errand | None = None
     id: str = field(default_factory=new_id)
     cancelled: threading.Event = field(default_factory=threading.Event)
 
@@ -49,6 +50,7 @@ def take_turn(job: Job, version: Version, arm: Arm, work: Callable[[], Any]) -> 
     started, clock, refusal = time.time(), time.perf_counter(), None
     ending: Ending
     run = {"caller": job.caller, "cancelled": job.cancelled, "deadline": job.deadline, "sink": sink}
+    run |= {"relayed": job.via == "mcp", "errand": job.errand}
     try:
         with running(**run, streaming=bool(job.listener)) as now, as_shadow() if arm == "shadow" else nullcontext():
             now.check()

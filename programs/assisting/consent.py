@@ -2,6 +2,7 @@
 
 import dspy
 
+from honed.core.run import current_run
 from honed.programs.agent import Agent
 from honed.programs.assisting.confirming import Approve, approved, asks_for_more, runs_of, verdict
 from honed.programs.assisting.thread import Thread
@@ -22,10 +23,11 @@ class Consent:
         if said == "no":
             outputs = thread.withdraw()
             return None if asks_for_more(text) else outputs
-        if said == "yes" and just_shown:
+        relayed = current_run().relayed
+        if said == "yes" and just_shown and not relayed:
             return approved(self._approve, waiting)
         outputs = outcome(runs_of([waiting[-1].run_id])[0])
-        return outputs.copy(answer=f"{outputs.answer}\nSay yes or no.")
+        return outputs if relayed else outputs.copy(answer=f"{outputs.answer}\nSay yes or no.")
 
     def _approve(self, approval_id: str) -> dspy.Prediction:
         bundle = runs_of([approval_id])[0].origin.get("bundle")
