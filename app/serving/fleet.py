@@ -82,6 +82,8 @@ class Fleet:
 
     def start(self) -> None:
         """Two threads, since a registry that hangs must not hold up an alert."""
+        if self._trial:
+            self.follow()
         for look in (self.follow, self.check):
             threading.Thread(target=self._repeat, args=(look,), name=f"honed-{look.__name__}", daemon=True).start()
 
