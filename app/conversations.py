@@ -94,7 +94,7 @@ def forget(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete runs, conversations and facts, or set how long they are kept."""
+    """Delete runs, conversations, facts and served turns, or set how long they are kept."""
     from honed.app.terminal import session
     from honed.core.errors import InputError
     from honed.memory.user_data import forget_all, keep_for

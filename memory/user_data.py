@@ -12,6 +12,7 @@ from honed.memory.escalations import open_in
 from honed.memory.facts import facts_of
 from honed.memory.store import Store, owner
 from honed.memory.tables import FACTS
+from honed.memory.turns import Turns
 from honed.signatures.conversing import Fact
 from honed.tools.approvals import expire, transcript_of
 from honed.tools.journal import Journal
@@ -42,7 +43,7 @@ class UserData:
         return conversations_of(Store.current(), self._whose) if Store.exists() else []
 
     def export(self) -> dict[str, Any]:
-        """As JSON data, with the agent's runs too."""
+        """As JSON data, with the agent's runs and the served turns too."""
         return jsonable(
             {
                 "format": FORMAT,
@@ -53,6 +54,7 @@ class UserData:
                 "escalations": open_in(Store.current(), owner(self._whose)) if Store.exists() else [],
                 "drafts": drafts_in(Store.current(), owner(self._whose) | {"waiting": False}) if Store.exists() else [],
                 "runs": [{"run_id": run.run_id, "request": run.request, "steps": run.steps} for run in self._runs()],
+                "turns": Turns.current().find(None, **owner(self._whose)) if Turns.exists() else [],
             }
         )
 
@@ -64,6 +66,7 @@ class UserData:
                 raise InputError(f'{self._whose.user} has no fact "{fact_id}".')
             return {"facts": count}
         counts = Store.current().forget(owner(self._whose)) if Store.exists() else {}
+        counts |= _forget_turns(owner(self._whose))
         counts["runs"] = sum(Journal.current().forget({"id": run.run_id}) for run in self._runs())
         if self._runs():
             raise InputError("The rest was deleted, but a run of theirs is still going. Do this again shortly.")
@@ -82,6 +85,7 @@ def forget_all(run_id: str | None, user: str | None, tenant: str | None) -> dict
     chosen = {"id": run_id and transcript_of(run_id).run_id, "user_name": user, "tenant": tenant}
     columns = {name: value for name, value in owner(Caller(user, tenant=tenant)).items() if chosen[name]}
     counts = Store.current().forget(columns) if Store.exists() and not run_id else {}
+    counts |= {} if run_id else _forget_turns(columns)
     if counts and not Journal.exists():
         return {"runs": 0} | counts
     journal, equal = Journal.current(create=False), {name: value for name, value in chosen.items() if value}
@@ -92,8 +96,17 @@ def forget_all(run_id: str | None, user: str | None, tenant: str | None) -> dict
 
 
 def keep_for(days: int | None) -> dict[str, int]:
-    """Set the retention of runs and conversations, and apply it now."""
+    """Set the retention of runs, conversations and served turns, and apply it now."""
     journal, store = Journal.current(), Store.current()
     journal.keep_for(days)
     store.keep_for(days)
-    return {"runs": journal.tidy(expire), "conversations": store.tidy()}
+    counts = {"runs": journal.tidy(expire), "conversations": store.tidy()}
+    (turns := Turns.current()).keep_for(days)
+    if days and (count := turns.expire(days)):
+        turns.scrub()
+        counts["turns"] = count
+    return counts
+
+
+def _forget_turns(equal: dict[str, Any]) -> dict[str, int]:
+    return {"turns": Turns.current().forget(equal)} if Turns.exists() else {}
