@@ -1,9 +1,95 @@
-"""To be written."""
+"""Keeping and tracing turns, and the endpoints for feedback and for figures."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 
-PUBLIC: tuple[str, ...] = ()
+from fastapi import FastAPI, Request
+from pydantic import ValidationError
+
+from honed.app.serving.door import client_of
+from honed.app.serving.endpoints import json_of
+from honed.app.serving.refusals import Refusal, refusal_for
+from honed.app.serving.service import Service
+from honed.bundles.code import is_own
+from honed.core.errors import HonedError, InputError
+from honed.core.files import jsonable
+from honed.core.progress import log
+from honed.core.validation import explain
+from honed.experiments.operating import backlog
+from honed.experiments.operating.recording import Feedback, Manner, Recorder
+from honed.experiments.operating.tracing import Tracer, destination
+
+TRIES = 4
+"""Another replica may not have written the turn yet."""
+_BODY = {"required": True, "content": {"application/json": {"schema": Feedback.model_json_schema()}}}
 
 
-def mount(app: Any, service: Any) -> None:
-    pass
+def mount(app: FastAPI, service: Service) -> AbstractAsyncContextManager[object]:
+    settings, fleet, reporting = service.settings, service.fleet, asyncio.Lock()
+    known: dict[str, Manner] = {}
+
+    def manner(ref: str) -> Manner:
+        """It is remembered, since a version may have been replaced by the time that its turns are written."""
+        for version in (each.version for each in (fleet.champion, fleet.candidate) if each):
+            if version.ref not in known:
+                guards = version.program.guards if version.shape.keeps_conversations else None
+                known[version.ref] = Manner(guards, is_own(version.bundle.manifest.program))
+        return known.get(ref) or known[next(reversed(known))]
+
+    manner(fleet.champion.version.ref)
+    recorder = Recorder(service.name, settings.review, manner, shadowed=bool(settings.candidate.shadow))
+    backlogs = [recorder.backlog]
+    service.on_turn.append(recorder.backlog.add)
+    if (to := destination(settings.traces, registered=bool(fleet.champion.version.bundle.ref))) != "off":
+        tracer = Tracer(service.name, settings.traces, to, manner)
+        backlogs.append(tracer.backlog)
+        service.on_turn.append(tracer.note)
+
+    @app.post("/v1/feedback", tags=["operating"], openapi_extra={"requestBody": _BODY})
+    async def feedback(request: Request) -> dict[str, Any]:
+        """Rate one of the caller's own turns. A thumbs-down joins the review queue."""
+        try:
+            given, client = Feedback.model_validate(await json_of(request)), client_of(request)
+        except ValidationError as error:
+            raise Refusal(422, "bad_input", explain(error)) from None
+        for attempt in range(TRIES):
+            await asyncio.sleep(backlog.EVERY * bool(attempt))
+            if turn := await _apart(recorder.rate, given, None if client.operates else client.caller):
+                return {"id": turn.id, "rating": turn.rating}
+        raise Refusal(404, "not_found", "There is no such turn, or it is no longer kept.")
+
+    @app.get("/v1/monitor", tags=["operating"])
+    async def monitor(request: Request, since: str = "24h") -> dict[str, Any]:
+        """For operators: figures for each version and tenant, and drift from the training data."""
+        if not client_of(request).operates:
+            raise Refusal(403, "not_an_operator", "These figures cover every tenant. They need the role operator.")
+
+        def work() -> dict[str, Any]:
+            from honed.experiments.operating.monitoring import report
+
+            recorder.backlog.flush()
+            return jsonable(report(service.name, since, fleet.champion.version.bundle))
+
+        async with reporting:
+            return await _apart(work)
+
+    @asynccontextmanager
+    async def lasting() -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            for each in backlogs:
+                await asyncio.to_thread(each.close)
+
+    return lasting()
+
+
+async def _apart(work: Any, *arguments: Any) -> Any:
+    try:
+        return await asyncio.to_thread(work, *arguments)
+    except HonedError as error:
+        if not isinstance(error, InputError):
+            log.warning("%s", error)
+        raise refusal_for(error, "the time of this request") from None
