@@ -42,6 +42,8 @@ class DataFiles(Settings):
     test: Path | None = None
     extra: list[Path] = []
     """More rows, which are split as those of `train` are."""
+    reviewed: bool = True
+    """Use the rows that `honed review` has accepted."""
 
     @classmethod
     def from_shorthand(cls, given: Any) -> Any:
@@ -130,8 +132,8 @@ class Experiment(Settings):
     """What `auto` may change."""
     parts: dict[str, PartSettings] = {}
     """Modules of the program, by attribute path, to compile first on labels of their own."""
-    start_from: str | None = None
-    """A version or a bundle whose settings the search begins with."""
+    start_from: str | Literal[False] | None = None
+    """A version or a bundle whose settings the search begins with. By default the champion, after a review."""
     budget: BudgetSettings = BudgetSettings()
     cross_validate: bool | None = None
     """By default, only if the test rows cannot tell and the search has left enough of the budget."""
@@ -237,7 +239,8 @@ class Experiment(Settings):
         return self.model_copy(
             update={
                 "data": self.data.model_copy(
-                    update={name: [*map(at, path)] if name == "extra" else at(path) for name, path in self.data}
+                    update={name: at(getattr(self.data, name)) for name in ("train", "dev", "test")}
+                    | {"extra": [*map(at, self.data.extra)]}
                 ),
                 "corpus": [at(each) for each in self.corpus],
                 "tools": at(self.tools),

@@ -28,9 +28,9 @@ from honed.experiments.experiment import Experiment
 from honed.experiments.labels import decided, find_metric, shape_of
 from honed.experiments.parts import Part, read_parts
 from honed.experiments.privacy import anonymiser_for
-from honed.experiments.reading import read_rows
+from honed.experiments.reading import READS_ROWS, read_rows
 from honed.experiments.scorers import metric_for, reply_metric
-from honed.experiments.warm import Ancestor, ancestor, carried_over
+from honed.experiments.warm import Ancestor, after_review, ancestor, carried_over
 from honed.models.gateway import Gateway
 from honed.optimizers.equipping import equip
 from honed.optimizers.plan import Lessons
@@ -115,6 +115,8 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     gateway = _gateway(experiment, program, notes)
     metric = metric_for(labelling, name, code, gateway)
     gateway.taught_placeholders = bool(labelling.personal_data)
+    if not earlier and written.start_from is None and written.data.reviewed:
+        earlier = after_review(written.name, name, rows.test, notes)
     start = None
     if earlier:
         rows = _unseen_by(earlier, rows, notes)
@@ -164,7 +166,7 @@ def _refuse_leaks(optimizer: str, program: dspy.Module, rows: splits.Splits, lib
     restricted = any(
         row.setting.get("private") or (closed and "caller" in circumstances(row)) for row in (*rows.train, *rows.dev)
     )
-    if (optimizer == "gepa" and secrets) or (optimizer in ("gepa", "mipro", "simba") and restricted):
+    if (optimizer == "gepa" and secrets) or (optimizer in READS_ROWS and restricted):
         raise InputError(f"{optimizer} would write one caller's results into everyone's prompt. Use optimizer: auto.")
 
 

@@ -17,11 +17,14 @@ from honed.data.rows import Row
 from honed.data.shapes import LABELLED_BY, Messages, Questions, Shape, one_spelling
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import shape_of
+from honed.experiments.operating.accepted import REGRESSION, TRAIN, accepted_rows, joined
 from honed.experiments.privacy import anonymiser_for
 from honed.programs.router import Router
 from honed.programs.routing.material import spoken
 from honed.retrieval.index import snapshot_of
+from honed.tools.database import StoreError
 
+READS_ROWS = ("gepa", "mipro", "simba")
 FEWEST_GROUPS = 12
 """With fewer gold documents than this, keeping each on one side would leave too little to split."""
 
@@ -43,13 +46,15 @@ def read_rows(
             Messages.of(each.description or spoken(name), name, f"intents: {name}") for name, each in told
         ]
     given["train"] += [row for path in experiment.data.extra for row in shape.read_either(path)]
+    if experiment.data.reviewed:
+        given |= _reviewed(experiment, shape, given["train"], notes)
     given = privacy.files(given, shape)
     if drafted := sum(row.labels.get(LABELLED_BY) == "model" for rows in given.values() for row in rows):
         notes.append(f"{drafted} rows are model-labelled and not yet reviewed, so the score is only a rough guide.")
     if isinstance(shape, Messages):
         known = [row.stratum for row in given["train"]]
         given = {name: one_spelling(rows, known) for name, rows in given.items()}
-        labels = {row.stratum for row in given["train"]}
+        labels = {row.stratum for row in (*given["train"], *given.get(TRAIN, ()))}
         if len(labels := labels | experiment.intents.keys()) < 2:
             source = files.get("train", "intents")
             raise InputError(f'{source} has only one label, "{labels.pop()}". A router needs at least two.')
@@ -59,7 +64,7 @@ def read_rows(
         if blank == len(given["train"]):
             raise InputError(f'{files["train"]}: "answers" is empty in every row. Fill it in.')
         notes.append(f"{blank} rows of {files['train'].name} have no answer, and count as unanswerable.")
-    must_pass = given.pop("must_pass", [])
+    must_pass, taught, regression = (given.pop(name, []) for name in ("must_pass", TRAIN, REGRESSION))
     if not experiment.group and len({row.group for row in given["train"] if row.group}) < FEWEST_GROUPS:
         given = {name: [replace(row, group=None) for row in rows] for name, rows in given.items()}
 
@@ -73,7 +78,22 @@ def read_rows(
         notes.append(f"{steering} test rows are also in must_pass, which steers the compile, so they are not scored.")
         rows = replace(rows, test=[row for row in rows.test if row.key not in cases])
     notes += rows.notes
-    return rows, must_pass
+    return joined(rows, must_pass, taught, regression, experiment.seed, notes)
+
+
+def _reviewed(experiment: Experiment, shape: Shape, train: list[Row], notes: list[str]) -> dict[str, list[Row]]:
+    try:
+        reviewed = accepted_rows(experiment.name, shape, notes, train)
+    except StoreError as error:
+        raise StoreError(f"{error}. To compile without its reviewed rows, add reviewed: false under data.") from None
+    # A row for one caller alone would end a compile whose optimizer writes instructions from the rows.
+    if experiment.optimizer.name not in READS_ROWS:
+        return reviewed
+    closed = any(each.access for each in (shape.documents or {}).values())
+    shared = [row for row in reviewed[TRAIN] if not (row.setting.get("private") or (closed and row.setting))]
+    if private := len(reviewed[TRAIN]) - len(shared):
+        notes.append(f"{experiment.optimizer.name} is not shown {private} reviewed rows that are for one caller alone.")
+    return reviewed | {TRAIN: shared}
 
 
 def rows_for(

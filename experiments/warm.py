@@ -1,6 +1,8 @@
 """Starting a compile from an earlier version, or from another point of its front."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import dspy
 from pydantic import ValidationError
@@ -10,6 +12,8 @@ from honed.bundles.spec import Spec
 from honed.core.errors import BundleError, InputError
 from honed.core.knob import Threshold
 from honed.core.parts import knobs
+from honed.data.rows import Row
+from honed.experiments.operating.accepted import accepted_turns
 from honed.experiments.references import open_bundle, registered
 from honed.models.gateway import Gateway, Shows
 from honed.optimizers import front as fronts
@@ -30,6 +34,27 @@ def ancestor(ref: str) -> Ancestor:
         bundle = open_bundle(ref)
     except (InputError, BundleError) as error:
         raise InputError(f"start_from: {error}") from None
+    return Ancestor(bundle, bundle.spec)
+
+
+def after_review(name: str, program: str, test: Sequence[Row], notes: list[str]) -> Ancestor | None:
+    """The champion, if rows have been accepted since it was compiled and it is still a fit start."""
+    if not (accepted := accepted_turns(name)):
+        return None
+    from honed.experiments import tracking
+    from honed.experiments.registry import CHAMPION, Registry
+
+    if not tracking.exists() or not (version := (registry := Registry(name)).lookup(CHAMPION)):
+        return None
+    try:
+        bundle = registry.bundle(version)
+    except BundleError as error:
+        notes.append(f"The search does not start from the champion. {error}")
+        return None
+    newer = accepted[-1][1].time > datetime.fromisoformat(bundle.manifest.created).timestamp()
+    if not newer or bundle.manifest.program != program or all(row.key in bundle.tuned for row in test):
+        return None
+    notes.append(f"The search starts from the champion, {bundle.ref}. To start afresh, add start_from: false.")
     return Ancestor(bundle, bundle.spec)
 
 
