@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app import conversations, documents, drafts, grading, guards, oversight, report, serve
+from honed.app import conversations, documents, drafts, grading, guards, operating, oversight, report, serve
 from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
@@ -242,6 +242,7 @@ app.add_typer(conversations.commands)
 app.add_typer(drafts.commands)
 app.add_typer(grading.commands)
 app.add_typer(guards.commands)
+app.add_typer(operating.commands)
 app.add_typer(oversight.commands)
 
 

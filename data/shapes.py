@@ -38,7 +38,7 @@ class Shape:
     needs: ClassVar[Columns]
 
     def read(self, path: Path) -> list[Row]:
-        return self._rows(read_table(path, self._with_group(self.columns())))
+        return self.rows_in(read_table(path, self._with_group(self.columns())))
 
     def read_either(self, path: Path) -> list[Row]:
         """For a file met after the compile, which may have Honed's own headings and no groups."""
@@ -60,7 +60,7 @@ class Shape:
         named = {"group": columns.renamed.get(self.group, self.group)} if self.group else {}
         return replace(columns, renamed={**columns.renamed, **named})
 
-    def _rows(self, lines: Iterable[Line]) -> list[Row]:
+    def rows_in(self, lines: Iterable[Line]) -> list[Row]:
         rows = []
         for line in lines:
             row = self.row(line)
@@ -163,12 +163,12 @@ class Queries(Shape):
         except MissingColumn as error:
             quoted = replace(self.columns(), required=["query", "gold_quotes"], optional=CALLER)
             with suppress(MissingColumn):
-                return self._rows(read_table(path, self._with_group(quoted)))
+                return self.rows_in(read_table(path, self._with_group(quoted)))
             try:
                 lines = read_table(path, judgements)
             except MissingColumn:
                 raise error from None
-        return self._rows(self._judged(path, lines))
+        return self.rows_in(self._judged(path, lines))
 
     def row(self, line: Line) -> Row:
         labels = self._gold(line)

@@ -27,6 +27,7 @@ from honed.evaluation.statistics import Gain, compare, detectable_gain, summaris
 from honed.experiments.audit import SMALL_TEST, audit_rows
 from honed.experiments.crossing import Outcome, cross_validate
 from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
+from honed.experiments.operating.familiarity import keep_familiar
 from honed.experiments.preparing import Job, prepare
 from honed.experiments.reading import ledger
 from honed.experiments.reporting import report
@@ -146,8 +147,9 @@ def _require_passing(failures: list[Record], experiment: Experiment) -> None:
     if failures:
         first = failures[0]
         raise InputError(
-            f"No candidate passes every case in {experiment.must_pass}, so nothing is registered. The closest fails "
-            f"{len(failures)}. For {first.row.origin} it gave: {first.error or str(first.outputs())[:200]}"
+            f"No candidate passes every case in {experiment.must_pass or 'the regression rows'}, so nothing is "
+            f"registered. The closest fails {len(failures)}. For {first.row.origin} it gave: "
+            f"{first.error or str(first.outputs())[:200]}"
         )
 
 
@@ -180,4 +182,7 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
     )
     rows = (*job.splits.train, *job.splits.dev, *job.must_pass, *(row for part in job.parts for row in part.rows))
     tuned = {row.key for row in rows} | (job.ancestor.bundle.tuned if job.ancestor else set())
+    # A user's own module may put any text in a field called intent.
+    tested = [] if is_own(experiment.program) else measured.after
+    keep_familiar(folder, measured.program, [*job.splits.train, *job.splits.dev], tested)
     return save(folder, manifest, spec, measured.program, tuned)

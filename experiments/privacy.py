@@ -17,6 +17,7 @@ from honed.data.documents import Document
 from honed.data.originals import Originals
 from honed.data.rows import Row
 from honed.experiments.labels import shape_of
+from honed.experiments.operating.accepted import accepted_rows
 from honed.retrieval.index import snapshot_of
 
 
@@ -81,6 +82,7 @@ class Recovery:
             except InputError:
                 # It matters only once a tool is called with one of its placeholders.
                 continue
+        files |= accepted_rows(manifest.name, shape, [])
         for row in chain.from_iterable(self._anonymiser.files(files, shape).values()):
             rows[row.key].append(row)
         return rows

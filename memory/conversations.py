@@ -40,6 +40,13 @@ class Kept:
             turns = [Turn.model_validate_json(each.detail) for each in found]
         return Conversation(state.model_copy(update={"summarised": first}), turns)
 
+    def before(self, moment: float, most: int) -> list[Turn]:
+        """The last messages that it had by then."""
+        earlier = MESSAGES.select().where(MESSAGES.c.conversation == self._id, MESSAGES.c.time < moment)
+        with self._store.transaction() as database:
+            found = database.execute(earlier.order_by(MESSAGES.c.place.desc()).limit(most))
+            return [Turn.model_validate_json(each.detail) for each in found][::-1]
+
     def append(self, turns: Sequence[Turn], change: Callable[[State], State]) -> None:
         """`change` is given the state as it is now, so that two turns at once lose nothing of each other."""
         if not self._extend(turns, change):

@@ -9,7 +9,7 @@ from honed.tools.database import settings_table
 FORMAT = 1
 
 _tables = sql.MetaData()
-_LONG = sql.Text(2**24 - 1).with_variant(sql.Text, "postgresql")
+LONG = sql.Text(2**24 - 1).with_variant(sql.Text, "postgresql")
 
 
 def _owned(name: str, *columns: sql.Column[Any]) -> sql.Table:
@@ -21,7 +21,7 @@ def _owned(name: str, *columns: sql.Column[Any]) -> sql.Table:
         sql.Column("tenant", sql.String(32), nullable=False),
         sql.Column("user_name", sql.String(32), nullable=False, index=True),
         sql.Column("updated", sql.Double, nullable=False),
-        sql.Column("detail", _LONG, nullable=False),
+        sql.Column("detail", LONG, nullable=False),
         *columns,
     )
 
@@ -33,7 +33,7 @@ MESSAGES = sql.Table(
     sql.Column("conversation", sql.String(64), primary_key=True),
     sql.Column("place", sql.Integer, primary_key=True, autoincrement=False),
     sql.Column("time", sql.Double, nullable=False),
-    sql.Column("detail", _LONG, nullable=False),
+    sql.Column("detail", LONG, nullable=False),
 )
 FACTS = _owned(
     "honed_facts",

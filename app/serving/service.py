@@ -20,7 +20,7 @@ from honed.app.serving.versions import Version
 from honed.core.errors import OutOfTime, describe
 from honed.core.progress import log
 from honed.core.run import Caller, Errand, Event, Usage, running
-from honed.experiments.operating.turns import Arm, Served
+from honed.experiments.operating.turns import RETAKEN, SHADOW, Arm, Served
 from honed.programs.assisting.releasing import PIECE, RESTART, Trickle, text_event
 from honed.programs.rag import Rag
 
@@ -164,7 +164,7 @@ class Service:
         version, arm, shadow = self.fleet.route(job.caller, job.inputs.get("conversation"))
         if shadow and self._free_shadows.acquire(blocking=False):
             # It begins now, so that it reads the conversation before this turn is added to it.
-            twin = replace(job, id=f"{job.id}-shadow", listener=None, cancelled=threading.Event())
+            twin = replace(job, id=job.id + SHADOW, listener=None, cancelled=threading.Event())
             shadowing = self._shadows.submit(self._turn, twin, shadow, "shadow")
             shadowing.add_done_callback(lambda _: self._free_shadows.release())
         turn, refusal = self._turn(job, version, arm)
@@ -185,7 +185,7 @@ class Service:
         turn, refusal = take_turn(job, version, arm, work)
         if arm == "canary" and refusal and _can_repeat(turn, version, job):
             # The champion will take it again, under the id that a stream has already been given.
-            turn = replace(turn, id=f"{job.id}-canary")
+            turn = replace(turn, id=job.id + RETAKEN)
         if version.shape.keeps_conversations and arm != "shadow" and (job.cancelled.is_set() or _late(job)):
             with running(caller=job.caller):
                 version.program.disarm(job.inputs.get("conversation"))

@@ -7,10 +7,9 @@ from typing import Any
 
 from honed.data.rows import folded
 from honed.experiments.operating.keeping import gist
-from honed.experiments.operating.turns import Served
+from honed.experiments.operating.turns import RETAKEN, SHADOW, Served
 from honed.signatures.actions import Observation
 
-SHADOW, AGAIN = "-shadow", "-again"
 _STEP = 1.05
 """Times are counted in bands that are this much wider than the last."""
 _MOST_UNPAIRED = 5000
@@ -30,7 +29,7 @@ def count(turn: Served, counts: Counter[str]) -> None:
     if turn.decision:
         return
     counts["turns"] += 1
-    counts["requests"] += turn.arm != "shadow" and not turn.id.endswith(AGAIN)
+    counts["requests"] += turn.arm != "shadow" and not turn.id.endswith(RETAKEN)
     counts[turn.ending] += 1
     counts["escalations"] += turn.outputs.get("route") == "escalate"
     counts["abstentions"] += abstained(turn.outputs)

@@ -9,6 +9,9 @@ from honed.core.run import Caller, Event, Usage
 Arm = Literal["champion", "canary", "shadow"]
 Ending = Literal["ok", "error", "bad_input", "cancelled"]
 
+SHADOW, RETAKEN = "-shadow", "-canary"
+"""What ends the id of a shadow's turn, and of a canary's that failed and was taken again by the champion."""
+
 
 @dataclass(frozen=True)
 class Served:

@@ -14,7 +14,7 @@ import dspy
 import numpy as np
 
 from honed.core.protocols import Weights
-from honed.core.run import current_run
+from honed.core.run import Event, current_run, listening
 from honed.data.personal import find
 from honed.data.rows import folded, letters
 from honed.models.embedded.encoders import Encoder
@@ -35,6 +35,8 @@ class _Entry:
     answer: dspy.Prediction
     vector: np.ndarray | None
     seconds: float
+    private: tuple[Event, ...]
+    """What said that it draws on a restricted document, to be said again with each use."""
 
 
 class _Shelf:
@@ -64,13 +66,17 @@ class AnswerCache(dspy.Module):
         vector = None if found else self._vector(question)
         if found := found or self._nearest(scope, vector):
             run.replayed("cache", found.seconds)
+            for event in found.private:
+                run.emit(event)
             return copy.deepcopy(found.answer)
-        answer = work()
+        with listening() as heard:
+            answer = work()
+        seconds, private = time.perf_counter() - clock, tuple(each for each in heard if each.kind == "private")
         with shelf.lock:
             # An old index's answers may quote what has since been deleted.
             for stale in [key for key in shelf.entries if key[0][0] != snapshot.id]:
                 del shelf.entries[stale]
-            kept = _Entry(copy.deepcopy(answer), None if answer.abstained else vector, time.perf_counter() - clock)
+            kept = _Entry(copy.deepcopy(answer), None if answer.abstained else vector, seconds, private)
             shelf.entries[scope, text] = kept
             if len(shelf.entries) > MOST_ANSWERS:
                 shelf.entries.popitem(last=False)

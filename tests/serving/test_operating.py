@@ -120,8 +120,8 @@ def test_shadows_and_retries_are_no_traffic_and_no_tenant_pays_for_a_shadow():
             turn("0-shadow", outputs={"answer": " Yes"}, **shadow),
             turn("1-shadow", outputs={"answer": "no"}, **shadow),
             turn("x-shadow", ending="error", error="broken", outputs={}, **shadow),
-            turn("x", arm="canary", version="bot/2", ending="error", error="broken", outputs={}),
-            turn("y-again", seconds=0.5),
+            turn("y-canary", arm="canary", version="bot/2", ending="error", error="broken", outputs={}),
+            turn("y", seconds=0.5),
         ]
     )
     found = report("bot", "1h")
