@@ -13,6 +13,8 @@ setup: .venv/installed
 	@find $(LAYERS) -type f -not -path '*/__pycache__/*' | sort > .venv/files.now
 	@if ! cmp -s .venv/files.now .venv/files || ! test -d build; then \
 		$(INSTALL) --no-deps --editable . && mv .venv/files.now .venv/files; fi
+	@# Where Python may not write bytecode, every process would otherwise compile the source again.
+	@$(BIN)/python -m compileall -qq build/__editable__* || true
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
