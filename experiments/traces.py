@@ -9,9 +9,7 @@ from mlflow.tracing.client import TracingClient
 from honed.core.run import Event
 from honed.evaluation.records import Record
 from honed.experiments import tracking
-from honed.experiments.spans import Step, Trace, as_json, redacted, spans_of, trace_of
-
-__all__ = ["as_json", "log_trace", "log_traces", "redacted"]
+from honed.experiments.spans import Step, Trace, as_json, spans_of, trace_of
 
 SAMPLE = 10
 """Of the lowest-scoring rows, and as many of the others."""

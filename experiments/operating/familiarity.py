@@ -14,13 +14,13 @@ from typing import Any, Self
 import dspy
 import numpy as np
 import regex
-from pydantic import ValidationError
 
 from honed.bundles.bundle import Bundle
 from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
 from honed.core.files import write_bytes
 from honed.core.parts import walk
+from honed.core.validation import read_stored
 from honed.data.originals import texts_of
 from honed.data.personal import masked
 from honed.data.rows import Row, folded
@@ -93,12 +93,9 @@ class Familiar(Frozen):
     def read(cls, bundle: Bundle) -> Self | None:
         if FILE not in bundle.manifest.files:
             return None
-        try:
-            if (found := cls.model_validate_json((bundle.folder / FILE).read_bytes())).format <= FORMAT:
-                return found
-        except (OSError, ValidationError):
-            pass
-        raise BundleError(f"{FILE} in {bundle.folder} is missing or from a newer Honed.")
+        if (found := read_stored(cls, bundle.folder / FILE, FORMAT)) is None:
+            raise BundleError(f"{FILE} in {bundle.folder} is missing or from a newer Honed.")
+        return found
 
     def strangeness(self, texts: Sequence[str]) -> list[float]:
         if not self.encoder:

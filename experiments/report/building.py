@@ -13,7 +13,7 @@ from honed.experiments.report.masking import masked
 from honed.experiments.report.rows import rows_of
 from honed.experiments.results import Compiled, Measured
 from honed.experiments.scoring import Evaluation
-from honed.experiments.traces import redacted
+from honed.experiments.spans import redacted
 from honed.optimizers.objective import Standing
 from honed.retrieval.snapshot import Snapshot
 

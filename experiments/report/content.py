@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import ValidationError
-
 from honed.bundles.spec import Change, Frozen
 from honed.core.errors import BundleError
+from honed.core.validation import read_stored
 from honed.evaluation.assisting import OnRoute
 from honed.evaluation.conduct import Conduct
 from honed.evaluation.statistics import Gain, Summary
@@ -121,11 +120,7 @@ class Report(Frozen):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            report = cls.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError):
-            report = None
-        if report is None or report.format > FORMAT:
+        if (report := read_stored(cls, path, FORMAT)) is None:
             raise BundleError(
                 f"{path} is damaged or from a newer Honed. Upgrade Honed, or name a file to score afresh."
             )

@@ -7,7 +7,7 @@ from functools import cached_property
 from honed.data.details import is_about_people
 from honed.data.rows import folded
 from honed.experiments.report.masking import Masked
-from honed.experiments.traces import redacted
+from honed.experiments.spans import redacted
 from honed.retrieval.snapshot import Snapshot
 
 _OWN_WORDS = ("roles", "tenant")

@@ -6,7 +6,7 @@ from typing import Any
 from honed.data.shapes import LABELLED_BY
 from honed.experiments.report.content import Fields
 from honed.experiments.report.figures import shortened
-from honed.experiments.traces import as_json
+from honed.experiments.spans import as_json
 
 LONGEST = 1200
 _QUOTED = 160

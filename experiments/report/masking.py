@@ -22,7 +22,7 @@ class Masked:
 
 
 def masked(records: Sequence[Record]) -> list[Masked]:
-    # It imports MLflow, which takes seconds.
-    from honed.experiments.traces import redacted
+    # It imports OpenTelemetry, which a compile's first checks should not wait for.
+    from honed.experiments.spans import redacted
 
     return [Masked(each, *redacted([each.row.inputs, each.row.labels, each.outputs(), each.error])) for each in records]

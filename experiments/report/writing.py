@@ -33,7 +33,8 @@ def write_report(ref: str, data: Path | None = None, out: Path | None = None, *,
     bundle, stored = _open(ref, notes)
     if data:
         program = served(bundle, None, trust)
-        report = of_evaluation(bundle, evaluate(program, data), data.name, snapshot_of(program))
+        report = of_evaluation(bundle, result := evaluate(program, data), data.name, snapshot_of(program))
+        notes += result.notes
     elif stored:
         report = Report.read(stored)
     else:
