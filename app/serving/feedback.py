@@ -1,6 +1,7 @@
 """Keeping and tracing turns, and the endpoints for feedback and for figures."""
 
 import asyncio
+import weakref
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
@@ -8,18 +9,22 @@ from typing import Any
 from fastapi import FastAPI, Request
 from pydantic import ValidationError
 
+from honed.app.serving.bodies import json_of
 from honed.app.serving.door import client_of
-from honed.app.serving.endpoints import json_of
 from honed.app.serving.refusals import Refusal, refusal_for
 from honed.app.serving.service import Service
+from honed.app.serving.versions import Version
 from honed.bundles.code import is_own
 from honed.core.errors import HonedError, InputError
 from honed.core.files import jsonable
+from honed.core.parts import walk
 from honed.core.progress import log
 from honed.core.validation import explain
 from honed.experiments.operating import backlog
 from honed.experiments.operating.recording import Feedback, Manner, Recorder
 from honed.experiments.operating.tracing import Tracer, destination
+from honed.programs.agent import Agent
+from honed.retrieval.index import snapshot_of
 
 TRIES = 4
 """Another replica may not have written the turn yet."""
@@ -34,17 +39,16 @@ def mount(app: FastAPI, service: Service) -> AbstractAsyncContextManager[object]
         """It is remembered, since a version may have been replaced by the time that its turns are written."""
         for version in (each.version for each in (fleet.champion, fleet.candidate) if each):
             if version.ref not in known:
-                guards = version.program.guards if version.shape.keeps_conversations else None
-                known[version.ref] = Manner(guards, is_own(version.bundle.manifest.program))
+                known[version.ref] = _manner(version)
         return known.get(ref) or known[next(reversed(known))]
 
     manner(fleet.champion.version.ref)
     recorder = Recorder(service.name, settings.review, manner, shadowed=bool(settings.candidate.shadow))
-    backlogs = [recorder.backlog]
+    backlogs = app.state.backlogs = {"turns": recorder.backlog}
     service.on_turn.append(recorder.backlog.add)
     if (to := destination(settings.traces, registered=bool(fleet.champion.version.bundle.ref))) != "off":
         tracer = Tracer(service.name, settings.traces, to, manner)
-        backlogs.append(tracer.backlog)
+        backlogs["traces"] = tracer.backlog
         service.on_turn.append(tracer.note)
 
     @app.post("/v1/feedback", tags=["operating"], openapi_extra={"requestBody": _BODY})
@@ -80,10 +84,30 @@ def mount(app: FastAPI, service: Service) -> AbstractAsyncContextManager[object]
         try:
             yield
         finally:
-            for each in backlogs:
+            for each in backlogs.values():
                 await asyncio.to_thread(each.close)
 
     return lasting()
+
+
+def _manner(version: Version) -> Manner:
+    """It outlasts the version, and must not keep its models in memory."""
+    held = weakref.ref(version)
+
+    def keeps_secrets() -> bool:
+        if (alive := held()) is None or alive.runs_own_code:
+            return True
+        # Asked each time, since a running program takes changed documents.
+        snapshot, agents = (
+            snapshot_of(alive.program),
+            (part for _, part in walk(alive.program) if isinstance(part, Agent)),
+        )
+        return bool(snapshot and snapshot.catalog.restricted.any()) or any(
+            each.toolbox.keeps_secrets for each in agents
+        )
+
+    guards = version.program.guards if version.shape.keeps_conversations else None
+    return Manner(guards, is_own(version.bundle.manifest.program), keeps_secrets)
 
 
 async def _apart(work: Any, *arguments: Any) -> Any:

@@ -1,11 +1,11 @@
 """`GET /metrics`, for Prometheus."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from fastapi import FastAPI, Request
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.exposition import choose_encoder
 from starlette.responses import PlainTextResponse, Response
 
@@ -14,6 +14,7 @@ from honed.app.serving.refusals import Refusal
 from honed.app.serving.service import Service
 from honed.core.parts import walk
 from honed.core.run import Event
+from honed.experiments.operating.backlog import Backlog
 from honed.experiments.operating.turns import Served
 from honed.programs.agent import Agent
 
@@ -24,7 +25,7 @@ BUCKETS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 
 
 
 def mount(app: FastAPI, service: Service) -> None:
-    meters = Meters(service)
+    meters = Meters(service, app.state.backlogs)
     service.on_turn.append(meters.note)
     service.on_refusal.append(meters.refused)
 
@@ -38,8 +39,8 @@ def mount(app: FastAPI, service: Service) -> None:
 
 
 class Meters:
-    def __init__(self, service: Service) -> None:
-        self._fleet, self.registry = service.fleet, CollectorRegistry()
+    def __init__(self, service: Service, backlogs: Mapping[str, Backlog[Served]]) -> None:
+        self._fleet, self._backlogs, self.registry = service.fleet, backlogs, CollectorRegistry()
 
         def counter(name: str, about: str, *labels: str) -> Counter:
             return Counter(f"honed_{name}", about, labels, registry=self.registry)
@@ -89,12 +90,16 @@ class Meters:
     def refused(self, refusal: Refusal) -> None:
         self._refusals.labels(refusal.code).inc()
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         served = GaugeMetricFamily("honed_version_info", "The versions that are served.", labels=("version", "role"))
         for role, member in {"champion": self._fleet.champion, "candidate": self._fleet.candidate}.items():
             if member:
                 served.add_metric((member.version.ref, role), 1)
         yield served
+        dropped = CounterMetricFamily("honed_dropped", "Turns and traces that could not be kept.", labels=("what",))
+        for what, backlog in self._backlogs.items():
+            dropped.add_metric((what,), backlog.dropped)
+        yield dropped
         yield GaugeMetricFamily("honed_troubles", "Problems that /v1/status lists.", len(self._fleet.troubles))
 
     def _note_event(self, event: Event) -> None:

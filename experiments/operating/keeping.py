@@ -31,6 +31,10 @@ def was_blocked(turn: Served, place: str | None = None) -> bool:
     return any(place in (None, each.inputs["place"]) for each in fired)
 
 
+def follows_up(inputs: Mapping[str, Any]) -> bool:
+    return bool(inputs.get("conversation") or inputs.get("history"))
+
+
 def heard(turn: Served, guards: Guards | None) -> dict[str, Any]:
     """Its inputs, not yet masked, or nothing. An assistant's are as its guards let them in, with the last messages."""
     if turn.decision or turn.ending == "bad_input" or was_blocked(turn, "incoming"):

@@ -158,7 +158,9 @@ def _drift(store: Turns, name: str, since: float, bundle: Bundle, notes: list[st
     if (familiar := Familiar.read(bundle)) is None:
         notes.append(f"{ref} has no summary of its training rows, so drift is not known. Compile it again.")
         return None
-    turns = (each for each in store.find(name, TURNS.c.time >= since, limit=DRIFT_TURNS) if each.inputs)
+    latest = store.find(name, TURNS.c.time >= since, limit=DRIFT_TURNS)
+    # The summary has no restricted row, so questions about restricted documents would all look strange.
+    turns = (each for each in latest if each.inputs and not each.private)
     # Another version's labels would differ on the same traffic.
     live = (
         (each.id, message_of(each.inputs), label_of(each.outputs) if each.version == ref else None) for each in turns

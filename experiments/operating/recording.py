@@ -37,6 +37,8 @@ class Manner:
     """An assistant's."""
     own: bool = False
     """It is a user's module, whose outputs may have any names."""
+    keeps_secrets: Callable[[], bool] = lambda: False
+    """Whether it may tell one caller what another must not learn."""
 
 
 class Feedback(Settings):

@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from honed.core.files import jsonable
-from honed.core.run import Event
+from honed.core.run import Caller, Event
 from honed.data.personal import masked_json
 from honed.evaluation.records import saw_private
 from honed.experiments.operating.backlog import Backlog
-from honed.experiments.operating.keeping import heard, hidden_kinds, was_blocked
+from honed.experiments.operating.keeping import follows_up, heard, hidden_kinds, was_blocked
 from honed.experiments.operating.recording import Manner
 from honed.experiments.operating.settings import TraceSettings
 from honed.experiments.operating.turns import Served
@@ -59,10 +59,13 @@ class Tracer:
         """More people can read traces than restricted documents, or what a guard has stopped."""
         from honed.experiments.spans import is_raw, trace_of
 
-        guards = self._manner(turn.version).guards
+        guards = (manner := self._manner(turn.version)).guards
         inputs = turn.inputs if turn.decision else heard(turn, guards)
         events, kinds = [each for each in turn.events if each.kind != "text"], hidden_kinds(guards, plain=is_raw())
-        secret = was_blocked(turn) or not inputs or (saw_private(turn.events) and not is_raw())
+        # Its prompts may quote an earlier answer or a tool's result, and no event says whose that was.
+        goes_on = turn.decision or (turn.caller != Caller() and follows_up(inputs))
+        private = saw_private(turn.events) or (goes_on and manner.keeps_secrets())
+        secret = was_blocked(turn) or not inputs or (private and not is_raw())
         shown = not secret and len(str((inputs, turn.outputs, events))) < MOST_CHARACTERS
         tags = {"turn": turn.id, "version": turn.version, "arm": turn.arm, "via": turn.via}
         return trace_of(

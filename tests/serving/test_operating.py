@@ -130,7 +130,7 @@ def test_shadows_and_retries_are_no_traffic_and_no_tenant_pays_for_a_shadow():
     assert champion.p95_seconds == pytest.approx(0.95, rel=0.025)
     assert (shadowed.turns, shadowed.compared, shadowed.agreement, shadowed.usd) == (3, 2, 0.5, 0.75)
     assert (found.tenants[0].tenant, found.tenants[0].usd) == ("north", 25)
-    assert [each["id"] for each in waiting("bot")] == ["tx"]
+    assert [each["id"] for each in waiting("bot")] == ["ty-canary"]
 
 
 def test_a_live_shadow_is_compared_with_its_twin(echo):
@@ -160,6 +160,7 @@ def test_a_broken_store_fails_no_request_is_named_once_and_its_losses_are_counte
         Path(".honed/turns.sqlite").rmdir()
         assert rate(host, host.run(text="hello")).status_code == 200
         found = host.http.get("/v1/monitor").json()
+        assert 'honed_dropped_total{what="turns"} 3.0' in host.http.get("/metrics").text
     assert (found["requests"], found["dropped"]) == (1, 3)
     assert caplog.text.count("Some turns are not being kept") == 1
 

@@ -5,6 +5,7 @@ import shutil
 import socket
 import threading
 import time
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -147,6 +148,35 @@ def test_an_answer_from_a_restricted_document_is_traced_without_text_from_the_ca
     tracer.backlog.close()
     assert [span.name for span in collector.spans].count("Rag") == 1
     assert not any("discount" in body for *_, body in collector.requests)
+
+
+def test_a_known_caller_s_follow_up_has_no_text_if_the_program_keeps_secrets(collector):
+    history = [{"role": "assistant", "content": "The staff discount is 40%."}]
+    secretive = Manner(keeps_secrets=lambda: True)
+    tracer = Tracer("bot", TraceSettings(sample=1, endpoint=collector.url), "otlp", {"a": secretive, "b": Manner()}.get)
+    later = replace(served([]), inputs={"text": "And for me?", "history": history}, caller=Caller("ann"), version="a")
+    resumed = replace(later, inputs={"approval": "1"}, caller=Caller(), decision="approve")
+    for turn in (later, resumed, replace(later, version="b"), replace(later, caller=Caller())):
+        tracer.note(turn)
+    tracer.backlog.close()
+    assert ["honed.inputs" in attributes(span) for span in collector.spans] == [False, False, True, True]
+
+
+def test_a_tool_that_a_module_calls_itself_has_a_span_and_is_counted(echo, collector):
+    with hosted(echo, traces={"endpoint": collector.url, "sample": 1}) as host:
+        host.run(text="jot")
+        Path("notes.txt").unlink()
+        Path("notes.txt").mkdir()
+        host.run(text="jot")
+        (figures,) = host.http.get("/v1/monitor").json()["versions"]
+    assert (figures["tool_calls"], figures["tool_errors"]) == (2, 1)
+    assert [span.status.code for span in collector.spans if span.name == "execute_tool jot"] == [1, 2]
+
+
+def test_a_direct_call_s_result_is_not_used_up_by_its_trace():
+    with listening() as events:
+        found = honed.tool(effect="read", name="rows")(lambda: {"rows": (n for n in range(3))})()
+    assert list(found["rows"]) == [0, 1, 2] and events[0].outputs.text == '{"rows": "<generator>"}'
 
 
 def test_calls_made_side_by_side_are_siblings():

@@ -1,5 +1,6 @@
 """A receiver hears once of everything that needs a person, and can verify it with the official library."""
 
+import secrets
 import socket
 import threading
 import time
@@ -11,12 +12,12 @@ from standardwebhooks import Webhook
 
 import honed
 from honed.app.serving import outbox
+from honed.app.serving.happenings import Happenings
 from honed.app.serving.outbox import Channel, Notice
 from honed.app.serving.settings import read_settings
 from honed.app.serving.webhook_receiver import Receiver
 from honed.app.serving.webhook_settings import WebhookSettings
 from honed.core.run import Caller
-from honed.experiments.registry import Registry
 from honed.memory.drafts import hold
 from honed.memory.escalations import escalate
 from honed.tools.journal import Journal
@@ -125,19 +126,31 @@ def test_an_expiry_a_crash_a_draft_and_an_updated_escalation_arrive_with_no_requ
         assert inbox.got("run.finished")["reason"] == "approval_expired"
 
 
+def test_an_escalation_that_grows_keeps_its_place_and_one_that_is_repeated_is_no_news():
+    def noticed():
+        return [each.identity for each in Happenings("echo").after(0, thorough=False)]
+
+    first = escalated()
+    grown, once = escalate("echo", Caller("ann"), "c", "other", f"{first.summary} Hello?"), noticed()
+    assert (grown.time, grown.intent, grown.summary) == (first.time, "complaint", "The parcel is lost. Hello?")
+    assert escalated(summary=grown.summary) == grown and noticed() == once
+
+
 def test_two_replicas_send_each_event_once_and_nothing_from_before_or_of_another_program(echo, inbox):
     escalated("earlier")
     journalled("aa", ("held", {"step": 0, "approver": "approver", "expires": None}))
-    with hosted(echo, webhook=inbox.hook) as one, hosted(echo, webhook=inbox.hook) as two:
+    settings = {"webhook": inbox.hook, "follow_seconds": 60}
+    with hosted(echo, **settings) as one, hosted(echo, **settings) as two:
+        fleets = [one.service.fleet, two.service.fleet]
         escalated(name="another")
         for number in range(10):
             escalated(f"user {number}")
-        for number in (2, 1, 2):
-            Registry(echo).crown([number])
-            eventually(
-                lambda n=number: {each.service.fleet.champion.version.ref for each in (one, two)} == {f"echo/{n}"}
-            )
-            time.sleep(0.15)
+        for now, before in ("21", "12", "21"):
+            for fleet in fleets:
+                fleet.announce("version.changed", secrets.token_hex(12), {"version": now, "previous": before})
+            eventually(lambda: not any(each.announce.__self__._announced for each in fleets))
+        inbox.got("escalation.waiting", 10)
+        inbox.got("version.changed", 3)
     assert sorted(inbox.types) == [*["escalation.waiting"] * 10, *["version.changed"] * 3]
 
 
