@@ -75,7 +75,8 @@ def review(
                 {"name": work.name, "waiting": (queue := work.queue())}, operating_views.queue(name, queue)
             )
         counts = {state: done[state] for state in ("train", "regression", "dismissed")} | {"waiting": len(work.queue())}
-        return out.result(counts, operating_views.reviewed(counts))
+        again = [f"For a new sheet, delete {sheet} or choose another name."] if sheet and counts["waiting"] else []
+        return out.result(counts, operating_views.reviewed(counts), *again)
 
 
 @commands.command()

@@ -7,6 +7,7 @@ from typing import Any
 
 from honed.core.errors import InputError
 from honed.core.files import digest
+from honed.data.audit import near_copies
 from honed.data.fields import Fields
 from honed.data.originals import with_texts
 from honed.data.personal import masked
@@ -14,7 +15,7 @@ from honed.data.rows import Row, folded
 from honed.data.shapes import CALLER, Shape
 from honed.data.splits import Splits, shuffled
 from honed.data.stand_ins import PLACEHOLDER
-from honed.data.tables import Line
+from honed.data.tables import Line, tidy
 from honed.memory.turns import ACCEPTED, TURNS, KeptTurn, Label, Turns
 
 TRAIN, REGRESSION = "reviewed train", "reviewed regression"
@@ -38,7 +39,8 @@ def accepted_rows(name: str, shape: Shape, notes: list[str], like: Sequence[Row]
     for turn, label in accepted_turns(name):
         origin = f"turn {turn.id} of {turn.version} at {written(turn.time)}, {label.how}"
         try:
-            row = shape.rows_in([Line(None, 0, dict(label.row))])[0]
+            group = {"group": (turn.caller | label.row).get(tidy(shape.group))} if shape.group else {}
+            row = shape.rows_in([Line(None, 0, label.row | group)])[0]
             labels = {key: value for key, value in row.labels.items() if key in (usual or row.labels)}
             if not labels:
                 raise InputError("it has none of the labels that the training rows have.")
@@ -46,8 +48,10 @@ def accepted_rows(name: str, shape: Shape, notes: list[str], like: Sequence[Row]
             unfit.append(f"turn {turn.id}: {error}")
             continue
         setting = row.setting | ({"private": True} if label.private else {})
-        row = replace(row, labels=labels, origin=origin, setting=setting, group=None)
-        found[TRAIN if turn.state == "train" else REGRESSION].append(row)
+        row = replace(row, labels=labels, origin=origin, setting=setting, group=row.group if shape.group else None)
+        # A case that no version has got right could not be passed without being taught.
+        found[TRAIN] += [row] * (turn.state == "train" or label.how != "accepted")
+        found[REGRESSION] += [row] * (turn.state == "regression")
     if unfit:
         notes.append(f"Left out {_counted(len(unfit))} that the program no longer takes. For {unfit[0]}")
     return found
@@ -62,14 +66,15 @@ def joined(
     """
     if not (train or regression):
         return rows, must_pass
-    held_out = {_likeness(row) for row in rows.test}
-    fresh = [[row for row in each if _likeness(row) not in held_out] for each in (train, regression)]
+    tested = _like_tests([*train, *regression], rows.test)
+    fresh = [[row for row in each if row.origin not in tested] for each in (train, regression)]
     taught, cases = ({_identity(row): row for row in each} for each in fresh)
     if taught or cases:
         notes.append(f"Added {_counted(len(taught))} to learn from, and {len(cases)} that must pass.")
-    if tested := len(train) + len(regression) - sum(map(len, fresh)):
-        notes.append(f"Left out {_counted(tested)} with the inputs of a test row.")
-    dev = [taught.get(_identity(row), row) for row in rows.dev]
+    if tested:
+        like = "with the inputs of a test row, or nearly, or of its group"
+        notes.append(f"Left out {_counted(len(tested))} {like} (first: {tested[0].partition(' of ')[0]}).")
+    dev = [replace(taught[key], group=row.group) if (key := _identity(row)) in taught else row for row in rows.dev]
     placed = {_identity(row) for row in dev}
     learnt = [row for row in rows.train if _identity(row) not in taught]
     learnt += [row for key, row in taught.items() if key not in placed]
@@ -77,18 +82,38 @@ def joined(
     return replace(rows, train=shuffled(learnt, seed), dev=dev), must_pass
 
 
+def is_reviewed(row: Row) -> bool:
+    return row.file is None and row.origin.startswith("turn ")
+
+
+def way_out(name: str, row: Row) -> str:
+    """What to do about a `must_pass` case that cannot be passed, if it came from a review."""
+    if not is_reviewed(row):
+        return ""
+    turn = row.origin.split()[1]
+    return f"\nTo make it a training row only, run honed review {name} --accept {turn}. To drop it, use --dismiss."
+
+
+def _like_tests(reviewed: Sequence[Row], test: Sequence[Row]) -> list[str]:
+    """The origins of those that would flatter the score, and with it the gate."""
+    bare, held_out = ([_bare(row) for row in each] for each in (reviewed, test))
+    keys = {row.key for row in held_out} | {row.key for row, _ in near_copies(held_out, bare)}
+    groups = {row.group for row in test if row.group}
+    return list(dict.fromkeys(row.origin for row in bare if row.key in keys or row.group in groups))
+
+
 def _identity(row: Row) -> str:
     """Two callers may each have their own right answer."""
-    return digest([_likeness(row), [row.setting.get(name) for name in CALLER]])
+    return digest([_bare(row).key, [row.setting.get(name) for name in CALLER]])
 
 
-def _likeness(row: Row) -> str:
-    """A served turn has masks where a file's row has personal data or placeholders, so its key will not do."""
+def _bare(row: Row) -> Row:
+    """A served turn and a file's row have different placeholders for the same personal data."""
 
     def bare(text: str, key: Any) -> str:
         return folded(PLACEHOLDER.sub(" ", masked(text))).rstrip(" .?!")
 
-    return digest(with_texts(row.inputs, bare))
+    return replace(row, inputs=with_texts(row.inputs, bare), given_key=None)
 
 
 def _counted(rows: int) -> str:

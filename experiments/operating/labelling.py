@@ -14,6 +14,8 @@ from honed.data.fields import Fields
 from honed.data.shapes import OUT_OF_SCOPE, Messages, Queries, Questions
 from honed.data.tables import Line, tidy
 from honed.experiments.labels import shape_of
+from honed.experiments.operating.keeping import follows_up
+from honed.experiments.operating.masks import with_placeholders
 from honed.memory.state import Conversation
 from honed.memory.turns import KeptTurn
 from honed.programs.assistant import Assistant
@@ -37,10 +39,10 @@ class Labeller:
         if correction is None and (turn.error or not turn.outputs):
             raise InputError("it failed, so it has no answer to accept. Give a correction.")
         labels = self._as_answered(turn.outputs) if correction is None else self._corrected(correction.strip())
-        cells, snapshot = self._inputs(turn) | labels, self._snapshot
+        cells, snapshot = with_placeholders(self._inputs(turn), labels), self._snapshot
         closed = bool(snapshot and snapshot.catalog.restricted.any())
         # An earlier answer in the conversation may have been for this caller alone.
-        private = turn.private or bool(turn.caller and "history" in cells)
+        private = turn.private or bool(turn.caller and follows_up(cells))
         if private or closed or ("expected" in labels and "tools" not in cells):
             cells = turn.caller | cells
         self._shape.row(Line(None, 0, dict(cells)))

@@ -126,7 +126,7 @@ class Review:
         )
         rows = [{name: text[:LONGEST_CELL] for name, text in zip(_SHEET, each, strict=True)} for each in texts]
         if rows:
-            write_table(path, _SHEET, rows)
+            write_table(path, _SHEET, rows, private=True)
         return len(rows)
 
     def read_sheet(self, path: Path) -> Counter[str]:
@@ -166,5 +166,5 @@ class Review:
         ]
         if not rows:
             raise InputError(f"No row of {self.name} has been accepted yet.")
-        write_table(path, list(dict.fromkeys(name for row in rows for name in row)), rows)
+        write_table(path, list(dict.fromkeys(name for row in rows for name in row)), rows, private=True)
         return len(rows)

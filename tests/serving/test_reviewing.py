@@ -3,18 +3,26 @@
 import json
 import random
 import time
+from collections import Counter
 from itertools import accumulate
 from pathlib import Path
+from types import SimpleNamespace
 
+import dspy
 import openpyxl
 import pytest
 from typer.testing import CliRunner
 
 import honed
 from honed.app.cli import app
+from honed.app.serving import feedback
 from honed.bundles.manifest import Labelling
+from honed.bundles.spec import Demo, Spec
 from honed.core.errors import InputError
+from honed.core.run import Caller
 from honed.data.documents import Document
+from honed.data.rows import Row
+from honed.data.strays import Strays
 from honed.data.tables import Columns, read_table
 from honed.experiments.experiment import read_experiment
 from honed.experiments.gate import promote
@@ -23,7 +31,10 @@ from honed.experiments.operating.familiarity import Familiar
 from honed.experiments.operating.keeping import gist
 from honed.experiments.operating.labelling import Labeller
 from honed.experiments.preparing import prepare
-from honed.memory.turns import KeptTurn, Turns
+from honed.experiments.warm import Ancestor, unlearnt
+from honed.memory.store import owner
+from honed.memory.turns import KeptTurn, Label, Line, Turns
+from honed.models.binding import Binding
 from honed.programs.agent import Agent
 from honed.programs.rag import Rag
 from honed.programs.search import Search
@@ -60,6 +71,7 @@ def test_a_wrong_answer_with_a_thumbs_down_is_right_after_the_next_compile(store
         for thing in ("order", "purchase", "delivery", "last order")
     ]
     test = [("Where is order 8?", "orders"), ("Tell bo@mail.org when you open", "rag"), ("hi there", "small_talk")]
+    test += [("Has the parcel that I ordered last week been sent yet?", "orders")]
     Path("train.json").write_text(json.dumps(rows))
     Path("test.json").write_text(json.dumps([{"text": text, "label": label} for text, label in test]))
     data = {"train": "train.json", "test": "test.json"}
@@ -72,22 +84,22 @@ def test_a_wrong_answer_with_a_thumbs_down_is_right_after_the_next_compile(store
             f"{verb} {thing}" for verb in ("Bake", "Who painted", "Translate", "Sing of", "Grow") for thing in STRANGE
         ):
             host.run(text=text)
-        wrong, tested = (
+        wrong, tested, near = (
             down(host, text="thanks, how are you getting on with PX?"),
             down(host, text="Tell al@web.org when you open"),
+            down(host, text="Oh, has the parcel that I ordered last week been sent yet?"),
         )
         assert "got a thumbs-down" in cli("review", "desk", "--accept", wrong).stderr
         assert 'Did you mean "orders"' in cli("review", "desk", "--accept", wrong, "--correct", "ordrs").stderr
-        for each in (wrong, tested):
-            assert cli("review", "desk", "--accept", each, "--correct", "Orders").exit_code == 0
+        for each in ([wrong, "--regression"], [tested], [near]):
+            assert cli("review", "desk", "--correct", "Orders", "--accept", *each).exit_code == 0
         shown = cli("monitor", "desk").stdout
         assert "Drift from the training data: drifted." in shown and "Least familiar" in shown
         result = honed.compile(experiment)
         notes = " ".join(result.notes)
-        assert "Added 1 reviewed row to learn from" in notes and "starts from the champion, desk/1" in notes
-        assert "Left out 1 reviewed row with the inputs of a test row" in notes
-        assert promote("desk").gain is not None and result.compiled.rows == 3
-        assert promote("desk", force="three test rows cannot tell").promoted
+        assert "Added 1 reviewed row to learn from, and 1 that must pass" in notes and "champion" not in notes
+        assert "Left out 2 reviewed rows with the inputs of a test row" in notes
+        assert result.compiled.rows == 4 and promote("desk", force="four test rows cannot tell").promoted
         eventually(lambda: host.run(text="thanks, how are you getting on with PX?").json()["intent"] == "orders")
 
 
@@ -95,6 +107,7 @@ def test_a_sheet_gives_rows_for_a_user_s_module_all_or_none(echo, echo_project, 
     with hosted(echo, **QUIET) as host:
         ids = [down(host, text=text, correction="theirs") for text in ("=1+1", "two", "three", "four")]
     assert cli("review", echo, "--sheet", "r.xlsx").exit_code == 0
+    assert Path("r.xlsx").stat().st_mode & 0o077 == 0
     sheet = (book := openpyxl.load_workbook("r.xlsx")).active
     assert [(cell.value, cell.data_type) for cell in sheet["C"]][-1] == ("=1+1", "s")
 
@@ -112,7 +125,7 @@ def test_a_sheet_gives_rows_for_a_user_s_module_all_or_none(echo, echo_project, 
     assert "For training 1" in CliRunner().invoke(app, ["review", echo, "--ask"], input="a\nt\n\n").stdout
 
     data = {"train": str(echo_project / "train.csv"), "test": str(echo_project / "test.csv")}
-    Path("echo.py").write_text((echo_project / "echo.py").read_text())
+    Path("echo.py").write_text((echo_project / "echo.py").read_text().replace("EDITION = 3", "EDITION = 1"))
     job = prepared(experiment := {"name": echo, "program": "echo:Echo", "data": data}, tmp_path)
     taught = reviewed(job.splits.train)
     assert {text: row.labels for text, row in taught.items()} == {"=1+1": {"answer": "2"}, "four": {"answer": "theirs"}}
@@ -122,6 +135,9 @@ def test_a_sheet_gives_rows_for_a_user_s_module_all_or_none(echo, echo_project, 
     assert prepared(experiment | {"start_from": False}, tmp_path).ancestor is None
     without = prepared(experiment | {"data": data | {"reviewed": False}}, tmp_path)
     assert (without.splits.test, without.splits.dev, without.must_pass) == (job.splits.test, job.splits.dev, [])
+
+    Path("echo.py").write_text(Path("echo.py").read_text() + "# Mended.")
+    assert (changed := prepared(experiment, tmp_path)).ancestor is None and "your code" in " ".join(changed.notes)
 
     assert cli("review", echo, "--dismiss", ids[0]).exit_code == cli("review", echo, "--export", "a.csv").exit_code == 0
     exported = [line.values for line in read_table(Path("a.csv"), Columns(["text"]))]
@@ -152,6 +168,7 @@ def test_an_assistant_s_rows_keep_what_they_need_and_go_when_their_user_is_forgo
     assert (rows[follows].labels["answers"], rows[follows].setting["private"]) == (["9 euros"], True)
     assert (list(rows[alone].inputs), rows[alone].labels["route"], rows[alone].setting) == (["text"], "escalate", {})
     assert rows[acted].labels["expected"] == [{"name": "order_status", "arguments": {"order_id": ["3141"]}}]
+    assert job.ancestor.bundle.ref == "shop/1"
     assert rows[acted].setting == {"user": "[USER_1]", "roles": ["staff"]}
     assert cli("forget", "--user", "ann").exit_code == 0
     assert not reviewed(prepared(experiment, tmp_path).splits.train)
@@ -171,6 +188,7 @@ def test_a_row_from_a_restricted_document_keeps_its_caller_and_teaches_no_prompt
         patch.setenv("ANN", "ANN")
         with hosted("faq/1", keys=[{"key_env": "ANN", "user": "ann", "roles": "staff"}], **QUIET) as host:
             turn = down(host, {"Authorization": "Bearer ANN"}, question="What is the staff discount?")
+            assert feedback._manner(host.service.fleet.champion.version).keeps_secrets()
     assert cli("review", "faq", "--accept", turn, "--correct", "forty in a hundred").exit_code == 0
     (row,) = (each for each in prepared(experiment, Path.cwd()).splits.train if each.origin.startswith("turn"))
     assert (row.setting, row.originals.user("[USER_1]")) == (
@@ -180,11 +198,52 @@ def test_a_row_from_a_restricted_document_keeps_its_caller_and_teaches_no_prompt
     assert "gepa is not shown 1 reviewed" in " ".join(prepared(experiment | {"optimizer": "gepa"}, Path.cwd()).notes)
     # The gate runs it as its caller, whose name is not in MLflow.
     assert cli("review", "faq", "--accept", turn, "--regression").exit_code == 0
-    with pytest.raises(InputError, match=f"the regression rows.*For turn {turn} of faq/1"):
+    with pytest.raises(InputError, match=f"the regression rows.*For turn {turn} of faq/1.*\n.*faq --accept {turn}"):
         honed.compile(experiment | {"optimizer": "none"})
     assert cli("review", "faq", "--accept", turn, "--correct", "40 percent", "--regression").exit_code == 0
     honed.compile(experiment | {"optimizer": "none"})
     assert promote("faq").promoted
+
+
+def test_a_row_of_a_test_row_s_group_is_left_out(tmp_path):
+    for name, tenants in (("train.csv", "abcd"), ("test.csv", "ef")):
+        lines = (f"{label} of {tenant},{label},{tenant}\n" for tenant in tenants for label in ("yes", "no"))
+        Path(name).write_text("text,label,tenant\n" + "".join(lines))
+    for tenant in "ae":
+        label = Label(row={"text": f"served to {tenant}", "label": "no"}, private=False, how="accepted", by="", time=0)
+        about = {"time": 0, "version": "", "arm": "", "state": "train", "caller": {"tenant": tenant}, "label": label}
+        Turns.current().add(
+            "bot", [(owner(Caller()), KeptTurn(id=tenant, **about))], {Line("", "", None): Counter()}, ""
+        )
+    data = {"train": "train.csv", "test": "test.csv"}
+    job = prepared({"name": "bot", "program": "router", "data": data, "group": "tenant"}, tmp_path)
+    assert list(reviewed(job.splits.train)) == ["served to a"]
+
+
+def test_a_start_from_the_champion_takes_over_no_demo_of_a_row_that_was_corrected_or_forgotten():
+    fresh = Spec.of(dspy.Predict("text -> answer"), Binding(model="m", adapter="json"))
+    demos = [Demo(fields={"text": text, "answer": "old"}) for text in ("kept", "Corrected")]
+    start = fresh.with_prompting(["self"], demos=demos, instructions="Ann is ill.")
+    rows = [Row({"text": "kept"}, {}), Row({"text": "corrected"}, {}, origin="turn 1 of bot/1")]
+    champion, notes = Ancestor(SimpleNamespace(tuned={row.key for row in rows}), start), []
+    assert unlearnt(champion, start, fresh, rows, notes).id == start.with_prompting(["self"], demos=demos[:1]).id
+    assert unlearnt(champion, start, fresh, rows[1:], notes).id == fresh.id and "1 of its rows" in notes[0]
+
+
+def test_no_mask_is_taught_as_an_answer():
+    def row(program, inputs, outputs):
+        turn = KeptTurn(id="t", time=0, version="v", arm="champion", inputs=inputs, outputs=outputs)
+        return Labeller(type(program).__name__.lower(), Labelling(metric=""), program).row(turn, None)[0]
+
+    rag, answer = Rag(index_of([Document("a.md", "", "Write to us.")])), {"answer": "Yes. We wrote to [EMAIL]."}
+    with pytest.raises(InputError, match=r"has \[EMAIL\] where a detail was masked"):
+        row(rag, {"question": "Did you write?"}, answer)
+    (taught,) = row(rag, {"question": "Did you write to [EMAIL]?"}, answer)["answers"]
+    assert Strays("Did you write?").removed(taught) == "Yes."
+    calls = [{"name": "weather", "arguments": {"city": "[ADDRESS]"}}]
+    cells = row(Agent([weather]), {"request": "Is it dry at [ADDRESS]?"}, {"calls": calls})
+    (city,) = cells["expected"][0]["arguments"]["city"]
+    assert city in cells["request"] and not Strays("").removed(city)
 
 
 @honed.tool(effect="read")
