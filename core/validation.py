@@ -1,11 +1,14 @@
 """Strict pydantic models for what people write, and their errors in plain words."""
 
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PydanticSchemaGenerationError, TypeAdapter, ValidationError, model_validator
 
 from honed.core.errors import suggest
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -27,6 +30,15 @@ class Settings(BaseModel):
     def from_shorthand(cls, given: Any) -> Any:
         """Expand a short form, such as a bare name, into keys."""
         return given
+
+
+def read_stored(kind: type[M], path: Path, newest: int) -> M | None:
+    """None if the file is missing or damaged, or its `format` is past the newest that is known."""
+    try:
+        found: Any = kind.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError):
+        return None
+    return found if found.format <= newest else None
 
 
 @lru_cache(maxsize=256)

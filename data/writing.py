@@ -16,16 +16,19 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r")
 _WIDEST = 60
 
 
-def write_table(path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+def write_table(
+    path: Path, columns: Sequence[str], rows: Sequence[Mapping[str, Any]], *, private: bool = False
+) -> None:
     """As XLSX, CSV or JSON lines, by the suffix. Text stays text, whatever it begins with, and a list becomes JSON."""
     if (suffix := path.suffix.lower()) == ".jsonl":
         given = ({name: row[name] for name in columns if row.get(name) not in (None, "")} for row in rows)
-        write_bytes(path, "".join(json.dumps(jsonable(each), ensure_ascii=False) + "\n" for each in given).encode())
+        content = "".join(json.dumps(jsonable(each), ensure_ascii=False) + "\n" for each in given).encode()
     elif suffix in (".xlsx", ".csv"):
         grid = [list(columns), *([_cell(row.get(name)) for name in columns] for row in rows)]
-        write_bytes(path, _workbook(path, grid) if suffix == ".xlsx" else _delimited(grid))
+        content = _workbook(path, grid) if suffix == ".xlsx" else _delimited(grid)
     else:
         raise InputError(f"{path} has to end in .xlsx, .csv or .jsonl.")
+    write_bytes(path, content, private=private)
 
 
 def _cell(value: Any) -> Any:

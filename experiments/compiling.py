@@ -27,8 +27,9 @@ from honed.evaluation.statistics import Gain, compare, detectable_gain, summaris
 from honed.experiments.audit import SMALL_TEST, audit_rows
 from honed.experiments.crossing import Outcome, cross_validate
 from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
+from honed.experiments.operating.accepted import way_out
 from honed.experiments.operating.familiarity import keep_familiar
-from honed.experiments.preparing import Job, prepare
+from honed.experiments.preparing import Job, prepare, rows_seen
 from honed.experiments.reading import ledger
 from honed.experiments.reporting import report
 from honed.experiments.results import Compiled, Measured
@@ -149,7 +150,7 @@ def _require_passing(failures: list[Record], experiment: Experiment) -> None:
         raise InputError(
             f"No candidate passes every case in {experiment.must_pass or 'the regression rows'}, so nothing is "
             f"registered. The closest fails {len(failures)}. For {first.row.origin} it gave: "
-            f"{first.error or str(first.outputs())[:200]}"
+            f"{first.error or str(first.outputs())[:200]}{way_out(experiment.name, first.row)}"
         )
 
 
@@ -180,8 +181,9 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         created=datetime.now(UTC).isoformat(),
         honed=version("honed"),
     )
-    rows = (*job.splits.train, *job.splits.dev, *job.must_pass, *(row for part in job.parts for row in part.rows))
-    tuned = {row.key for row in rows} | (job.ancestor.bundle.tuned if job.ancestor else set())
+    tuned = {row.key for row in rows_seen(job.splits, job.must_pass, job.parts)} | (
+        job.ancestor.bundle.tuned if job.ancestor else set()
+    )
     # A user's own module may put any text in a field called intent.
     tested = [] if is_own(experiment.program) else measured.after
     keep_familiar(folder, measured.program, [*job.splits.train, *job.splits.dev], tested)

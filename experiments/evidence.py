@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
-
 from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
+from honed.core.validation import read_stored
 from honed.data.originals import Originals
 from honed.data.rows import Row
 from honed.evaluation.records import Fault
@@ -58,11 +57,7 @@ class Evidence(Frozen):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            evidence = cls.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError):
-            evidence = None
-        if evidence is None or evidence.format > FORMAT:
+        if (evidence := read_stored(cls, path, FORMAT)) is None:
             raise BundleError(f"{path} is missing, damaged or from a newer Honed, so this version cannot be compared.")
         return evidence
 

@@ -5,13 +5,12 @@ from itertools import combinations
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import ValidationError
-
 from honed.bundles.manifest import Labelling
 from honed.bundles.spec import Frozen
 from honed.core import settings
 from honed.core.errors import InputError
 from honed.core.files import digest, write_bytes
+from honed.core.validation import read_stored
 from honed.data.rows import folded
 from honed.evaluation.agreement import Agreement, agreement
 from honed.experiments.scorers import is_approximate, standard
@@ -111,11 +110,7 @@ def caution(name: str, labelling: Labelling, ref: str) -> str | None:
 
 
 def _read(path: Path, kind: type[S]) -> S:
-    try:
-        found = kind.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError):
-        found = None
-    if found is None or found.format > FORMAT:
+    if (found := read_stored(kind, path, FORMAT)) is None:
         raise InputError(f"{path} is damaged or from a newer Honed. Upgrade Honed, or delete the file.")
     return found
 

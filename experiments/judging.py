@@ -100,6 +100,9 @@ def judge(
             f"it is not shown to be better than {rival}, and it takes {FEWEST_ROWS} rows to show no worse",
             gain,
         )
+    if mended := _mended(champion, candidate, scorer):
+        cases = f"{mended} must_pass case{'s' * (mended > 1)}"
+        return True, f"it is no worse than {rival} and passes {cases} that version {holder.version} fails", gain
     cheaper = _cheaper(before, after) if champion.priced and candidate.priced else None
     if saving := cheaper or _faster(champion, candidate, rows):
         return True, f"it is no worse than {rival} and {saving}", gain
@@ -139,6 +142,13 @@ def _code(bundle: Bundle) -> dict[str, str]:
 def _tries(registry: Registry, candidate: Version) -> int:
     """How many challengers these test rows have met. Each one is another chance of a fluke."""
     return max(1, registry.scored_on(candidate.tags[evidence.SKETCH_TAG]) - 1)
+
+
+def _mended(champion: Contender, candidate: Contender, scorer: Scorer) -> int:
+    """The candidate has passed them all by now. A mended fault seldom shows in the test rows."""
+    cases = [case.row() for case in candidate.evidence.must_pass]
+    records = _records(champion, cases, scorer, candidate.bundle)
+    return sum(record.score < 1 and record.fault not in ("outage", "metric") for record in records)
 
 
 def _cheaper(before: list[Record], after: list[Record]) -> str | None:

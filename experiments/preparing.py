@@ -30,7 +30,7 @@ from honed.experiments.parts import Part, read_parts
 from honed.experiments.privacy import anonymiser_for
 from honed.experiments.reading import READS_ROWS, read_rows
 from honed.experiments.scorers import metric_for, reply_metric
-from honed.experiments.warm import Ancestor, after_review, ancestor, carried_over
+from honed.experiments.warm import Ancestor, after_review, ancestor, carried_over, unlearnt
 from honed.models.gateway import Gateway
 from honed.optimizers.equipping import equip
 from honed.optimizers.plan import Lessons
@@ -115,8 +115,10 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     gateway = _gateway(experiment, program, notes)
     metric = metric_for(labelling, name, code, gateway)
     gateway.taught_placeholders = bool(labelling.personal_data)
-    if not earlier and written.start_from is None and written.data.reviewed:
-        earlier = after_review(written.name, name, rows.test, notes)
+    unasked = not earlier and written.start_from is None and written.data.reviewed
+    # With no search, the start is what gets registered.
+    if unasked and written.optimizer.name != "none":
+        earlier = after_review(written.name, name, code, rows.test, notes)
     start = None
     if earlier:
         rows = _unseen_by(earlier, rows, notes)
@@ -135,6 +137,9 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     own_parts = parts
     if isinstance(program, Assistant):
         parts = assistant_parts(program, parts, rows, notes, reply_metric(labelling, gateway))
+    if unasked and earlier and start:
+        fresh = Spec.of(program, next(iter(gateway.bindings), None))
+        start = unlearnt(earlier, start, fresh, rows_seen(rows, must_pass, parts), notes)
     if parts and experiment.optimizer.name not in ("auto", "none"):
         notes.append(
             f"{experiment.optimizer.name} compiles no part on its own. The parts' rows only fit their trained modules."
@@ -157,6 +162,11 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         start,
         notes,
     )
+
+
+def rows_seen(rows: splits.Splits, must_pass: list[Row], parts: list[Part]) -> list[Row]:
+    """All that a compile learns from or is steered by."""
+    return [*rows.train, *rows.dev, *must_pass, *(row for part in parts for row in part.rows)]
 
 
 def _refuse_leaks(optimizer: str, program: dspy.Module, rows: splits.Splits, library: Library | None) -> None:

@@ -29,7 +29,8 @@ from honed.experiments.report.building import of_compile
 from honed.experiments.report.masking import Masked
 from honed.experiments.report.page import draw
 from honed.experiments.results import Compiled, Measured
-from honed.experiments.traces import as_json, log_traces
+from honed.experiments.spans import as_json
+from honed.experiments.traces import log_traces
 from honed.optimizers import front
 from honed.optimizers.optimizer import Candidate
 from honed.programs.assistant import Assistant

@@ -3,17 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 import dspy
-from pydantic import ValidationError
 
 from honed.bundles.bundle import Bundle
+from honed.bundles.code import Code
+from honed.bundles.manifest import CODE
 from honed.bundles.spec import Spec
+from honed.bundles.toolfile import FOLDER as TOOLS
 from honed.core.errors import BundleError, InputError
+from honed.core.files import checksums
 from honed.core.knob import Threshold
 from honed.core.parts import knobs
-from honed.data.rows import Row
-from honed.experiments.operating.accepted import accepted_turns
+from honed.core.validation import read_stored
+from honed.data.audit import main_text
+from honed.data.rows import Row, folded
+from honed.experiments.operating.accepted import accepted_turns, is_reviewed
 from honed.experiments.references import open_bundle, registered
 from honed.models.gateway import Gateway, Shows
 from honed.optimizers import front as fronts
@@ -37,7 +43,7 @@ def ancestor(ref: str) -> Ancestor:
     return Ancestor(bundle, bundle.spec)
 
 
-def after_review(name: str, program: str, test: Sequence[Row], notes: list[str]) -> Ancestor | None:
+def after_review(name: str, program: str, code: Code, test: Sequence[Row], notes: list[str]) -> Ancestor | None:
     """The champion, if rows have been accepted since it was compiled and it is still a fit start."""
     if not (accepted := accepted_turns(name)):
         return None
@@ -54,8 +60,35 @@ def after_review(name: str, program: str, test: Sequence[Row], notes: list[str])
     newer = accepted[-1][1].time > datetime.fromisoformat(bundle.manifest.created).timestamp()
     if not newer or bundle.manifest.program != program or all(row.key in bundle.tuned for row in test):
         return None
+    if _sources(bundle.folder / CODE) != _sources(code.folder):
+        notes.append("The search does not start from the champion, whose settings would hide the changes to your code.")
+        return None
     notes.append(f"The search starts from the champion, {bundle.ref}. To start afresh, add start_from: false.")
     return Ancestor(bundle, bundle.spec)
+
+
+def _sources(folder: Path) -> dict[str, str]:
+    """A tool has no settings in a spec."""
+    return {
+        name: each
+        for name, each in checksums(folder).items()
+        if name.endswith(".py") and not name.startswith(f"{TOOLS}/")
+    }
+
+
+def unlearnt(champion: Ancestor, start: Spec, fresh: Spec, seen: Sequence[Row], notes: list[str]) -> Spec:
+    """Without what may quote a row that has since been corrected, dismissed or forgotten."""
+    gone, kept = len(champion.bundle.tuned - {row.key for row in seen}), start
+    relabelled = {folded(main_text(row)) for row in seen if is_reviewed(row)} - {""}
+    for path, each in fresh.predictors.items():
+        if gone:
+            kept = kept.with_prompting([path], instructions=each.instructions, demos=each.demos, nearest=each.nearest)
+        elif old := start.predictors[path].demos:
+            demos = [demo for demo in old if relabelled.isdisjoint(folded(str(x)) for x in demo.fields.values())]
+            kept = kept.with_prompting([path], demos=demos)
+    if gone and kept.id != start.id:
+        notes.append(f"The champion's demos and instructions are not taken over, as {gone} of its rows are gone.")
+    return kept
 
 
 def point_of(name: str, number: int) -> Ancestor:
@@ -74,11 +107,8 @@ def front_of(ref: str) -> tuple[Bundle, Front]:
         raise InputError(f'"{ref}" is not a registered version. Give NAME, NAME@alias or NAME/3.')
     registry = Registry(parsed[0])
     version = registry.find(parsed[1])
-    try:
-        front = Front.model_validate_json(registry.artifact(version.run_id, fronts.FILE).read_bytes())
-    except (OSError, ValidationError):
-        front = None
-    if front is None or front.format > fronts.FORMAT or not front.points:
+    front = read_stored(Front, registry.artifact(version.run_id, fronts.FILE), fronts.FORMAT)
+    if front is None or not front.points:
         raise InputError(
             f"{parsed[0]}/{version.version} has no front that can be read. It takes a compile with a search."
         )

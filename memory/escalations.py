@@ -29,10 +29,15 @@ def escalate(assistant: str, caller: Caller, conversation: str | None, intent: s
     row = {"id": made.id, **mine, "updated": made.time.timestamp()}
     with store.transaction() as database:
         earlier = database.scalar(ESCALATIONS.select().with_only_columns(ESCALATIONS.c.detail).filter_by(id=made.id))
-        # The first reason must not be lost to "hello, is anyone there?".
-        if earlier and (before := Escalation.model_validate_json(earlier)).summary not in summary:
+        if earlier:
+            # Its place in the queue and its first reason must not be lost to "hello, is anyone there?".
+            before = Escalation.model_validate_json(earlier)
             first = before.summary.partition("\nSince then:\n")[0]
-            made = before.model_copy(update={"summary": f"{first}\nSince then:\n{summary}"})
+            made = before.model_copy(
+                update={"summary": summary if first in summary else f"{first}\nSince then:\n{summary}"}
+            )
+            if made == before:
+                return before
         database.execute(ESCALATIONS.delete().filter_by(id=made.id))
         database.execute(ESCALATIONS.insert(), row | {"detail": json.dumps(made.model_dump(mode="json"))})
     return made

@@ -11,17 +11,23 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
+
+import dspy
+from pydantic import BaseModel
 
 from honed.core.files import jsonable
 from honed.core.run import Event, current_run
-from honed.signatures.actions import Call
-from honed.tools.calling import explained
+from honed.signatures.actions import Call, Observation, Outcome
+from honed.tools.calling import as_text, explained
 from honed.tools.errors import ToolError
 from honed.tools.functions import hidden_arguments
 from honed.tools.policy import Policy, ask
 from honed.tools.rehearsal import current_rehearsal, disguised, real
 from honed.tools.secrets import scrubbed
+
+_MOST_SKETCHED = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +48,34 @@ def wrapped(mark: Mark) -> Any:
     hidden, is_async = hidden_arguments(target, mark.secrets), inspect.iscoroutinefunction(target)
     restricted = bool(mark.policy.roles or mark.policy.allow or hidden.keys() - mark.secrets.keys())
 
+    def written(args: Any, kwargs: Any) -> dict[str, Any]:
+        given = signature.bind_partial(*args, **kwargs).arguments
+        return {key: value for key, value in given.items() if key not in (*hidden, "self")}
+
+    @contextmanager
+    def reported(args: Any, kwargs: Any) -> Iterator[Callable[[Any], Any]]:
+        """The executor reports its own calls, with any that they make, and a rehearsal its writes."""
+        if not (run := current_run()).sink or executing.get() or current_rehearsal():
+            yield lambda result: result
+            return
+        arguments, started, clock = _sketch(written(args, kwargs)), time.time(), time.perf_counter()
+
+        def report(status: Outcome, text: str) -> None:
+            seen = Observation(status=status, text=text, private=restricted)
+            run.emit(Event("tool", mark.name, started, time.perf_counter() - clock, arguments, seen))
+
+        def done(result: Any) -> Any:
+            report("ok", scrubbed(as_text(_sketch(result)))[: mark.policy.max_output])
+            return result
+
+        try:
+            yield done
+        except Exception as error:
+            report("failed", explained(error))
+            raise
+
     def begin(args: Any, kwargs: Any) -> Any:
-        written = signature.bind_partial(*args, **kwargs).arguments
+        shown = written(args, kwargs)
         args, kwargs = (args, kwargs) if executing.get() is mark else real((args, kwargs))
         given, run = signature.bind_partial(*args, **kwargs), current_run()
         supplied = set(given.arguments)
@@ -53,7 +85,6 @@ def wrapped(mark: Mark) -> Any:
 
         if executing.get() is mark:
             return work()
-        shown = {key: value for key, value in written.items() if key not in (*hidden, "self")}
         given.apply_defaults()
         if restricted:
             run.emit(Event("private", mark.name, time.time(), 0.0, None, None))
@@ -69,19 +100,30 @@ def wrapped(mark: Mark) -> Any:
         return (rehearsal.aread if is_async else rehearsal.read)(call, mark.policy, work, source)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        with _discreet(mark):
-            return _wiped(mark, begin(args, kwargs))
+        with reported(args, kwargs) as done, _discreet(mark):
+            return done(_wiped(mark, begin(args, kwargs)))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
-        with _discreet(mark):
+        with reported(args, kwargs) as done, _discreet(mark):
             result = begin(args, kwargs)
-            return _wiped(mark, await result if inspect.isawaitable(result) else result)
+            return done(_wiped(mark, await result if inspect.isawaitable(result) else result))
 
     marked: Any = functools.wraps(target)(acall if is_async else call)
     marked.__signature__ = signature.replace(
         parameters=[p for p in signature.parameters.values() if p.name not in hidden]
     )
     return marked
+
+
+def _sketch(value: Any, depth: int = 4) -> Any:
+    """JSON data for a trace. `jsonable` would use up a generator or a cursor that the caller has yet to read."""
+    if isinstance(value, BaseModel | dspy.Example):
+        value = value.toDict() if isinstance(value, dspy.Example) else vars(value)
+    if depth and isinstance(value, Mapping):
+        return {str(key): _sketch(each, depth - 1) for key, each in islice(value.items(), _MOST_SKETCHED)}
+    if depth and isinstance(value, list | tuple):
+        return [_sketch(each, depth - 1) for each in value[:_MOST_SKETCHED]]
+    return value if isinstance(value, str | int | float | None) else f"<{type(value).__name__}>"
 
 
 @contextmanager

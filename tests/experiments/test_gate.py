@@ -112,6 +112,12 @@ def test_not_even_force_promotes_a_damaged_bundle_or_one_that_fails_must_pass(ve
     assert Registry("doubler").lookup("champion") is None
 
 
+def test_a_version_that_is_no_worse_and_mends_a_must_pass_case_is_promoted(version):
+    promote(version([77]).ref)
+    decision = promote(version(must_pass=write_numbers("cases.csv", [77, 78])).ref)
+    assert decision.promoted and "passes 1 must_pass case that version 1 fails" in decision.reason
+
+
 def test_a_version_with_other_inputs_is_not_promoted(version):
     promote(version(range(101, 131)).ref)
     Path("doubler.py").write_text(DOUBLER.replace("self, question", "self, task").replace("{question}", "{task}"))

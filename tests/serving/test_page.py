@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from honed.data.documents import Document
+from honed.memory.turns import Turns
 from honed.models.embedded.encoders import Encoder
 from honed.programs.rag import Rag
 from honed.programs.router import Router
@@ -85,9 +86,8 @@ def test_it_asks_for_a_key_and_keeps_it_for_the_tab_only(host, page):
 
 
 def test_a_reply_streams_and_can_be_stopped_withdrawn_and_rated(host, model, page):
-    turns, rated = [], []
+    turns = []
     host.service.on_turn.append(turns.append)
-    page.route("**/v1/feedback", lambda route: (rated.append(route.request.post_data_json), route.fulfill(json={})))
     sign_in(page, host, "ANN")
     with held_after_a_sentence(model):
         reply = send(page, SHOES, wait=False)
@@ -106,8 +106,8 @@ def test_a_reply_streams_and_can_be_stopped_withdrawn_and_rated(host, model, pag
     page.get_by_label("Comment").fill("It is 14 days.")
     page.keyboard.press("Enter")
     expect(page.get_by_label("Comment")).to_be_hidden()
-    down = {"id": turns[1].id, "rating": "down"}
-    assert rated == [down, down | {"comment": "It is 14 days."}]
+    [rated] = Turns.current().find("shop", rating="down")
+    assert (rated.id, rated.state, rated.comment) == (turns[1].id, "waiting", "It is 14 days.")
 
 
 def test_a_user_confirms_their_own_write_and_hears_what_a_manager_decided(host, model, page):
