@@ -17,10 +17,11 @@ from honed.programs.acting.limits import RunLimits
 from honed.programs.agent import Agent
 from honed.programs.assisting import handling
 from honed.programs.assisting.cache import AnswerCache, SemanticCache
+from honed.programs.assisting.confirming import runs_of
 from honed.programs.assisting.consent import Consent
 from honed.programs.assisting.directing import Direction, Director
 from honed.programs.assisting.follow_ups import FollowUps, Message
-from honed.programs.assisting.releasing import Release, turn_events
+from honed.programs.assisting.releasing import Release, tool_events, turn_events
 from honed.programs.assisting.remembering import Remembering, acknowledged, noted, told_back
 from honed.programs.assisting.settings import UNANSWERED, Caching, MemorySettings, Route, Routes
 from honed.programs.assisting.small_talk import SmallTalk
@@ -36,9 +37,10 @@ from honed.programs.router import Router
 from honed.programs.routing.intents import Intent
 from honed.programs.search import Search
 from honed.retrieval.index import Index
-from honed.signatures.actions import Turn
+from honed.signatures.actions import Approval, Turn
 from honed.signatures.programs import Assist
 from honed.tools.calling import as_text
+from honed.tools.endings import done, failures
 from honed.tools.hooks import after_call
 from honed.tools.toolbox import Toolbox
 
@@ -116,13 +118,30 @@ class Assistant(Stage):
         return turn_events(lambda: self(text=text, conversation=conversation), lambda: self.disarm(conversation))
 
     def tell(self, conversation: str | None, outcome: dspy.Prediction) -> dspy.Prediction:
-        """How a paused run went on, as the output guards pass it. The conversation's next reply does not repeat it."""
-        thread = Thread(self.known_as, conversation, self.guards)
-        shown = Release(self.guards, self, (), lambda: thread.said(str(outcome.steps)), early=False).guarded(
-            outcome, grounded=False
-        )
-        thread.told(shown)
-        return shown
+        """How a run went on, as the output guards pass it. The conversation's next reply does not repeat it.
+
+        In draft mode it has none of the model's words. They join the conversation's next draft.
+        """
+        thread = Thread(self.known_as, None if self.drafts else conversation, self.guards)
+        runs = runs_of([outcome.run_id])
+        asked = "\n".join(text for run in runs for text in (*(each.content for each in run.history), run.request))
+        release = Release(self.guards, self, tool_events(outcome.steps), lambda: thread.said(asked), early=False)
+        # A run that never paused is held to its evidence, as it was in its turn.
+        grounded = outcome.reason == "answered" and not any(run.holds for run in runs)
+        if self.drafts:
+            steps = [each.model_copy(update={"thought": ""}) for each in outcome.steps]
+            answer = outcome.answer if outcome.approvals else "\n".join([*done(steps), *failures(steps)]) or DRAFTED
+            outcome, grounded = outcome.copy(answer=answer, steps=steps), False
+        thread.told(shown := release.guarded(outcome, grounded=grounded))
+        shown = release.cleared(shown)
+        return shown.copy(approvals=[_unreasoned(each) for each in shown.approvals]) if self.drafts else shown
+
+    def show(self, waiting: Approval) -> Approval:
+        """A waiting write, as the user who asked for it may see it."""
+        if self.drafts:
+            return _unreasoned(waiting)
+        heard = tool_events(waiting.evidence)
+        return Release(self.guards, self, heard, lambda: waiting.request, early=False).approval(waiting)
 
     def disarm(self, conversation: Any) -> None:
         """For a reply that the user never saw: its question can no longer be answered with a yes."""
@@ -149,7 +168,10 @@ class Assistant(Stage):
         release.finish(shown.answer)
         past = self.summarise.caught_up(thread.past) if thread.id and thread.live else thread.past
         thread.keep(message, outputs, past, draft)
-        return shown.copy(sent=thread.past.sent) if self.drafts and thread.live else shown
+        if not thread.live:
+            # A metric reads the steps.
+            return shown
+        return release.cleared(shown).copy(**({"sent": thread.past.sent} if self.drafts else {}))
 
     def _remembered(self, text: str, thread: Thread) -> dspy.Prediction | None:
         """A detail that is asked for again, or only given."""
@@ -205,6 +227,10 @@ class Assistant(Stage):
         if len(takes.inputs.keys() - takes.optional) != 1:
             raise InputError(f"routes: {route.to} has to take one required input, which is given the message.")
         setattr(self, route.name, program)
+
+
+def _unreasoned(waiting: Approval) -> Approval:
+    return waiting.model_copy(update={"why": waiting.why * (waiting.state == "unknown"), "evidence": []})
 
 
 def _screened(tools: Toolbox | Iterable[Any], guards: Guards) -> Toolbox:

@@ -8,6 +8,7 @@ from typing import Literal
 import dspy
 
 from honed.core.errors import HonedError, InputError
+from honed.core.progress import log
 from honed.core.run import current_run
 from honed.memory.slots import values_in
 from honed.memory.words import content
@@ -53,10 +54,16 @@ def asks_for_more(text: str) -> bool:
 
 
 def approved(approve: Approve, asked: Sequence[Approval]) -> dspy.Prediction:
+    from honed.tools.approvals import ApprovalError
+
     try:
         return [approve(each.id) for each in asked][-1]
-    except HonedError as error:
+    except ApprovalError as error:
         return dspy.Prediction(answer=f"That could not be done: {error}")
+    except HonedError as error:
+        # It may name a folder or a host.
+        log.warning("A confirmed write could not be carried through: %s", error)
+        return dspy.Prediction(answer="That could not be done, because of a fault on my side. Please try again later.")
 
 
 def withdrawn(asked: Sequence[Approval]) -> dspy.Prediction:

@@ -18,11 +18,14 @@ from honed.models.streaming import streamed
 from honed.programs.guards.screen import Guards, Screened
 from honed.programs.rag import Rag
 from honed.retrieval.sentences import sentences
-from honed.signatures.actions import Observation
+from honed.signatures.actions import Approval, Observation, Step
 from honed.tools.endings import done
 
 PIECE, RESTART = "piece", "restart"
 """The names of `text` events. After a restart, what was streamed before is void."""
+
+_EMPTIED = ("citations", "steps", "approvals")
+_HARMLESS = ("answer", "withheld", "route", "intent", "confidence", "abstained", "status", "reason", "run_id")
 
 
 def text_event(name: str, piece: str = "") -> Event:
@@ -89,9 +92,34 @@ class Release(Trickle):
         uncited: dict[str, Any] = {"citations": []} if "citations" in outputs else {}
         return outputs.copy(answer=answer, withheld=screened.blocked, **uncited)
 
-    def _passed(self, text: str) -> str | None:
+    def cleared(self, outputs: dspy.Prediction) -> dspy.Prediction:
+        """What goes out beside a guarded answer. A model's thoughts may say all that the answer was not allowed to."""
+        if outputs.get("withheld"):
+            # The waiting calls, or the fields that the answer was made of, may be the very text that was stopped.
+            emptied: dict[str, Any] = {name: [] for name in _EMPTIED if name in outputs}
+            return dspy.Prediction(**{name: outputs[name] for name in _HARMLESS if name in outputs}, **emptied)
+        changes: dict[str, Any] = {}
+        if isinstance(outputs.get("reasoning"), str):
+            changes["reasoning"] = self._aside(outputs.reasoning)
+        if {"run_id", "steps", "approvals"} <= {*outputs.keys()}:
+            changes["steps"] = self._steps(outputs.steps)
+            changes["approvals"] = [self.approval(each) for each in outputs.approvals]
+        return outputs.copy(**changes)
+
+    def approval(self, waiting: Approval) -> Approval:
+        """Its call stays exact, since a person has to decide on it."""
+        why = waiting.why if waiting.state == "unknown" else self._aside(waiting.why)
+        return waiting.model_copy(update={"why": why, "evidence": self._steps(waiting.evidence)})
+
+    def _steps(self, steps: Sequence[Step]) -> list[Step]:
+        return [each.model_copy(update={"thought": self._aside(each.thought)}) for each in steps]
+
+    def _aside(self, text: str) -> str:
+        return (text and self._passed(text, grounded=False)) or ""
+
+    def _passed(self, text: str, *, grounded: bool = True) -> str | None:
         with running(sink=None):
-            screened = self._screened(text, grounded=True)
+            screened = self._screened(text, grounded=grounded)
         return None if screened.blocked else screened.text
 
     def _screened(self, answer: str, *, grounded: bool) -> Screened:
@@ -112,6 +140,12 @@ class Release(Trickle):
         gateway = dspy.settings.get("honed_gateway")
         instructions = (each.signature.instructions for each in predictors(self._program).values())
         return self._said(), [*filter(None, [gateway and gateway.rules]), *instructions]
+
+
+def tool_events(steps: Sequence[Step]) -> list[Event]:
+    """A recorded run's results, as the guards would have heard them."""
+    seen = (each for each in steps if each.observation)
+    return [Event("tool", each.action.name, 0.0, 0.0, each.action.arguments, each.observation) for each in seen]
 
 
 def turn_events(turn: Callable[[], dspy.Prediction], unseen: Callable[[], None]) -> Iterator[Event | dspy.Prediction]:
