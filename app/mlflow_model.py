@@ -14,10 +14,10 @@ from mlflow.pyfunc import PythonModel
 from mlflow.tracking._model_registry.utils import _get_registry_uri_from_context
 
 from honed.app.serving.refusals import Refusal
+from honed.app.serving.turning import for_client
 from honed.app.serving.versions import Version
 from honed.bundles.bundle import Bundle
 from honed.core.errors import BundleError, HonedError, InputError
-from honed.evaluation.records import outputs_of
 from honed.experiments import tracking
 from honed.experiments.model_from_code import INDEX_RUN, UNUSED
 from honed.experiments.registry import Registry
@@ -55,7 +55,7 @@ class HonedModel(PythonModel):
         except (Refusal, InputError) as error:
             # The scoring server tells its client the message of this kind of error only.
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        return [outputs_of(dspy.Prediction(**each) if isinstance(each, dict) else each) for each in results]
+        return [for_client(each, self._version)[0] for each in results]
 
     def _spread(self, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """MLflow hands over a dict of columns, which it also makes of `instances`, as one row of lists."""

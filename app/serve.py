@@ -1,5 +1,6 @@
 """`honed serve`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -56,5 +57,9 @@ def serve(
                 f"  A2A      {address}/.well-known/agent-card.json",
                 "Requests need a key." if keys else "There are no keys, so anyone on this machine may call it.",
             )
-            Server(service, lambda: out.show(*banner)).run([listener])
+            with suppress(KeyboardInterrupt):
+                Server(service, lambda: out.show(*banner)).run([listener])
+            if service.pending:
+                # After a second Ctrl-C. Python would wait for their threads.
+                os._exit(130)
     return None

@@ -4,7 +4,7 @@ import copy
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import dspy
@@ -120,8 +120,11 @@ def entered(module: dspy.Module) -> Iterator[None]:
         yield
 
 
-@cache
 def _served(original: Any) -> type[dspy.Module]:
+    # Not a cache, which would keep every version of a user's class, and all that its file holds.
+    if made := vars(original).get("_as_served"):
+        return made
+
     class Served(original):
         def __call__(self, *args: Any, **kwargs: Any) -> dspy.Prediction:
             with entered(self):
@@ -132,4 +135,5 @@ def _served(original: Any) -> type[dspy.Module]:
 
     Served.__name__, Served.__qualname__ = original.__name__, original.__qualname__
     Served.__module__, Served.__doc__ = original.__module__, original.__doc__
+    original._as_served = Served
     return Served

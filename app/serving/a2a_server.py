@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.routing import Route, request_response
 from starlette.types import ASGIApp
 
+import honed.tools.a2a  # noqa: F401  It turns off the SDK's tracing, before the SDK is imported.
 from honed.app.serving.deferred import Deferred
 from honed.app.serving.service import Service
 

@@ -17,7 +17,8 @@ from honed.app.serving.a2a_store import Store
 from honed.app.serving.a2a_tasks import CANCELED, INPUT_REQUIRED, WORKING, Held
 from honed.app.serving.deciding import Decision
 from honed.app.serving.refusals import Refusal, refusal_for
-from honed.app.serving.service import Answer, Service
+from honed.app.serving.service import Service
+from honed.app.serving.turning import Answer
 from honed.app.serving.waiting import approvals_in
 from honed.core.errors import describe
 from honed.core.progress import log

@@ -118,7 +118,7 @@ def _models(service: Service, created: int) -> list[Model]:
 
 def _refs(service: Service) -> set[str]:
     followed = f"{service.name}@champion" if service.ref == service.name else service.ref
-    return {followed, service.fleet.champion.version.ref}
+    return {followed, service.fleet.champion.version.label}
 
 
 def _no_such(service: Service) -> Refusal:

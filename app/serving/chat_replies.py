@@ -12,7 +12,7 @@ from honed.app.serving.chat_content import WITHDRAWN, cited, sources_line
 from honed.app.serving.chat_requests import ChatRequest
 from honed.app.serving.endpoints import About
 from honed.app.serving.refusals import Refusal
-from honed.app.serving.service import Answer
+from honed.app.serving.turning import Answer
 from honed.core.run import Event
 from honed.programs.assisting.releasing import RESTART
 

@@ -12,7 +12,8 @@ from honed.app.serving import deciding
 from honed.app.serving.bodies import json_of
 from honed.app.serving.deciding import Decision
 from honed.app.serving.door import client_of
-from honed.app.serving.service import Answer, Service
+from honed.app.serving.service import Service
+from honed.app.serving.turning import Answer
 from honed.core.run import Usage
 from honed.signatures.actions import Approval
 
@@ -64,7 +65,7 @@ def mount(app: FastAPI, service: Service) -> None:
     async def status(request: Request) -> dict[str, Any]:
         """What is served. An operator also sees how each version is doing, and what is wrong."""
         fleet, client = service.fleet, client_of(request)
-        found: dict[str, Any] = {"name": service.name, "version": fleet.champion.version.ref, "caller": client.caller}
+        found: dict[str, Any] = {"name": service.name, "version": fleet.champion.version.label, "caller": client.caller}
         if client.operates:
             found |= {"pending": service.pending, "troubles": list(fleet.troubles.values()), "candidate": None}
             for arm, member in {"champion": fleet.champion, "candidate": fleet.candidate}.items():
@@ -85,7 +86,7 @@ def _answered(answer: Answer) -> Response:
 
 def _document(app: FastAPI, service: Service) -> dict[str, Any]:
     version = service.fleet.champion.version
-    document = get_openapi(title=service.name, version=version.ref, summary=version.shape.about, routes=app.routes)
+    document = get_openapi(title=service.name, version=version.label, summary=version.shape.about, routes=app.routes)
     parts: list[Any] = [("in", "validation", version.shape.inputs), ("out", "serialization", version.shape.outputs)]
     parts.append(("about", "serialization", TypeAdapter(About)))
     # Apart from FastAPI's own, since a user's type may have the name of one of them.

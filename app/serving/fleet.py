@@ -1,6 +1,5 @@
 """The versions that are being served, and which of them takes a turn."""
 
-import gc
 import random
 import secrets
 import threading
@@ -17,7 +16,7 @@ from honed.core.errors import Halt, HonedError, InputError, describe
 from honed.core.files import digest
 from honed.core.progress import log
 from honed.core.run import Caller
-from honed.experiments.operating.turns import Arm, Served
+from honed.experiments.operating.turns import RETAKEN, Arm, Served
 from honed.tools.secrets import scrubbed
 
 RETRY_SECONDS = 60.0
@@ -52,8 +51,10 @@ class Fleet:
         self._withdrawn: set[str] = set()
         self._unrecorded: list[tuple[Version, str]] = []
         self._failed: dict[str, float] = {}
+        self._running: dict[str, Member] = {}
+        """By the turn's id."""
         self._lock, self._over = threading.Lock(), threading.Event()
-        if self._trial and not self._trial.moves:
+        if self._trial and not self._trial.moves and not self._was_withdrawn(self._trial.entry(required=True)):
             self._try_out(self._trial.first())
         self._main.remember(self.champion.version)
 
@@ -71,14 +72,20 @@ class Fleet:
         members = (each.version for each in (self.champion, self.candidate) if each)
         return next((each for each in members if each.bundle.manifest.id == bundle_id), None)
 
+    def begin(self, turn_id: str, version: Version, arm: Arm) -> None:
+        if (member := self.champion if arm == "champion" else self.candidate) and member.version is version:
+            self._running[turn_id] = member
+
     def note(self, turn: Served) -> None:
-        champion, candidate = self.champion, self.candidate
-        if candidate and turn.version == candidate.version.ref:
-            candidate.vitals.note(turn)
-            if found := candidate.vitals.breaches(champion.vitals):
-                self._withdraw(candidate, " and ".join(found.values()))
-        elif turn.version == champion.version.ref:
-            champion.vitals.note(turn)
+        if member := self._running.pop(turn.id.removesuffix(RETAKEN), None):
+            member.vitals.note(turn)
+            self._judge(member)
+
+    def overdue(self, turn_id: str) -> None:
+        """It counts as failed now, since a turn that hangs may never be noted."""
+        if member := self._running.pop(turn_id, None):
+            member.vitals.add(self._settings.limits.seconds, failed=True)
+            self._judge(member)
 
     def start(self) -> None:
         """Two threads, since a registry that hangs must not hold up an alert."""
@@ -126,17 +133,24 @@ class Fleet:
             trial.withdraw(*self._unrecorded[0])
             del self._unrecorded[0]
         if not trial.moves:
+            if self.candidate and self._was_withdrawn(trial.entry()):
+                self.candidate = None
             return
         entry = trial.entry()
         ref = entry and f"{entry.name}/{entry.version}"
-        if entry and WITHDRAWN_TAG in entry.tags:
-            self._trouble("candidate", f"{ref} was withdrawn: {entry.tags[WITHDRAWN_TAG]}. It gets no traffic.")
         # After a rollback the alias still names the version that was left, which is not to come back as a canary.
         crowned = entry and any(tag.startswith("honed.champion.") for tag in entry.tags)
-        if not entry or crowned or WITHDRAWN_TAG in entry.tags or ref in (*self._withdrawn, self.champion.version.ref):
+        if not entry or self._was_withdrawn(entry) or crowned or ref in (*self._withdrawn, self.champion.version.ref):
             self.candidate = None
         elif new := self._newer(trial, entry, self.candidate):
             self._try_out(new)
+
+    def _was_withdrawn(self, entry: Any) -> bool:
+        """By any replica, or before a restart."""
+        if withdrawn := bool(entry and WITHDRAWN_TAG in entry.tags):
+            ref, reason = f"{entry.name}/{entry.version}", entry.tags[WITHDRAWN_TAG]
+            self._trouble("candidate", f"{ref} was withdrawn: {reason}. It gets no traffic.")
+        return withdrawn
 
     def _newer(self, reference: Reference, entry: Any, present: Member | None) -> Version | None:
         ref, subject = entry and f"{entry.name}/{entry.version}", f"loading {reference.ref}"
@@ -166,10 +180,11 @@ class Fleet:
         self._main.remember(version)
         log.info("Now serving %s, in place of %s.", version.ref, before)
         self.announce("version.changed", secrets.token_hex(12), {"version": version.ref, "previous": before})
-        # A program's parts refer to each other, so only the collector frees the weights of the one before.
-        threading.Timer(0, gc.collect).start()
 
     def _try_out(self, version: Version) -> None:
+        if self._shares.canary and (name := version.bundle.manifest.name) != self.name:
+            # Conversations and approvals are kept by name, so its users would lose theirs.
+            raise InputError(f"A canary has to be a version of {self.name}, and {version.ref} is one of {name}.")
         self.candidate = self._member(version)
         self.troubles.pop("candidate", None)
         shares = (
@@ -177,8 +192,10 @@ class Fleet:
         )
         log.info("Trying %s on %s.", version.ref, " and ".join(shares))
 
-    def _withdraw(self, member: Member, reason: str) -> None:
-        ref = member.version.ref
+    def _judge(self, member: Member) -> None:
+        if member is not self.candidate or not (found := member.vitals.breaches(self.champion.vitals)):
+            return
+        ref, reason = member.version.ref, " and ".join(found.values())
         with self._lock:
             if self.candidate is not member:
                 return

@@ -15,7 +15,8 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from honed.app.serving import deciding
 from honed.app.serving.mcp_tools import GET_RUN, listed, name_of, result_of
 from honed.app.serving.refusals import Refusal
-from honed.app.serving.service import Answer, Service
+from honed.app.serving.service import Service
+from honed.app.serving.turning import Answer
 from honed.app.serving.waiting import approvals_in
 from honed.core.run import Caller
 from honed.programs.assisting.confirming import confirming

@@ -1,6 +1,7 @@
 """The MCP server's two transports. The SDK is imported only once a client speaks it."""
 
 import asyncio
+import signal
 import sys
 from contextlib import AsyncExitStack, redirect_stdout
 from functools import partial
@@ -16,7 +17,8 @@ from honed.app.serving.door import client_of
 from honed.app.serving.service import Service
 from honed.core.run import Caller
 
-PUBLIC: tuple[str, ...] = ()
+_LAST_REPLY_SECONDS = 0.2
+"""The SDK writes a reply on a thread of its own, and does not say when it has."""
 
 
 def mount(app: FastAPI, service: Service) -> None:
@@ -24,7 +26,7 @@ def mount(app: FastAPI, service: Service) -> None:
 
 
 def serve_stdio(service: Service, caller: Caller) -> None:
-    """Until standard input ends."""
+    """Until standard input ends, or a signal comes."""
     asyncio.run(_over_stdio(service, caller))
 
 
@@ -58,9 +60,28 @@ async def _over_stdio(service: Service, caller: Caller) -> None:
         with redirect_stdout(wire):
             reader, writer = await stack.enter_async_context(stdio_server())
         stack.callback(wire.flush)
-        mounts: list[Any] = [feedback.mount, webhooks.mount]
-        for lasting in filter(None, [each(unserved, service) for each in mounts]):
-            await stack.enter_async_context(lasting)
-        stack.callback(service.close)
-        service.fleet.start()
-        await server.run(reader, writer, server.create_initialization_options())
+        async with service.open([feedback.mount(unserved, service), webhooks.mount(unserved, service)]):
+            stop = _on_signal(service)
+            talk = asyncio.ensure_future(server.run(reader, writer, server.create_initialization_options()))
+            await asyncio.wait([talk, stop], return_when=asyncio.FIRST_COMPLETED)
+        if stop.done():
+            await asyncio.sleep(_LAST_REPLY_SECONDS)
+            # Nothing else ends the SDK's wait for a line of input.
+            signal.signal(stop.result(), signal.SIG_DFL)
+            signal.raise_signal(stop.result())
+        await talk
+
+
+def _on_signal(service: Service) -> asyncio.Future[Any]:
+    """The first signal's number. A second ends the wait for turns."""
+    stop: asyncio.Future[int] = (loop := asyncio.get_running_loop()).create_future()
+
+    def heard(number: int) -> None:
+        if stop.done():
+            service.hurried = True
+        else:
+            stop.set_result(number)
+
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda number, frame: loop.call_soon_threadsafe(heard, number))
+    return stop

@@ -67,7 +67,7 @@ def result_of(outputs: dict[str, Any], **more: Any) -> types.CallToolResult:
 def _sources(outputs: dict[str, Any]) -> str:
     cited = outputs.get("citations")
     lines = [
-        " ".join(filter(None, ["-", each.get("title") or each["doc_id"], each.get("url"), f'"{each["quote"]}"']))
+        f"- {each.get('title') or each['doc_id']} {each.get('url') or ''}".rstrip() + f' "{each["quote"]}"'
         for each in (cited if isinstance(cited, list) else ())
         if isinstance(each, dict) and {"doc_id", "quote"} <= each.keys()
     ]

@@ -2,8 +2,9 @@
 
 import ipaddress
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from types import FrameType
 from typing import Any
 
 import uvicorn
@@ -34,21 +35,13 @@ _PUBLIC = frozenset([*endpoints.PUBLIC, *a2a_server.PUBLIC, *page.PUBLIC])
 
 
 def build(service: Service) -> ASGIApp:
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with AsyncExitStack() as stack:
-            for each in filter(None, lasting):
-                await stack.enter_async_context(each)
-            stack.callback(service.close)
-            service.fleet.start()
-            yield
-
+    lasting: list[AbstractAsyncContextManager[object] | None] = []
     # FastAPI's pages of documentation would load scripts from another host.
-    app = FastAPI(lifespan=lifespan, openapi_url=None, docs_url=None, redoc_url=None)
+    app = FastAPI(lifespan=lambda _: service.open(lasting), openapi_url=None, docs_url=None, redoc_url=None)
     app.router.route_class = JsonRoute
     for kind in (Refusal, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _refuse)
-    lasting = [mount(app, service) for mount in _MOUNTS]
+    lasting += [mount(app, service) for mount in _MOUNTS]
     door = Door(app, service.settings, service.keys, service.rates, _PUBLIC, service.refused)
     if not (origins := service.settings.origins):
         return door
@@ -93,12 +86,16 @@ class Server(uvicorn.Server):
             timeout_graceful_shutdown=round(service.settings.limits.seconds) + 5,
         )
         super().__init__(config)
-        self._ready = ready
+        self._service, self._ready = service, ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started:
             self._ready()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        self._service.hurried = self.force_exit
 
 
 async def _refuse(request: Request, error: Any) -> Response:

@@ -1,12 +1,13 @@
 """The one way from any protocol to a program: queued, routed to a version, cancellable, and reported."""
 
 import asyncio
+import copy
 import threading
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 
 from honed.app.serving.fleet import Fleet
@@ -14,12 +15,12 @@ from honed.app.serving.keys import Keys
 from honed.app.serving.rates import Rates
 from honed.app.serving.refusals import Refusal, refusal_for
 from honed.app.serving.settings import ServeSettings
-from honed.app.serving.shape import Shape, said
-from honed.app.serving.turning import Job, new_id, take_turn
+from honed.app.serving.shape import Shape
+from honed.app.serving.turning import Answer, Ended, Job, new_id, take_turn
 from honed.app.serving.versions import Version
-from honed.core.errors import OutOfTime, describe
+from honed.core.errors import HonedError, OutOfTime, describe
 from honed.core.progress import log
-from honed.core.run import Caller, Errand, Event, Usage, running
+from honed.core.run import Caller, Errand, Event, running
 from honed.experiments.operating.turns import RETAKEN, SHADOW, Arm, Served
 from honed.programs.assisting.releasing import PIECE, RESTART, Trickle, text_event
 from honed.programs.rag import Rag
@@ -28,26 +29,6 @@ SHADOWS = 2
 """At once. A turn that finds them all busy is not shadowed, so that a slow candidate builds up no backlog."""
 GRACE = 1.0
 """Seconds past its deadline in which a turn may still end in its own words."""
-
-Ended = tuple[Served, Refusal | None]
-
-
-@dataclass(frozen=True)
-class Answer:
-    id: str
-    """The turn's, by which feedback names it."""
-    version: str
-    outputs: dict[str, Any]
-    """JSON data."""
-    usage: Usage
-
-    @property
-    def text(self) -> str:
-        return said(self.outputs)
-
-    @property
-    def about(self) -> dict[str, Any]:
-        return {"id": self.id, "version": self.version, "usage": asdict(self.usage)}
 
 
 class Service:
@@ -65,7 +46,10 @@ class Service:
         """Turns that are running or waiting."""
         self._workers = ThreadPoolExecutor(settings.limits.workers, "honed-turn")
         self._shadows, self._free_shadows = ThreadPoolExecutor(SHADOWS, "honed-shadow"), threading.Semaphore(SHADOWS)
-        self._counting = threading.Lock()
+        self._counting, self._stopping = threading.Lock(), False
+        self._shadows_cancelled = threading.Event()
+        self.hurried = False
+        """Once set, a stop no longer waits for turns."""
 
     @property
     def shape(self) -> Shape:
@@ -114,19 +98,21 @@ class Service:
         (future := self._workers.submit(work)).add_done_callback(self._left)
         try:
             async with asyncio.timeout(job.deadline and job.deadline + GRACE - time.monotonic()):
-                turn, failure = await asyncio.wrap_future(future)
+                _, result = await asyncio.wrap_future(future)
         except TimeoutError:
+            self.fleet.overdue(job.id)
             raise refusal_for(OutOfTime(), job.id) from None
         except asyncio.CancelledError:
-            # A write that a person has approved goes through, whether or not they stay to hear of it.
             if not job.decision:
                 job.cancelled.set()
             raise
-        if failure:
-            raise failure
-        return Answer(turn.id, turn.version, turn.outputs, turn.usage)
+        if isinstance(result, Refusal):
+            raise result
+        return result
 
     def require_room(self) -> None:
+        if self._stopping:
+            raise Refusal(503, "stopping", "The server is stopping.", 1)
         if self.pending >= self.settings.limits.workers + self.settings.limits.queue:
             self.refused(refusal := Refusal(429, "queue_full", "The server is busy, and its queue is full.", 1))
             raise refusal
@@ -143,10 +129,27 @@ class Service:
         for watcher in self.on_refusal:
             watcher(refusal)
 
-    def close(self) -> None:
+    @asynccontextmanager
+    async def open(self, lasting: Iterable[AbstractAsyncContextManager[object] | None]) -> AsyncIterator[None]:
+        """`lasting` is what records and reports turns, so it is closed after the last of them."""
+        async with AsyncExitStack() as stack:
+            for each in filter(None, lasting):
+                await stack.enter_async_context(each)
+            stack.push_async_callback(self._close)
+            self.fleet.start()
+            yield
+
+    async def _close(self) -> None:
+        """Some turns have no connection to wait for: A2A's in the background, and decisions whose sender has left."""
+        self._stopping = True
         self.fleet.stop()
-        self._shadows.shutdown(wait=False, cancel_futures=True)
-        self._workers.shutdown(cancel_futures=True)
+        if self.pending:
+            log.info("Finishing the turns in progress (%d). Ctrl-C again stops at once.", self.pending)
+        while self.pending and not self.hurried:
+            await asyncio.sleep(0.02)
+        self._shadows_cancelled.set()
+        for pool in (self._shadows, self._workers):
+            pool.shutdown(wait=False, cancel_futures=True)
 
     @property
     def _deadline(self) -> float:
@@ -164,13 +167,12 @@ class Service:
         version, arm, shadow = self.fleet.route(job.caller, job.inputs.get("conversation"))
         if shadow and self._free_shadows.acquire(blocking=False):
             # It begins now, so that it reads the conversation before this turn is added to it.
-            twin = replace(job, id=job.id + SHADOW, listener=None, cancelled=threading.Event())
+            own = copy.deepcopy(job.inputs)
+            twin = replace(job, id=job.id + SHADOW, inputs=own, listener=None, cancelled=self._shadows_cancelled)
             shadowing = self._shadows.submit(self._turn, twin, shadow, "shadow")
             shadowing.add_done_callback(lambda _: self._free_shadows.release())
-        turn, refusal = self._turn(job, version, arm)
-        if turn.id != job.id:
-            return self._turn(job, self.fleet.champion.version, "champion")
-        return turn, refusal
+        ended = self._turn(job, version, arm)
+        return ended if ended[0].id == job.id else self._turn(job, self.fleet.champion.version, "champion")
 
     def _turn(self, job: Job, version: Version, arm: Arm) -> Ended:
         def work() -> Any:
@@ -182,14 +184,15 @@ class Service:
             with Trickle().following_rag(program) if isinstance(program, Rag) else nullcontext():
                 return program(**inputs)
 
-        turn, refusal = take_turn(job, version, arm, work)
-        if arm == "canary" and refusal and _can_repeat(turn, version, job):
+        self.fleet.begin(job.id, version, arm)
+        turn, result = take_turn(job, version, arm, work)
+        if arm == "canary" and isinstance(result, Refusal) and _can_repeat(turn, version, job):
             # The champion will take it again, under the id that a stream has already been given.
             turn = replace(turn, id=job.id + RETAKEN)
         if version.shape.keeps_conversations and arm != "shadow" and (job.cancelled.is_set() or _late(job)):
-            with running(caller=job.caller):
+            with running(caller=job.caller), suppress(HonedError):
                 version.program.disarm(job.inputs.get("conversation"))
-        return self.report((turn, refusal))
+        return self.report((turn, result))
 
     def _left(self, future: object) -> None:
         with self._counting:

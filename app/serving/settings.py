@@ -1,9 +1,10 @@
 """A server's settings file."""
 
+import re
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
 
 from honed.app.serving.webhook_settings import WebhookSettings
 from honed.core.errors import InputError
@@ -11,6 +12,8 @@ from honed.core.validation import Settings, explain
 from honed.experiments.operating.settings import ReviewSettings, TraceSettings
 from honed.experiments.yaml_file import read_yaml
 from honed.tools.secrets import variable
+
+DAY = 86_400
 
 
 class KeySettings(Settings):
@@ -26,7 +29,7 @@ class KeySettings(Settings):
     @field_validator("roles", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+        return [each.strip() for each in given.split(",") if each.strip()] if isinstance(given, str) else given
 
     @field_validator("key_env")
     @classmethod
@@ -43,7 +46,7 @@ class Limits(Settings):
     workers: int = Field(default=32, ge=1, le=1024)
     queue: int = Field(default=256, ge=0)
     """Turns that may wait for a worker."""
-    seconds: PositiveFloat = 120
+    seconds: float = Field(default=120, gt=0, le=DAY)
     """For one turn, with its wait."""
 
 
@@ -65,12 +68,6 @@ class Trial(Settings):
     shadow: float = Field(default=0, ge=0, le=1)
     canary: float = Field(default=0, ge=0, le=1)
 
-    @model_validator(mode="after")
-    def _has_traffic(self) -> Self:
-        if self.ref and not (self.shadow or self.canary):
-            raise ValueError("Give it a share of the traffic, with shadow or canary")
-        return self
-
 
 class ServeSettings(Settings):
     keys: tuple[KeySettings, ...] = ()
@@ -83,23 +80,26 @@ class ServeSettings(Settings):
     candidate: Trial = Trial()
     about: str = ""
     """What MCP and A2A clients are told that the program is for, in place of its docstring."""
-    follow_seconds: PositiveFloat = 2
+    follow_seconds: float = Field(default=2, gt=0, le=DAY)
     webhook: WebhookSettings | None = None
     traces: TraceSettings = TraceSettings()
     review: ReviewSettings = ReviewSettings()
 
-    @field_validator("hosts", "origins", mode="before")
+    @field_validator("keys", "hosts", "origins", mode="before")
     @classmethod
     def _one_or_many(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
+        if given is None:
+            raise ValueError("It is empty. List some, or leave it out")
+        return given if isinstance(given, list | tuple) else [given]
 
     @field_validator("origins")
     @classmethod
     def _whole(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
         for each in origins:
-            if not each.startswith(("http://", "https://")) or "*" in each or each.rstrip("/").count("/") > 2:
+            if not re.fullmatch(r"https?://[^/*\s]+/*", each):
                 raise ValueError(f'"{each}" is not an origin. Write it as https://app.example.com')
-        return tuple(each.rstrip("/").lower() for each in origins)
+        # A browser leaves out the usual port.
+        return tuple(re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", o.rstrip("/").lower()) for o in origins)
 
 
 def read_settings(path: Path | None, *, hosts: list[str], **trial: Any) -> ServeSettings:
@@ -114,4 +114,8 @@ def read_settings(path: Path | None, *, hosts: list[str], **trial: Any) -> Serve
         candidate = Trial(**dict(read.candidate) | {key: value for key, value in trial.items() if value is not None})
     except ValidationError as error:
         raise InputError(f"--candidate: {explain(error)}") from None
+    if candidate.ref and not (candidate.shadow or candidate.canary):
+        raise InputError(f"Give the candidate {candidate.ref} a share of the traffic, with shadow or canary.")
+    if pattern := next((each for each in (*read.hosts, *hosts) if "*" in each), None):
+        raise InputError(f'"{pattern}" is not the name of a host. Give each name in full.')
     return read.model_copy(update={"hosts": (*read.hosts, *hosts), "candidate": candidate})

@@ -3,10 +3,12 @@
 import inspect
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NotRequired
 
 import dspy
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic_core import PydanticCustomError
 from typing_extensions import TypedDict
 
 from honed.app.serving.refusals import Refusal
@@ -42,7 +44,7 @@ class Shape:
             elif unknown := [each["loc"][0] for each in error.errors() if each["type"] == "extra_forbidden"]:
                 problem = f'"{str(unknown[0])[:100]}" is not expected.'
             else:
-                problem = explain(error)
+                problem = explain(_as_meant(error, given))
             raise Refusal(422, "bad_input", f"{problem} This program needs: {', '.join(self.required)}.") from None
 
     def inputs_for(
@@ -74,6 +76,21 @@ def said(outputs: Mapping[str, Any]) -> str:
         return str(outputs["intent"])
     main = [value for name, value in outputs.items() if name != "reasoning"]
     return main[0] if len(main) == 1 and isinstance(main[0], str) else json.dumps(outputs, ensure_ascii=False)
+
+
+def _as_meant(error: ValidationError, given: Any) -> ValidationError:
+    """Of a union's complaints, that of the type which the value came closest to, without the type's name."""
+    problems = error.errors()
+    closest = max((each for each in problems if each["loc"][0] == problems[0]["loc"][0]), key=lambda p: len(p["loc"]))
+    place, inside = [], given
+    for part in closest["loc"]:
+        with suppress(LookupError, TypeError):
+            inside = inside[part]
+            place.append(part)
+    if closest["type"] == "missing":
+        place.append(closest["loc"][-1])
+    kind = PydanticCustomError(closest["type"], "{said}", {"said": closest["msg"]})
+    return ValidationError.from_exception_data("Inputs", [{"type": kind, "loc": tuple(place), "input": None}])
 
 
 def _fields(title: str, kinds: Mapping[str, Any], optional: frozenset[str], extra: Any) -> TypeAdapter[Any]:

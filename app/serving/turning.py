@@ -1,16 +1,18 @@
 """Running one turn on a worker's thread, and making a record of it whatever happens."""
 
+import json
 import secrets
 import threading
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import dspy
 
-from honed.app.serving.refusals import Refusal, refusal_for
+from honed.app.serving.refusals import MODEL_FAILED, Refusal, refusal_for
+from honed.app.serving.shape import said
 from honed.app.serving.versions import Version, as_shadow
 from honed.core.errors import Cancelled, describe
 from honed.core.files import jsonable
@@ -39,7 +41,28 @@ class Job:
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
-def take_turn(job: Job, version: Version, arm: Arm, work: Callable[[], Any]) -> tuple[Served, Refusal | None]:
+@dataclass(frozen=True)
+class Answer:
+    id: str
+    """The turn's, by which feedback names it."""
+    version: str
+    outputs: dict[str, Any]
+    """JSON data."""
+    usage: Usage
+
+    @property
+    def text(self) -> str:
+        return said(self.outputs)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {"id": self.id, "version": self.version, "usage": asdict(self.usage)}
+
+
+Ended = tuple[Served, Answer | Refusal]
+
+
+def take_turn(job: Job, version: Version, arm: Arm, work: Callable[[], Any]) -> Ended:
     events: list[Event] = []
 
     def sink(event: Event) -> None:
@@ -55,15 +78,14 @@ def take_turn(job: Job, version: Version, arm: Arm, work: Callable[[], Any]) -> 
         with running(**run, streaming=bool(job.listener)) as now, as_shadow() if arm == "shadow" else nullcontext():
             now.check()
             result = work()
-        outputs = outputs_of(dspy.Prediction(**result) if isinstance(result, dict) else result)
-        error = _apologised_for(outputs, version)
+        outputs, error = for_client(result, version)
         ending = "error" if error else "ok"
     except BaseException as failure:
         outputs, error, refusal = {}, scrubbed(describe(failure))[:1000], refusal_for(failure, job.id)
         ending = "cancelled" if isinstance(failure, Cancelled) else "bad_input" if refusal.status < 500 else "error"
         if ending == "error":
             log.warning("Turn %s failed on %s (%s): %s", job.id, version.ref, arm, error)
-    return Served(
+    turn = Served(
         id=job.id,
         name=version.bundle.manifest.name,
         version=version.ref,
@@ -79,11 +101,15 @@ def take_turn(job: Job, version: Version, arm: Arm, work: Callable[[], Any]) -> 
         usage=sum((event.usage for event in events), Usage()),
         events=events,
         decision=job.decision,
-    ), refusal
+    )
+    return turn, refusal or Answer(turn.id, version.label, outputs, turn.usage)
 
 
-def _apologised_for(outputs: dict[str, Any], version: Version) -> str | None:
-    """An assistant and an agent answer even when their model fails. The cause is taken out, as it may name a host."""
+def for_client(result: Any, version: Version) -> tuple[dict[str, Any], str | None]:
+    """The outputs, and the cause if they only apologise for a failed model. That is taken out: it may name a host."""
+    outputs = outputs_of(dspy.Prediction(**result) if isinstance(result, dict) else result)
+    # Half of a surrogate pair, as in an odd file name, can be sent by no protocol.
+    outputs = json.loads(json.dumps(outputs, ensure_ascii=False).encode(errors="replace"))
     if version.shape.keeps_conversations and outputs.get("route") == "failed":
-        return scrubbed(outputs.pop("error", "The model failed."))
-    return "The model failed." if "run_id" in outputs and outputs.get("reason") == "model_error" else None
+        return outputs, scrubbed(outputs.pop("error", MODEL_FAILED))
+    return outputs, MODEL_FAILED if "run_id" in outputs and outputs.get("reason") == "model_error" else None

@@ -1,5 +1,8 @@
 """A version that is loaded and ready for its first request."""
 
+import gc
+import threading
+import weakref
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 
@@ -9,8 +12,10 @@ from honed.app.serving.refusals import Refusal
 from honed.app.serving.shape import Shape
 from honed.bundles.bundle import Bundle
 from honed.bundles.code import is_own
+from honed.core.loans import Loan, borrowing
 from honed.core.run import running
 from honed.experiments.references import served
+from honed.programs.assistant import Assistant
 from honed.programs.base import gateway_of
 from honed.tools.stock import mark_tools, simulated
 
@@ -22,10 +27,17 @@ class Version:
     bundle: Bundle
     program: dspy.Module
     shape: Shape
+    loans: set[Loan]
+    """Its code, and the MCP servers that the code names, are let go when the version is."""
 
     @property
     def ref(self) -> str:
         return self.bundle.ref or str(self.bundle.folder)
+
+    @property
+    def label(self) -> str:
+        """What clients are told, who have no need of a folder's path."""
+        return self.bundle.ref or f"{self.bundle.manifest.name}/{self.bundle.manifest.id}"
 
     @property
     def runs_own_code(self) -> bool:
@@ -33,10 +45,15 @@ class Version:
 
     @classmethod
     def load(cls, bundle: Bundle, trust: bool) -> "Version":
-        program = served(bundle, None, trust)
+        with borrowing() as loans:
+            program = served(bundle, None, trust)
+        if isinstance(program, Assistant) and program.consent.elsewhere:
+            program.consent.elsewhere = borrowing()(program.consent.elsewhere)
         # Otherwise a stock agent's tools would be real in a shadow's own threads.
         mark_tools(program)
-        version = cls(bundle, program, Shape(program))
+        version = cls(bundle, program, Shape(program), loans)
+        # A program's parts refer to each other, so only the collector frees its weights.
+        weakref.finalize(version, _collect_soon).atexit = False
         version._warm()
         return version
 
@@ -55,6 +72,11 @@ class Version:
         manifest = self.bundle.manifest
         entries = [*manifest.models, *([manifest.index.recipe.encoder] if manifest.index else [])]
         return not (self.runs_own_code or manifest.acting.file) and all(entry.embedded for entry in entries)
+
+
+def _collect_soon() -> None:
+    (timer := threading.Timer(1, gc.collect)).daemon = True
+    timer.start()
 
 
 def as_shadow() -> AbstractContextManager[object]:

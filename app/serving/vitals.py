@@ -19,7 +19,10 @@ class Vitals:
 
     def note(self, turn: Served) -> None:
         if turn.ending in ("ok", "error") and not turn.decision:
-            self._turns.append((turn.ending == "error", turn.seconds))
+            self.add(turn.seconds, failed=turn.ending == "error")
+
+    def add(self, seconds: float, *, failed: bool) -> None:
+        self._turns.append((failed, seconds))
 
     def __len__(self) -> int:
         return len(self._turns)

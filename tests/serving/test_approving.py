@@ -1,11 +1,13 @@
 """Approvals over HTTP follow each tool's policy."""
 
+import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from hosting import bearer, hosted
+from hosting import bearer, eventually, hosted
 from support import Fault, call, script
 
 KEYS = {
@@ -81,3 +83,46 @@ def test_a_failed_model_s_address_is_not_told_to_the_client(host, model):
     reply = host.run("ANN", text="When does the shop open?")
     assert reply.json()["route"] == "failed" and model.url not in reply.text
     assert host.service.fleet.champion.vitals.error_rate == 1
+
+
+def test_a_decision_in_the_queue_is_carried_through_when_its_sender_leaves_and_the_server_stops(shop, model):
+    model.answer, busy = script(call("cancel_order", order_id="7777"), "That is settled."), threading.Event()
+    with hosted(shop, limits={"workers": 1}) as host:
+        [waiting] = host.run(text="Cancel order 7777").json()["approvals"]
+        host.service._workers.submit(busy.wait, 30)
+        with socket.create_connection((host.http.base_url.host, host.http.base_url.port)) as sender:
+            head = f"POST /v1/approvals/{waiting['id']} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 21"
+            sender.sendall(f'{head}\r\n\r\n{{"action": "approve"}}'.encode())
+            eventually(lambda: host.service.pending)
+        threading.Thread(target=lambda: eventually(lambda: host.service._stopping) and busy.set()).start()
+    assert Path("cancelled.txt").read_text() == "7777\n"
+
+
+def test_a_run_whose_write_is_under_way_is_not_said_to_be_in_doubt(host, model, monkeypatch):
+    approval, begun, go = ask(host, model, "Refund order 7777", "refund_order"), threading.Event(), threading.Event()
+    opened = Path.open
+
+    def held(path, *args, **kwargs):
+        if path.name == "refunded.txt":
+            begun.set()
+            go.wait(30)
+        return opened(path, *args, **kwargs)
+
+    monkeypatch.setattr(Path, "open", held)
+    with ThreadPoolExecutor(1) as pool:
+        decided = pool.submit(decide, host, "BOSS", approval)
+        assert begun.wait(30)
+        during = host.http.get(f"/v1/runs/{approval}", headers=bearer("ANN")).json()
+        go.set()
+    assert (during["reason"], during["approvals"], decided.result().json()["status"]) == ("interrupted", [], "done")
+
+
+def test_a_malformed_conversation_is_explained_by_the_turn_that_is_wrong(host):
+    wrong = {
+        '"conversation.1.role" is missing': [{"content": "a"}],
+        "conversation.2.role: Input should be 'user'": [{"role": "user", "content": "a"}, {"role": "x", "content": ""}],
+        "conversation.1: Expected keys with values": ["a"],
+        "conversation: Input should be a valid string": 3,
+    }
+    for words, conversation in wrong.items():
+        assert words in host.run("ANN", text="a", conversation=conversation).json()["error"]["message"]

@@ -10,6 +10,9 @@ import httpx
 import jsonschema
 import pytest
 
+from honed.app.serving.settings import read_settings
+from honed.core.errors import InputError
+
 from hosting import bearer, eventually, hosted
 from support import cli
 
@@ -179,3 +182,32 @@ def test_a_turn_past_the_time_limit_is_ended(echo):
     with hosted(echo, limits={"seconds": 0.1}) as host:
         assert code(host.run(text="wait")) == (504, "out_of_time")
         eventually(lambda: not host.service.pending)
+
+
+def test_an_exported_folder_s_path_is_not_told_to_clients(echo, project):
+    assert cli("export", echo, "copy").exit_code == 0
+    with hosted(project / "copy") as host:
+        chat = host.http.post("/v1/chat/completions", json={"messages": [{"role": "user", "content": "a"}]})
+        replies = [host.run(text="a"), chat, host.http.get("/openapi.json")]
+        assert host.http.get("/v1/status").json()["version"] == chat.json()["system_fingerprint"]
+    assert all(each.is_success and str(project) not in each.text for each in replies)
+
+
+def test_an_output_that_is_not_valid_unicode_is_still_sent(echo):
+    with hosted(echo) as host:
+        host.service.fleet.champion.version.program.forward = lambda text: {"answer": "a\ud83d"}
+        assert host.run(text="a").json()["answer"] == "a?"
+
+
+def test_settings_as_people_write_them_take_effect_or_are_refused():
+    def read(text, **flags):
+        Path("serve.yaml").write_text(text)
+        return read_settings(Path("serve.yaml"), hosts=[], **flags)
+
+    assert read("keys: {key_env: A, user: a, roles: 'staff, manager'}").keys[0].roles == {"staff", "manager"}
+    assert read("origins: https://App.example:443/").origins == ("https://app.example",)
+    assert read("candidate: {ref: echo/2}", shadow=0.1).candidate.shadow == 0.1
+    refused = {"keys:": "It is empty", "hosts: '*.example'": "in full", "follow_seconds: 1.0e+30": "less than"}
+    for text, words in refused.items():
+        with pytest.raises(InputError, match=words):
+            read(text)

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,10 +10,12 @@ from pathlib import Path
 import pytest
 
 import honed
+from honed.bundles.code import Code
 from honed.core.errors import HonedError
 from honed.experiments.gate import promote, rollback
 from honed.experiments.registry import Registry
 from honed.memory.user_data import UserData
+from honed.tools.mcp import McpServer, mcp_server
 
 from hosting import eventually, hosted
 from support import call, cli, script
@@ -43,6 +46,8 @@ def test_two_promotions_and_a_rollback_drop_no_request_and_mix_no_callers(echo, 
             assert (reply["answer"], reply["who"][0]) == (f"{user} {number}", user)
             assert reply["honed"]["version"] == f"echo/{reply['edition']}"
             seen.add(reply["edition"])
+            # Flat out, the clients would leave the promotions no processor.
+            over.wait(0.01)
 
     with hosted(echo) as host, ThreadPoolExecutor(4) as pool:
         clients = [pool.submit(client, user) for user in "abcd"]
@@ -154,9 +159,38 @@ def test_a_failing_canary_is_withdrawn_for_good(echo):
         eventually(lambda: host.service.fleet.candidate)
         assert editions(host, 10) == {None: 3, 1: 7} and news == ["candidate.withdrawn"]
         eventually(lambda: "honed.withdrawn" in Registry(echo).find("3").tags)
-    with hosted(echo, candidate={"canary": 1}) as host:
-        eventually(lambda: host.service.fleet.troubles)
-        assert editions(host, 2) == {1: 2}
+    for ref in (None, "echo/3"):
+        with hosted(echo, candidate={"canary": 1, "ref": ref}) as host:
+            assert host.service.fleet.troubles and editions(host, 2) == {1: 2}
+
+
+def test_a_canary_that_hangs_is_withdrawn(echo, monkeypatch):
+    monkeypatch.setattr("honed.app.serving.service.GRACE", 0)
+    over = threading.Event()
+    with hosted(echo, candidate={"canary": 1}, limits={"seconds": 0.5}) as host, ThreadPoolExecutor(3) as pool:
+        host.service.fleet.candidate.version.program.forward = lambda text: over.wait(30)
+        statuses = list(pool.map(lambda _: host.run(text="a").status_code, range(3)))
+        left = host.service.fleet.candidate
+        over.set()
+    assert (statuses, left) == ([504] * 3, None)
+
+
+def test_an_old_version_s_code_is_freed_and_its_servers_are_closed(echo, monkeypatch):
+    closed, imported = [], Code._import
+
+    def opening(code, name, *args, **kwargs):
+        if name == "honed":
+            mcp_server("crm", command=["never-started"])
+        return imported(code, name, *args, **kwargs)
+
+    monkeypatch.setattr(Code, "_import", opening)
+    monkeypatch.setattr(McpServer, "close", lambda server: closed.append(server.name))
+    with hosted(echo) as host:
+        old = weakref.ref(type(host.service.fleet.champion.version.program).__base__)
+        assert editions(host, 1) == {1: 1} and not closed
+        Registry(echo).crown([1, 2])
+        eventually(lambda: closed and old() is None)
+        assert editions(host, 1) == {2: 1} and closed == ["crm"]
 
 
 def test_a_slow_canary_is_withdrawn(echo):

@@ -3,14 +3,17 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters, types
 
 from honed.core.run import Caller
+from honed.experiments.registry import Registry
 from honed.tools.mcp import mcp_server
 
 from hosting import bearer, eventually, hosted
@@ -171,9 +174,7 @@ Shape.checked = checked
 """
 
 
-def test_stdio_carries_nothing_but_protocol_and_follows_the_champion(echo):
-    from honed.experiments.gate import promote
-
+def test_stdio_carries_only_protocol_follows_the_champion_and_ends_its_turns_on_a_signal(echo):
     Path("serve.yaml").write_text("follow_seconds: 0.05")
     command = [*HONED[:2], NOISY + HONED[2], "serve", echo, "--stdio", "--user", "ann", "--config", "serve.yaml"]
     meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
@@ -192,7 +193,14 @@ def test_stdio_carries_nothing_but_protocol_and_follows_the_champion(echo):
             return json.loads(server.stdout.readline())["result"]["structuredContent"]
 
         assert ask().items() >= {"answer": "é", "who": ["ann", [], None], "edition": 1}.items()
-        promote("echo/2", force="a test")
+        Registry(echo).crown([1, 2])
         eventually(lambda: ask()["edition"] == 2)
-        assert (server.communicate(timeout=60)[0], server.returncode) == (b"", 0)
+        params["arguments"], seen = {"text": "wait"}, Path("log").read_text().count("native")
+        with ThreadPoolExecutor(1) as pool:
+            last = pool.submit(ask)
+            eventually(lambda: Path("log").read_text().count("native") > seen + 1)
+            server.terminate()
+            eventually(lambda: "Finishing" in Path("log").read_text())
+            Path("go").touch()
+        assert (last.result()["answer"], server.wait(60), server.stdout.read()) == ("wait", -signal.SIGTERM, b"")
     assert all(each in Path("log").read_text() for each in ("printed", "buffered", "native"))

@@ -15,7 +15,7 @@ from honed.experiments import tracking
 from honed.experiments.references import open_bundle
 
 from shop import says
-from support import call, mlflow_model, script
+from support import Fault, call, mlflow_model, script
 
 
 def invoked(model, **body):
@@ -65,6 +65,9 @@ def test_a_moved_project_s_assistant_works_from_a_folder_with_no_state(shop, mod
     [paused] = loaded.predict({"text": "Cancel order 7777"})
     assert loaded.unwrap_python_model().program.agent.origin["ref"] == "shop/1"
     assert honed.approve(paused["approvals"][0]["id"], trust=True).answer == "That is settled."
+    model.answer = lambda asked: Fault(400, {"error": {"message": "No."}})
+    [failed] = invoked(loaded, inputs={"text": "When does the shop open?"})
+    assert failed["route"] == "failed" and model.url not in str(failed)
     assert [path.name for path in Path().iterdir() if "ml" in path.name] == []
 
 

@@ -15,7 +15,9 @@ from starlette.applications import Starlette
 import honed
 from honed.core.errors import InputError
 from honed.core.run import Caller
+from honed.signatures.actions import Call, Observation, Step
 from honed.tools.a2a import a2a_agent, peer
+from honed.tools.endings import done
 from honed.tools.errors import OutcomeUnknown, ToolError
 
 from .servers import Front, serving
@@ -77,6 +79,8 @@ def test_a_plain_agent_answers_asks_and_is_answered(travel, monkeypatch, interfa
     assert (ask(agent, "hello"), ask(agent, "Oslo")) == ("Hello.", "You said Oslo.")
     question = ask(agent, "book")
     assert question.startswith("Not finished") and question.endswith("for 80 euros?")
+    step = Step(turn=1, action=Call(name="travel"), effect="write", observation=Observation(status="ok", text=question))
+    assert done([step]) == ["Begun, and not finished: travel()"]
     reply = {"task": task_in(question), "message": "yes"}
     assert agent.tools()[1].run(reply, Caller()) == "You said yes."
     with pytest.raises(ToolError, match="does not wait for a reply"):

@@ -1,5 +1,6 @@
 """A remote A2A agent, as tools."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
@@ -12,6 +13,9 @@ from honed.tools.remote import checked_timeout, checked_url
 from honed.tools.secrets import variable
 from honed.tools.tool import Tool
 from honed.tools.toolset import Toolset
+
+# The SDK reads this at its import. Its deprecated tracing warns, and would add spans of its own to an app's traces.
+os.environ.setdefault("OTEL_INSTRUMENTATION_A2A_SDK_ENABLED", "false")
 
 
 def a2a_agent(

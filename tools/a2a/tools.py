@@ -11,6 +11,7 @@ from honed.core.run import Caller
 from honed.signatures.actions import ToolSpec
 from honed.tools.a2a.parts import told
 from honed.tools.a2a.peer import Peer
+from honed.tools.endings import UNFINISHED
 from honed.tools.errors import OutcomeUnknown, ToolError
 from honed.tools.policy import Policy
 from honed.tools.remote import excerpt, tool_name
@@ -82,12 +83,12 @@ def _result(name: str, reply_tool: str, reply: types.Task | types.Message) -> st
         case TaskState.TASK_STATE_INPUT_REQUIRED:
             # The id comes first, since a long result is cut at its end.
             return (
-                f'Not finished: {name} needs input on the task "{excerpt(reply.id, 200)}". If the user has given the '
+                f'{UNFINISHED}{name} needs input on the task "{excerpt(reply.id, 200)}". If the user has given the '
                 f"answer, pass it on with {reply_tool}. If not, tell the user. {name} says: {said or made}"
             )
         case TaskState.TASK_STATE_REJECTED:
             raise ToolError(f"{name} refused: {excerpt(said) or 'it gave no reason.'}")
         case TaskState.TASK_STATE_AUTH_REQUIRED:
-            return f"Not finished: {name} needs the user to sign in, which cannot be done from here. It says: {said}"
+            return f"{UNFINISHED}{name} needs the user to sign in, which cannot be done from here. It says: {said}"
     # An agent that fails halfway may have done part of the work.
     raise OutcomeUnknown(f"{name} did not finish: {excerpt(said or made) or 'it gave no reason.'}")
