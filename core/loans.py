@@ -16,7 +16,8 @@ class Loan:
 _loans: weakref.WeakValueDictionary[str, Loan] = weakref.WeakValueDictionary()
 _closers: dict[str, ExitStack] = {}
 _for_good: set[Loan] = set()
-_borrower: ContextVar[set[Loan]] = ContextVar("honed_borrower", default=_for_good)
+# Weakly, since a connection that is opened during a load keeps a copy of the context.
+_borrower: ContextVar[weakref.ref[set[Loan]]] = ContextVar("honed_borrower")
 _importing: ContextVar[str] = ContextVar("honed_importing", default="")
 _lock = threading.Lock()
 
@@ -24,7 +25,7 @@ _lock = threading.Lock()
 @contextmanager
 def borrowing() -> Iterator[set[Loan]]:
     """Code that is loaded in this block stays while the set does. Any other stays until the process ends."""
-    token = _borrower.set(loans := set[Loan]())
+    token = _borrower.set(weakref.ref(loans := set[Loan]()))
     try:
         yield loans
     finally:
@@ -38,7 +39,8 @@ def lend(package: str, unload: Callable[[], None]) -> None:
             _closers.setdefault(package, ExitStack())
             # The last reference may go on an event loop, or in the collector while this lock is held.
             weakref.finalize(loan, in_background, lambda: _end(package, unload)).atexit = False
-        _borrower.get().add(loan)
+        borrower = _borrower.get(lambda: None)()
+        (_for_good if borrower is None else borrower).add(loan)
 
 
 @contextmanager

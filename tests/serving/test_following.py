@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 
 import pytest
@@ -176,11 +177,13 @@ def test_a_canary_that_hangs_is_withdrawn(echo, monkeypatch):
 
 
 def test_an_old_version_s_code_is_freed_and_its_servers_are_closed(echo, monkeypatch):
-    closed, imported = [], Code._import
+    closed, contexts, imported = [], [], Code._import
 
     def opening(code, name, *args, **kwargs):
         if name == "honed":
             mcp_server("crm", command=["never-started"])
+            # As the task of a real connection does.
+            contexts.append(copy_context())
         return imported(code, name, *args, **kwargs)
 
     monkeypatch.setattr(Code, "_import", opening)
