@@ -16,6 +16,7 @@ from typing import Any
 
 from honed.core.errors import HonedError, InputError, describe
 from honed.core.files import digest
+from honed.core.loans import importing, lend
 
 
 def is_own(name: str) -> bool:
@@ -73,8 +74,8 @@ class Code(MetaPathFinder):
             return reduce(getattr, attribute.split("."), self.module(module, what))
 
     def module(self, name: str, what: str) -> ModuleType:
-        if self._roots and self._package not in sys.modules:
-            sys.meta_path.insert(0, self)
+        if self._roots:
+            lend(self._package, self._unload)
         with self.blamed(what):
             return self._import(name, fromlist=["__name__"])
 
@@ -110,8 +111,17 @@ class Code(MetaPathFinder):
         root = name.split(".")[0]
         if level or root not in self._roots:
             return __import__(name, globals, locals, fromlist, level)
-        module = __import__(f"{self._package}.{name}", fromlist=fromlist)
+        if self._package not in sys.modules:
+            sys.meta_path.insert(0, self)
+        with importing(self._package):
+            module = __import__(f"{self._package}.{name}", fromlist=fromlist)
         return module if fromlist else sys.modules[f"{self._package}.{root}"]
+
+    def _unload(self) -> None:
+        # A new list, since another thread's import may be going through the old one.
+        sys.meta_path = [each for each in sys.meta_path if getattr(each, "_package", None) != self._package]
+        for name in [name for name in list(sys.modules) if name.partition(".")[0] == self._package]:
+            del sys.modules[name]
 
 
 class _Loader(SourceLoader):

@@ -3,6 +3,8 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+import honed.tools.a2a  # noqa: F401  As in the product, it comes before the SDK.
+
 from browsing import browser, page  # noqa: F401
 from support import Server
 

@@ -23,6 +23,8 @@ _LEADS: dict[Reason, str] = {
     "switched_off": "This assistant is switched off for now.",
     "interrupted": "The run has not finished: it is still going, or its process ended.",
 }
+UNFINISHED = "Not finished: "
+"""Begins the result of a call that handed a task on, and left it waiting."""
 _SHOWN = 300
 
 
@@ -66,11 +68,14 @@ def outcome(transcript: Transcript, *, alive: bool = False) -> dspy.Prediction:
 
 
 def done(steps: Sequence[Step]) -> list[str]:
-    written = ((step.action, step.observation) for step in steps if step.effect == "write" and step.succeeded)
-    return [
-        f"Done: {_brief(str(call))}" + (f" -> {_brief(seen.text)}" if seen and seen.text != RECEIPT else "")
-        for call, seen in written
-    ]
+    """A line for each write that went through. One that only began another agent's task is not called done."""
+    lines = []
+    for step in steps:
+        if step.effect == "write" and (seen := step.observation) and seen.succeeded:
+            call, waits = _brief(str(step.action)), seen.text.startswith(UNFINISHED)
+            result = "" if seen.text == RECEIPT else f" -> {_brief(seen.text)}"
+            lines.append(f"Begun, and not finished: {call}" if waits else f"Done: {call}{result}")
+    return lines
 
 
 def failures(steps: Sequence[Step]) -> list[str]:

@@ -97,7 +97,9 @@ def mount(app: FastAPI, service: Service) -> None:
 
 def _caller(service: Service, client: Client, asked: ChatRequest) -> Caller:
     """Many clients fill in `user` unasked, so from a key that may not state one it is no error."""
-    if (user := asked.user or asked.safety_identifier) and client.service and not client.stated:
+    # An empty one is refused, or an app that lost its user's name would act with the key's own roles.
+    user = asked.user or asked.safety_identifier or asked.user
+    if user is not None and client.service and not client.stated:
         service.rates.admit_user(client := client.acting_for(user))
     return client.caller
 

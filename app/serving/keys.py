@@ -45,7 +45,7 @@ class Client:
         if not self.service:
             raise Refusal(403, "not_a_service", "Only a service key may state a user, roles or a tenant.")
         if not user:
-            raise Refusal(400, "bad_input", "Roles and a tenant are stated for a user. Add the Honed-User header.")
+            raise Refusal(400, "bad_input", "The end user has no name. Give one in the Honed-User header.")
         if not all(len(each) <= LONGEST_NAME and each.isprintable() for each in (user, tenant or "", *roles)):
             raise Refusal(400, "bad_input", f"A user, role or tenant is at most {LONGEST_NAME} printable characters.")
         if key and (beyond := roles - key.roles):

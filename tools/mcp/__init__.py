@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from honed.core.errors import InputError
+from honed.core.loans import close_with_code
 from honed.core.settings import located
 from honed.tools.mcp.transports import Command, Endpoint
 from honed.tools.remote import TIMEOUT, checked_timeout, checked_url
@@ -64,6 +65,7 @@ class McpServer(Toolset):
         self._source, self._timeout = source, timeout
         self._opened: Offer | None = None
         self._lock = threading.Lock()
+        close_with_code(self.close)
 
     def list_resources(self) -> list[dict[str, Any]]:
         """Each has a `name`, and a `uri` or a `uri_template`."""
