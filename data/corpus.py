@@ -12,8 +12,10 @@ from honed.data.access import combined
 from honed.data.documents import Document
 from honed.data.parsers import navigation
 from honed.data.parsers.folders import File, Listing, listing
+from honed.data.parsers.formats import reader_of, suffix
 from honed.data.parsers.memory import Memory
 from honed.data.parsers.reading import Reading
+from honed.data.parsers.shown import restrict_shown
 from honed.data.parsers.workers import parse_all
 
 
@@ -40,19 +42,28 @@ def corpus_file(path: Path) -> Path:
     return path / "corpus.jsonl" if (path / "corpus.jsonl").is_file() else path
 
 
-def read_corpus(paths: Path | Sequence[Path], earlier: Corpus | None = None) -> Corpus:
-    """The documents of one or more folders or files. `earlier` saves time, and does not change the result."""
+def read_corpus(paths: Path | Sequence[Path], earlier: Corpus | None = None, *, photos: bool = False) -> Corpus:
+    """The documents of one or more folders or files. `earlier` saves time, and does not change the result.
+
+    With `photos`, images that have no text are documents too, for an index that can find them by their looks.
+    """
     given = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
     roots = [corpus_file(path) for path in given]
     memory = Memory(earlier.memory if earlier else {}, earlier.documents if earlier else [], time.time_ns())
-    found = listing(roots)
+    found = listing(roots, photos)
     readings = _readings(found.files, memory)
+    for image, page in restrict_shown(readings).items():
+        readings[image] = Reading(
+            failed=f"It is shown in {page}, whose access list is unclear. Mend that.", lasting=False
+        )
     skipped = [Skipped(name, reason) for name, reason in found.refused]
     skipped += [each for path, root in zip(given, roots, strict=True) if path != root for each in _beside(root)]
     placed: dict[str, tuple[Document, File, int]] = {}
-    for file, reading in zip(found.files, readings, strict=True):
+    for file, reading in readings.items():
         if reading.failed and file.alone and len(found.files) == 1:
             raise InputError(reading.failed if str(file.path) in reading.failed else f"{file.path}: {reading.failed}")
+        if reading.lacked == "photos":
+            found.ignored[suffix(file.path.name)] += 1
         reasons = [_without_path(reading.failed, file)] if reading.failed else list(reading.notes)
         whole = _place(file, reading, placed, reasons)
         if whole and reading.lasting:
@@ -74,7 +85,7 @@ def _beside(corpus: Path) -> list[Skipped]:
     ]
 
 
-def _readings(files: list[File], memory: Memory) -> list[Reading]:
+def _readings(files: list[File], memory: Memory) -> dict[File, Reading]:
     known = {file: reading for file in files if (reading := memory.recall(file))}
     fresh = parse_all([file for file in files if file not in known])
     repeated = navigation.repeated({file: reading.clutter for file, reading in (known | fresh).items()})
@@ -82,7 +93,7 @@ def _readings(files: list[File], memory: Memory) -> list[Reading]:
     fresh |= parse_all([file for file, reading in known.items() if reading.dropped != repeated.get(file, [])])
     for file, reading in fresh.items():
         known[file] = file.labelled(navigation.without(reading, repeated.get(file, [])))
-    return [known[file] for file in files]
+    return {file: known[file] for file in files}
 
 
 def _place(file: File, reading: Reading, placed: dict[str, tuple[Document, File, int]], reasons: list[str]) -> bool:
@@ -122,6 +133,8 @@ def _why_empty(roots: list[Path], found: Listing, skipped: list[Skipped]) -> str
     if found.ignored:
         kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in Counter(found.ignored).most_common(8))
         lines.append(f"Not documents: {kinds}.")
+    if any(reader_of(f"a{each}") == "image" for each in found.ignored):
+        lines.append("Images with no text are indexed only with an image encoder, and icons never are.")
     if not skipped:
         lines.append("A corpus is made of PDF, Office, HTML, XML, Markdown, text or code files, or table exports.")
     return "\n".join(lines)

@@ -1,7 +1,11 @@
 """A document of a corpus, whatever kind of file it came from."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import base64
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from honed.core.validation import type_adapter
 
@@ -15,6 +19,21 @@ class Section:
     """The page or slide, from 1."""
     heading: str = ""
     """The headings above it, the outermost first, joined by " > "."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A scanned page, an image file, or a picture in a document."""
+
+    start: int
+    end: int
+    """With `start`, the stretch of the document's text that was read from it, or that names it."""
+    key: str
+    """A hash of its pixels."""
+    wordless: bool = False
+    """It has too few words to be found by them."""
+    pixels: Annotated[Any, Field(exclude=True)] = field(default=b"", compare=False, repr=False)
+    """A JPEG, as bytes or a view of an index's file. They are no part of the document's JSON."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +53,20 @@ class Document:
     sections: tuple[Section, ...] = ()
     code: bool = False
     """It is source code, whose units are lines and not sentences."""
+    # Left out when empty, so that a corpus with none has the hash that stored versions know it by.
+    pictures: Annotated[tuple[Picture, ...], Field(exclude_if=lambda pictures: not pictures)] = ()
+
+    def with_pixels(self, pixels: Iterable[Any]) -> "Document":
+        pairs = zip(self.pictures, pixels, strict=True)
+        return replace(self, pictures=tuple(replace(each, pixels=data) for each, data in pairs))
 
 
 def to_json(document: Document) -> dict[str, Any]:
-    return type_adapter(Document).dump_python(document)
+    """With its pixels, for another process."""
+    pixels = [base64.b64encode(each.pixels).decode() for each in document.pictures]
+    return type_adapter(Document).dump_python(document) | ({"pixels": pixels} if pixels else {})
 
 
 def from_json(data: dict[str, Any]) -> Document:
-    return type_adapter(Document).validate_python(data)
+    document = type_adapter(Document).validate_python(data)
+    return document.with_pixels(map(base64.b64decode, data["pixels"])) if document.pictures else document

@@ -1,12 +1,13 @@
 """Putting a document's text together, in the one form that every reader gives."""
 
+import hashlib
 import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from honed.data.documents import Document, Section
+from honed.data.documents import Document, Picture, Section
 from honed.data.parsers.reading import Reading
 
 BULLET = re.compile(r"(?:[-*+–]\s+|[•◦▪▫■□●○‣∙·➢➤►✓\uf000-\uf0ff]\s*)(?=\S)")
@@ -64,10 +65,12 @@ class Draft:
     page: int | None = None
     """The page that the next block is on."""
     length: int = 0
+    lacked: str = ""
 
     def __post_init__(self) -> None:
         self._parts: list[str] = []
         self._sections: list[Section] = []
+        self._pictures: list[Picture] = []
         self._outline = Outline()
         self._opening = ""
         self._in_list = False
@@ -105,6 +108,11 @@ class Draft:
         grid = ([row[column].replace("|", "\\|") if column < len(row) else "" for column in used] for row in cells)
         return self._add("\n".join(f"| {' | '.join(row)} |" for row in grid))
 
+    def picture(self, pixels: bytes, start: int, *, wordless: bool = False) -> None:
+        """It stands behind what was written since the draft had this length."""
+        key = hashlib.blake2b(pixels, digest_size=12).hexdigest()
+        self._pictures.append(Picture(start, self.length, key, wordless, pixels))
+
     def _add(self, block: str, opens: bool = False, item: bool = False) -> str:
         if not block:
             return ""
@@ -119,8 +127,10 @@ class Draft:
 
     def document(self, doc_id: str = "") -> Document:
         title, sections = squeezed(self.title) or self._opening, tuple(self._sections) or (Section(0),)
-        text = "".join(self._parts)
-        return Document(doc_id, title, text, self.url, self.date, "", self.access, self.metadata, sections)
+        text, pictures = "".join(self._parts), tuple(self._pictures)
+        return Document(
+            doc_id, title, text, self.url, self.date, "", self.access, self.metadata, sections, pictures=pictures
+        )
 
     def reading(self) -> Reading:
-        return Reading([self.document()], notes=self.notes)
+        return Reading([self.document()], notes=self.notes, lacked=self.lacked)

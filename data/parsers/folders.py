@@ -46,6 +46,8 @@ class File:
     stamp: Stamp
     rules: list[tuple[str, ...]]
     """The access lists that cover it."""
+    photos: bool = False
+    """If it is an image with no text, it is wanted all the same."""
 
     @property
     def key(self) -> str:
@@ -75,13 +77,14 @@ class Listing:
     files: list[File] = field(default_factory=list)
     refused: list[tuple[str, str]] = field(default_factory=list)
     ignored: Counter[str] = field(default_factory=Counter)
+    photos: bool = False
 
 
-def listing(roots: list[Path]) -> Listing:
+def listing(roots: list[Path], photos: bool = False) -> Listing:
     distinct = {Path(os.path.realpath(root)): root for root in roots}
     if not distinct:
         raise InputError("The corpus names no folder or file.")
-    found = Listing()
+    found = Listing(photos=photos)
     for real, root in distinct.items():
         if not root.exists():
             raise InputError(f"{root} does not exist.")
@@ -114,7 +117,7 @@ def _single(path: Path, corpus: str, found: Listing) -> None:
         rule_files = [name for name in beside.rule_files if "/" not in name]
         rules = lists_by_file(path.parent, list({*beside.stamps, path.name}), rule_files).get(path.name, [])
     name = as_text(path.name)
-    found.files.append(File(path, corpus, name, name, True, _stamp(path.stat()), rules))
+    found.files.append(File(path, corpus, name, name, True, _stamp(path.stat()), rules, found.photos))
 
 
 def _folder(root: Path, corpus: str, prefix: str, found: Listing) -> None:
@@ -126,14 +129,22 @@ def _folder(root: Path, corpus: str, prefix: str, found: Listing) -> None:
             walk.refused.append((inside, "It is a link to something outside the corpus. Copy the file in."))
         elif _SECRET.fullmatch(name) or _SECRET.fullmatch(target.rpartition("/")[2]):
             walk.refused.append((inside, "Files of this name usually hold secrets. Rename it if it does not."))
-        elif not formats.is_document(name):
+        elif not formats.is_document(name) or _is_icon(root, inside, stamp):
             found.ignored[formats.suffix(name) or "(none)"] += 1
         else:
             # A link must not open what the rules close under the file's own name.
             lists = rules.get(inside, []) + (rules.get(target, []) if target != inside else [])
             source = as_text(inside)
-            found.files.append(File(root / inside, corpus, source, prefix + source, False, stamp, lists))
+            found.files.append(File(root / inside, corpus, source, prefix + source, False, stamp, lists, found.photos))
     found.refused.extend((prefix + as_text(inside), reason) for inside, reason in walk.refused)
+
+
+def _is_icon(root: Path, inside: str, stamp: Stamp) -> bool:
+    if formats.reader_of(inside.rpartition("/")[2]) != "image":
+        return False
+    from honed.data.parsers.pictures import is_icon
+
+    return is_icon(root / inside, stamp.size, inside)
 
 
 def _rule_files(folder: Path) -> list[Path]:

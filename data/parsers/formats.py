@@ -16,6 +16,7 @@ MAX_TEXT_BYTES = 100 * 2**20
 
 _SUFFIXES = {
     "pdf": "pdf",
+    "image": "png jpg jpeg tif tiff webp",
     "word": "docx",
     "slides": "pptx",
     "grids": "xlsx xlsm",
@@ -49,10 +50,13 @@ def is_document(name: str) -> bool:
     return bool(reader_of(name) or suffix(name) in _SAVE_AS) and not name.endswith(".min.js")
 
 
-def parse(path: Path, alone: bool) -> Reading:
-    """The file's documents, or why it has none. `alone` says that the file was named as a corpus."""
+def parse(path: Path, alone: bool, photos: bool = False) -> Reading:
+    """The file's documents, or why it has none. `alone` says that the file was named as a corpus.
+
+    With `photos`, an image with no text is a document too.
+    """
     try:
-        reading = _read(path, alone)
+        reading = _read(path, alone, photos)
     except InputError as error:
         return Reading(failed=str(error))
     except (PermissionError, FileNotFoundError) as error:
@@ -63,12 +67,14 @@ def parse(path: Path, alone: bool) -> Reading:
         # Parsers raise what they like on a damaged file.
         problem = f"It is damaged, or not what its name says ({describe(error)[:200]}). Save it again."
         return Reading(failed=problem, lasting=not isinstance(error, MemoryError | ImportError | OSError))
-    if reading.rows or any(document.text for document in reading.documents):
+    if reading.rows or reading.lacked == "photos" or any(document.text for document in reading.documents):
         return reading
-    return Reading(failed=" ".join(reading.notes) or "It holds no text. Fill it in or delete it.")
+    return Reading(
+        failed=" ".join(reading.notes) or "It holds no text. Fill it in or delete it.", lacked=reading.lacked
+    )
 
 
-def _read(path: Path, alone: bool) -> Reading:
+def _read(path: Path, alone: bool, photos: bool) -> Reading:
     check_file(path)
     reader, size = reader_of(path.name), path.stat().st_size
     if not reader:
@@ -79,4 +85,4 @@ def _read(path: Path, alone: bool) -> Reading:
         return Reading()
     module = import_module(f"honed.data.parsers.{reader}")
     with warnings.catch_warnings(action="ignore"):
-        return module.read(path, alone) if reader == "exports" else module.read(path)
+        return module.read(path, *{"exports": [alone], "image": [photos]}.get(reader, []))

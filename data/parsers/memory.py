@@ -6,14 +6,17 @@ from typing import Any
 
 from honed.core.files import checksum
 from honed.data.documents import Document
+from honed.data.parsers import ocr
 from honed.data.parsers.folders import File
+from honed.data.parsers.formats import reader_of
 from honed.data.parsers.reading import Reading
 
-VERSION = 1
+VERSION = 2
 """Raise it with any change to what a reader returns."""
 
 # File systems round times, FAT to two seconds. A file this new could change again and keep its times.
 _SETTLED_NS = 2_500_000_000
+_KEPT = ("notes", "failed", "lacked", "clutter", "dropped")
 
 
 class Memory:
@@ -37,6 +40,8 @@ class Memory:
         documents = self._documents.get((file.source, file.corpus), [])
         if not entry or entry["checksum"] != self._checksums[file] or entry["documents"] != len(documents):
             return None
+        if _outdated(file, entry["reading"].get("lacked"), documents):
+            return None
         if "own" in entry:
             documents = [replace(each, access=tuple(entry["own"].get(each.id, ()))) for each in documents]
         return Reading(documents, **entry["reading"])
@@ -49,11 +54,17 @@ class Memory:
             "stamp": list(file.stamp) if settled else None,
             "checksum": self._checksums[file],
             "documents": len({document.id for document in reading.documents}),
-            "reading": {
-                name: value for name in ("notes", "failed", "clutter", "dropped") if (value := getattr(reading, name))
-            },
+            "reading": {name: value for name in _KEPT if (value := getattr(reading, name))},
         }
         if file.rules:
             # The stored documents have the rules mixed into their lists, and the rules may change.
             entry["own"] = {document.id: list(document.access) for document in reading.documents if document.access}
         self.kept["files"][file.key] = entry
+
+
+def _outdated(file: File, lacked: str | None, documents: list[Document]) -> bool:
+    """OCR has been installed since, or photos are now wanted, or no longer are."""
+    if lacked:
+        return ocr.installed() if lacked == "ocr" else file.photos
+    photo = any(each.pictures and all(picture.wordless for picture in each.pictures) for each in documents)
+    return photo and not file.photos and reader_of(file.path.name) == "image"

@@ -1,25 +1,28 @@
-"""PDF: lines in reading order, made into paragraphs, headings, lists and tables."""
+"""PDF: the text that each page draws, or else what OCR reads on it."""
 
-import re
-from collections import Counter
+import math
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import pypdfium2
 
 from honed.core.errors import InputError
-from honed.data.parsers import pdf_layout, pdf_page, pdf_tables
+from honed.data import images
+from honed.data.parsers import ocr, pdf_page, pdf_tables, scans
 from honed.data.parsers.dates import date_in
-from honed.data.parsers.draft import BULLET, NUMBERED, Draft, clean
+from honed.data.parsers.draft import Draft, clean
 from honed.data.parsers.headings import metadata_in
 from honed.data.parsers.office import real_title
-from honed.data.parsers.pdf_page import Box
-from honed.data.parsers.pdf_prose import Paragraph, finish_sentences, paragraphs_of, unbroken, vocabulary
+from honed.data.parsers.pages import Page
 from honed.data.parsers.reading import Reading
 
 MAX_PAGES = 20_000
 
-_SECTION_NUMBER = re.compile(r"(?:\d{1,2}|[A-Z](?=[. ]))((?:\.\d{1,2})*)\.? +\S")
+_STAMP = 100
+"""Characters. A page with fewer, over a picture that fills it, may be a scan with a stamp or an app's name on it."""
+_RENDERED_PIXELS, _MOST_DPI = 4_000_000, 300
 
 
 def read(path: Path) -> Reading:
@@ -33,23 +36,71 @@ def read(path: Path) -> Reading:
         if len(document) > MAX_PAGES:
             raise InputError(f"It has more than the limit of {MAX_PAGES:,} pages. Split it.")
         stated = {key: document.get_metadata_value(key) for key in ("Title", "Author", "ModDate", "CreationDate")}
-        pages = [_drawn(document, number) for number in range(len(document))]
-    draft = Draft(real_title(stated["Title"]), date=date_in(stated["ModDate"] or stated["CreationDate"]))
+        draft = Draft(real_title(stated["Title"]), date=date_in(stated["ModDate"] or stated["CreationDate"]))
+        drawn = [_drawn(document, number) for number in range(len(document))]
+        found, unread = _scanned(document, drawn, draft)
     draft.metadata = metadata_in({"author": real_title(stated["Author"])})
-    bodies = pdf_layout.without_margins([page[0] if page else [] for page in pages])
-    upright = list(map(paragraphs_of, bodies))
-    finish_sentences(upright)
-    turned = [[each for boxes in (page or [])[1:] for each in paragraphs_of(boxes)] for page in pages]
-    _write(upright, turned, draft)
-    if unread := [str(number) for number, page in enumerate(pages, start=1) if page is None]:
-        named = ", ".join(unread[:20]) + (f" and {len(unread) - 20:,} more" if len(unread) > 20 else "")
-        which = "It has" if not draft.length else f"Pages {named} have" if len(unread) > 1 else f"Page {named} has"
-        draft.notes.append(f"{which} no text layer, as in a scan. Run the file through OCR, such as ocrmypdf.")
+    scans.write([page or [] for page in drawn], found, draft)
+    for reason, numbers in unread.items():
+        which = "It has" if not draft.length else _named(numbers)
+        draft.notes.append(f"{which} no text layer, as in a scan. {reason}")
     return draft.reading()
 
 
-def _drawn(document: Any, number: int) -> list[list[Box]] | None:
-    """The runs of words and the tables in each direction of writing, or None if the page shows no readable text."""
+def _scanned(
+    document: Any, drawn: Sequence[Page | None], draft: Draft
+) -> tuple[dict[int, scans.Scan], dict[str, list[int]]]:
+    """What OCR reads on the pages that need it, and by reason those that are left with no text."""
+    blank = [number for number, page in enumerate(drawn) if page is None]
+    stamped = [
+        number for number, page in enumerate(drawn) if page and _length(page) < _STAMP and _is_covered(document, number)
+    ]
+    if not ocr.installed():
+        draft.lacked = "ocr" if blank or stamped else ""
+        return {}, {ocr.MISSING: blank} if blank else {}
+    if len(blank + stamped) > scans.MAX_PAGES:
+        return {}, {scans.TOO_MANY: sorted(blank + stamped)}
+    found, unread = {}, dict[str, list[int]]()
+    for number in blank + stamped:
+        try:
+            scan = scans.read(*_rendered(document, number))
+        except (InputError, pypdfium2.PdfiumError) as error:
+            reason = str(error) if isinstance(error, InputError) else "It is damaged. Save it again."
+            unread.setdefault(reason, []).append(number)
+            continue
+        if scan.length > 2 * _length(drawn[number] or []):
+            found[number] = scan
+        elif drawn[number] is None:
+            unread.setdefault("OCR found no words there.", []).append(number)
+    return found, unread
+
+
+def _length(page: Page) -> int:
+    return sum(len(box.text) + sum(len(cell) for row in box.rows for cell in row) for boxes in page for box in boxes)
+
+
+def _is_covered(document: Any, number: int) -> bool:
+    with closing(document[number]) as page:
+        return pdf_page.has_picture(page)
+
+
+def _rendered(document: Any, number: int) -> tuple[Any, float]:
+    """The page as an image, and its pixels to a point."""
+    with closing(document[number]) as page:
+        for each in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]):
+            images.check_size(*each.get_px_size())
+        scale = min(math.sqrt(_RENDERED_PIXELS / math.prod(page.get_size())), _MOST_DPI / 72)
+        return page.render(scale=scale).to_pil().convert("RGB"), scale
+
+
+def _named(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - 20:,} more" if len(numbers) > 20 else ""
+    named = ", ".join(str(number + 1) for number in numbers[:20]) + more
+    return f"Pages {named} have" if len(numbers) > 1 else f"Page {named} has"
+
+
+def _drawn(document: Any, number: int) -> Page | None:
+    """None if the page shows no readable text."""
     try:
         page = document[number]
     except pypdfium2.PdfiumError:
@@ -66,42 +117,3 @@ def _drawn(document: Any, number: int) -> list[list[Box]] | None:
         return [tables + pdf_page.runs_of(words), *map(pdf_page.runs_of, directions[1:])]
     finally:
         page.close()
-
-
-def _write(pages: list[list[Paragraph]], turned: list[list[Paragraph]], draft: Draft) -> None:
-    """Text that is `turned`, such as the label of an axis, follows the rest of its page and is never a heading."""
-    lines = [line for page in pages for paragraph in page for line in paragraph]
-    words = vocabulary(lines)
-    styles: Counter[tuple[int, bool]] = Counter()
-    for line in lines:
-        styles[round(line.size), line.bold] += len(line.text) + sum(len(cell) for row in line.rows for cell in row)
-    body = max(styles, key=styles.__getitem__, default=(0, False))
-    ranks = sorted({round(each[0].size) for page in pages for each in page if _is_heading(each, body)}, reverse=True)
-    for number, (page, aside) in enumerate(zip(pages, turned, strict=True), start=1):
-        draft.page = number
-        for index, paragraph in enumerate(page + aside):
-            text = unbroken("\n".join(line.text for line in paragraph), words)
-            if paragraph[0].rows:
-                draft.table([unbroken(cell, words) for cell in row] for row in paragraph[0].rows)
-            elif index < len(page) and _is_heading(paragraph, body):
-                draft.heading(text, ranks.index(round(paragraph[0].size)) + 1 + _depth(text, len(ranks)))
-            elif marked := BULLET.match(text) or NUMBERED.match(text):
-                draft.item(text[marked.end() :], marked[0].strip() if marked.re is NUMBERED else "-")
-            else:
-                draft.paragraph(text)
-
-
-def _depth(heading: str, sizes: int) -> int:
-    """Where all headings are one size, only their numbers show which is under which."""
-    number = _SECTION_NUMBER.match(heading)
-    return number[1].count(".") if number and sizes < 3 else 0
-
-
-def _is_heading(paragraph: Paragraph, body: tuple[int, bool]) -> bool:
-    text, size = " ".join(line.text for line in paragraph), paragraph[0].size
-    if len(paragraph) > 3 or len(text) > 160 or sum(map(str.isalpha, text)) < 2 or BULLET.match(text):
-        return False
-    if size > 1.14 * body[0]:
-        return not text.endswith((".", ","))
-    bold = all(line.bold for line in paragraph) and not body[1] and size > 0.95 * body[0]
-    return bold and len(text) < 100 and not text.endswith((".", ",")) and (": " not in text or text[0].isdigit())

@@ -17,6 +17,8 @@ class Reading:
     """Why nothing was read."""
     lasting: bool = True
     """The same bytes would give the same result, which is not so after a crash or a refused permission."""
+    lacked: str = ""
+    """What would have given more: `ocr`, or an index that keeps `photos`. With it, the file is read again."""
     clutter: list[int] = field(default_factory=list)
     """Hashes of a web page's blocks that are navigation if other pages have them too."""
     spans: list[tuple[int, int]] = field(default_factory=list)

@@ -10,6 +10,7 @@ from docx.oxml import parse_xml
 
 from honed.data.parsers import office
 from honed.data.parsers.draft import Draft, squeezed
+from honed.data.parsers.pictures import Inset
 from honed.data.parsers.reading import Reading
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -31,6 +32,7 @@ def read(path: Path) -> Reading:
             parts.setdefault(kind, []).append(parse_xml(relation.target_part.blob))
     body = _Body(document, parts, draft)
     body.write(document.element.body)
+    body.inset.close()
     for diagram in parts.get("diagramData", []):
         for label in diagram.iter("{*}p"):
             draft.item("".join(label.itertext()))
@@ -75,7 +77,8 @@ class _Body:
             for part in (*parts.get("footnotes", []), *parts.get("endnotes", []))
             for note in part
         }
-        self._draft = draft
+        self._draft, self._part = draft, document.part
+        self.inset = Inset(draft)
         self._cited: list[Any] = []
         self._numbered = 0
 
@@ -85,6 +88,8 @@ class _Body:
                 self._table(block)
             else:
                 self._paragraph(block)
+            for drawing in _inside(block, f"{W}drawing", f"{W}pict"):
+                self.inset.write(drawing, self._part)
             # A note is found with the text that it is about only if it stands near it.
             while self._cited:
                 number, note = self._cited.pop(0)
