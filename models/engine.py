@@ -55,13 +55,19 @@ def text_of(parts: Any) -> str:
     return "\n".join(pieces)
 
 
-def turns(request: lm15.Request) -> list[dict[str, str]]:
+def turns(request: lm15.Request) -> list[dict[str, Any]]:
     """The request as plain chat messages."""
     system = [{"role": "system", "content": text_of(request.system)}] if request.system else []
-    return system + [
-        {"role": "assistant" if message.role == "assistant" else "user", "content": text_of(message.parts)}
-        for message in request.messages
-    ]
+    return system + [turn(message.role, message.parts) for message in request.messages]
+
+
+def turn(role: str, parts: Sequence[Any]) -> dict[str, Any]:
+    """Images stand beside the text, as Ollama takes them. The gateway lets none through to a model that cannot see."""
+    images = [part.data for part in parts if part.type == "image"]
+    text = text_of([part for part in parts if part.type != "image"])
+    return {"role": "assistant" if role == "assistant" else "user", "content": text} | (
+        {"images": images} if images else {}
+    )
 
 
 def schema_of(request: lm15.Request) -> dict[str, Any] | None:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -61,6 +61,9 @@ class ModelEntry(Settings):
     """The most tokens in a minute."""
     logprobs: bool = True
     """Whether it may be asked for its tokens' probabilities, which a cascade needs."""
+    # Left out when unset, since an index is stored under a hash of its encoder's entry.
+    vision: bool | Literal["always"] | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Whether it accepts images, if not as DSPy's list or Ollama says. `always` sends them though guards redact."""
     timeout: PositiveFloat = 120
     retries: int = Field(default=3, ge=0, le=10)
     options: dict[str, JsonValue] = Field(default_factory=dict)
@@ -74,6 +77,8 @@ class ModelEntry(Settings):
     def _holds_no_secret(self) -> Self:
         if self.provider == "server" and not self.url:
             raise ValueError(f'{self.name} needs a url, such as "http://127.0.0.1:8080/v1".')
+        if self.vision and self.embedded:
+            raise ValueError(f"{self.name} runs in process, where only text is read. Serve it with Ollama or a server.")
         if self.url:
             address = urlsplit(self.url)
             if address.scheme not in ("http", "https") or not address.hostname:

@@ -28,7 +28,7 @@ from honed.models.errors import (
     ModelUnreachable,
     PromptTooLong,
 )
-from honed.models.listing import listed_context
+from honed.models.listing import listed_context, listed_vision
 from honed.models.relay import relayed
 from honed.models.tokens import estimate, estimated_need
 
@@ -111,6 +111,10 @@ class HostedEngine:
                 "local/<hub id>, and one on a server of your own server/<name>."
             ) from error
         self._model, self._client = entry.name, lm
+
+    @property
+    def sees(self) -> bool:
+        return self._entry.provider != "server" and listed_vision(self._entry.name)
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return ask().model

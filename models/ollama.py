@@ -13,7 +13,7 @@ from dspy import lm15
 
 from honed.core.files import digest
 from honed.models.endpoint import Endpoint, ollama_address
-from honed.models.engine import Write, reply, schema_of, text_of, turns
+from honed.models.engine import Write, reply, schema_of, text_of, turn, turns
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelError, PromptTooLong
 from honed.models.relay import relayed
@@ -36,6 +36,10 @@ class OllamaEngine:
     @property
     def supports_function_calling(self) -> bool:
         return "tools" in self._shown().get("capabilities", ())
+
+    @property
+    def sees(self) -> bool:
+        return "vision" in self._shown().get("capabilities", ())
 
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         ask()
@@ -117,8 +121,7 @@ def _with_tools(request: lm15.Request) -> dict[str, Any]:
             calls = [
                 {"function": {"name": p.name, "arguments": p.input}} for p in message.parts if p.type == "tool_call"
             ]
-            text = text_of([part for part in message.parts if part.type != "tool_call"])
-            role = "assistant" if message.role == "assistant" else "user"
-            messages.append({"role": role, "content": text, **({"tool_calls": calls} if calls else {})})
+            said = turn(message.role, [part for part in message.parts if part.type != "tool_call"])
+            messages.append(said | ({"tool_calls": calls} if calls else {}))
     offered = ({"name": t.name, "description": t.description or "", "parameters": t.parameters} for t in request.tools)
     return {"messages": messages, "tools": [{"type": "function", "function": each} for each in offered]}

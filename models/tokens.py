@@ -9,6 +9,8 @@ from typing import Any
 from dspy import lm15
 from dspy._vendor.lm15.serde import request_to_dict
 
+from honed.models.media import IMAGE_TOKENS, images_in, without_pixels
+
 # Many tokenizers take digits one at a time. A space joins the word after it, but not a digit or another space.
 _ASCII = re.compile(r" ?\b(?:[A-Z]?[a-z]{1,4}|[A-Z]{1,2})|[a-z]{1,3}| ?[!-/:-@\[-`{-~]| {1,4}|[\x00-\x7f]")
 _TURN = 8
@@ -17,8 +19,8 @@ _PREAMBLE = 32
 """What a template adds once, such as the date."""
 _TOOLS = 350
 """The words in which a provider explains tools to its model. Anthropic's take about this many."""
-_MEDIA = 1600
-"""About what a large image takes."""
+_MOST_IMAGE, _MOST_MINI_IMAGE = 4 * IMAGE_TOKENS, 50_000
+"""What an image of the gateway's size may be billed as. gpt-4o-mini charges 33 times the tokens that it reads."""
 
 
 def estimate(text: str) -> int:
@@ -40,7 +42,8 @@ def estimated_need(request: lm15.Request, *, schema: bool) -> int:
 
 def most_tokens(request: lm15.Request) -> int:
     """An upper bound, for money: no token is shorter than a byte."""
-    return len(json.dumps(request_to_dict(request), ensure_ascii=False).encode())
+    images = len(images_in(request)) * (_MOST_MINI_IMAGE if "4o-mini" in request.model else _MOST_IMAGE)
+    return images + len(json.dumps(request_to_dict(without_pixels(request)), ensure_ascii=False).encode())
 
 
 def _data(value: Any) -> int:
@@ -58,4 +61,4 @@ def _part(part: Any) -> int:
         return _TURN + _parts(part.content)
     if part.type == "data":
         return _data(part.value)
-    return estimate(part.text or "") if hasattr(part, "text") else _MEDIA
+    return estimate(part.text or "") if hasattr(part, "text") else IMAGE_TOKENS

@@ -16,6 +16,7 @@ from honed.models.gateway import Gateway
 from honed.models.hosted import SERVER_CONTEXT, SERVER_REPLY
 from honed.models.listing import listed_context
 from honed.models.metered import Metered
+from honed.models.sight import may_see, with_shown
 from honed.models.tokens import estimate, estimated_need
 
 MARGIN = 8
@@ -33,6 +34,11 @@ class Window:
         """The tokens in a text: exact for an embedded model, and a high estimate for a remote one."""
         text = text.encode(errors="replace").decode()
         return max(model.count(text) for model in self._models)
+
+    @property
+    def sees(self) -> bool:
+        """Whether pictures that are `showing` reach a model."""
+        return any(model.sees for model in self._models)
 
     def room(self, **inputs: Any) -> int:
         """The tokens still free in a call with these inputs, with the reply's set aside. It may be negative."""
@@ -60,6 +66,10 @@ class _Bound:
         self._gateway, self._binding, self._model = gateway, binding, gateway.models[binding.model]
         self.count = self._model.engine.count
 
+    @property
+    def sees(self) -> bool:
+        return may_see(self._model)
+
     def room(self, predictor: Any, inputs: dict[str, Any]) -> int:
         binding, model, lm = self._binding, self._model, self._gateway.lm(self._binding.model)
         signature = under_strategy(predictor.signature, binding.strategy)
@@ -70,7 +80,7 @@ class _Bound:
             adapter_for(signature, binding, options)(_Unsent(lm, model), options, signature, demos, inputs)
         except _Built as built:
             context = min(model.engine.context, model.entry.context or model.engine.context)
-            return context - model.engine.need(model.prepared(built.request))
+            return context - model.engine.need(model.prepared(with_shown(built.request, model)))
         raise AssertionError("The adapter made no call.")
 
     def _largest(self, signature: Any, demos: list[Any]) -> list[Any]:
@@ -88,7 +98,7 @@ class _Bound:
 
 
 class _Unbound:
-    count = staticmethod(estimate)
+    count, sees = staticmethod(estimate), False
 
     def __init__(self, lm: dspy.BaseLM | None) -> None:
         self._options = lm.kwargs if lm else {}
