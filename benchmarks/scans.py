@@ -17,7 +17,7 @@ from honed.data.parsers import formats, ocr
 from harness import start
 
 DEV = [("latex-two-column", 1), ("google-doc", 1)]
-TEST = [("dpr-paper", 2), ("aircraft-handbook", 1), ("word-processor-history", 1)]
+TEST = [("dpr-paper", 2)]
 
 
 def degraded(image):

@@ -77,7 +77,8 @@ def page_of(scan: Scan, usual: float = 10) -> Page:
     margins = _margins([line.left / scale for line in scan.lines], 0.4 * body)
     for line in scan.lines:
         share = _SIZE * line.height / scale / body
-        size = usual * (1 if 1 / _ALIKE**2 < share < _ALIKE else max(round(2 * share), 1) / 2)
+        plain = 1 / _ALIKE**2 < share < (_ALIKE**2 if _in_capitals(line.text) else _ALIKE)
+        size = usual * (1 if plain else max(round(2 * share), 1) / 2)
         # Each box has a border around its letters, which would close a narrow gutter.
         left, right = margins[line.left / scale] + 0.3 * size, line.right / scale - 0.4 * size
         directions[line.turned].append(_run(line.text, left, max(right, left + 1), line.middle / scale, size))
@@ -99,6 +100,10 @@ def _run(text: str, left: float, right: float, middle: float, size: float) -> Bo
     """Each word is given its share of the line's width."""
     step, baseline = (right - left) / len(text), middle + 0.3 * size
     words = re.finditer(r"\S+", text)
-    return joined(
-        [Box(each[0], left + step * each.start(), left + step * each.end(), baseline, size) for each in words]
-    )
+    bold = _in_capitals(text)
+    return joined([Box(w[0], left + step * w.start(), left + step * w.end(), baseline, size, bold) for w in words])
+
+
+def _in_capitals(text: str) -> bool:
+    """OCR cannot tell bold type, so capitals stand for it in finding headings."""
+    return text.isupper() and sum(map(str.isalpha, text)) > max(5, 0.7 * len(text))
