@@ -21,6 +21,9 @@ def index(
     prefix: Annotated[str | None, typer.Option(help="Before each chunk: headings, title, none or written.")] = None,
     questions: Annotated[bool | None, typer.Option(help="Also index a model's question for each chunk.")] = None,
     writer: Annotated[str | None, typer.Option(help="The model that writes prefixes and questions.")] = None,
+    image_encoder: Annotated[
+        str | None, typer.Option(help="A CLIP or SigLIP model, to find pictures, or none.")
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Let other paths take the place of most documents.")
     ] = False,
@@ -33,6 +36,7 @@ def index(
     from honed.experiments.indexing import index as build
 
     recipe = {"encoder": encoder, "chunker": chunker, "chunk_tokens": chunk_tokens, "prefix": prefix}
+    recipe["image_encoder"] = image_encoder
     with session(as_json) as output:
         result = build(
             paths, out, program=program, replace=replace, trust=trust, questions=questions, writer=writer, **recipe

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 from honed.core.files import digest, jsonable
 from honed.core.knob import Threshold
 from honed.core.parts import knobs, predictors
+from honed.data.image_inputs import takes_images
 from honed.models.binding import REASONING, Binding
 from honed.models.embedded.encoders import Encoder
 from honed.models.gateway import Shows
@@ -59,7 +60,7 @@ class Spec(Frozen):
                 nearest=getattr(each, "nearest", 0),
                 encoder=getattr(getattr(each, "nearest_by", None), "name", None),
                 instructions=each.signature.instructions,
-                demos=[Demo.of(demo, each.signature) for demo in each.demos],
+                demos=[Demo.of(demo, each.signature) for demo in each.demos if not takes_images(each.signature)],
             )
             for path, each in predictors(module).items()
             if (bound := getattr(each, "binding", binding))

@@ -11,6 +11,7 @@ from honed.core.errors import suggest
 from honed.data.arguments import expected_values, pieces, schemas_of, takes_name_parts, things, tools_of
 from honed.data.details import Detail, Details
 from honed.data.disguise import Disguise
+from honed.data.image_inputs import checksums_in
 from honed.data.known import Known
 from honed.data.lexicon import plain
 from honed.data.names import words_of
@@ -141,7 +142,7 @@ def _parts(row: Row, rewrite: Callable[[str, str], str]) -> dict[str, Any]:
     # A stratum lists the labels that are one of a few choices.
     choices = row.stratum.split("/")
     return {
-        "inputs": {k: v if k == "tools" else field(k, v) for k, v in row.inputs.items()},
+        "inputs": {k: v if k == "tools" or checksums_in({k: v}) else field(k, v) for k, v in row.inputs.items()},
         "labels": {k: v if k in _KEPT or v in choices else field(k, v) for k, v in row.labels.items()},
         "setting": {k: field(k, v) if k == "results" else v for k, v in row.setting.items()},
     }

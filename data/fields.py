@@ -10,6 +10,7 @@ import pydantic
 from honed.core.files import jsonable
 from honed.core.validation import type_adapter
 from honed.data.cells import caller_in, facts_in
+from honed.data.image_inputs import checksums_in, holds_images, image_cell
 from honed.data.rows import Row, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line, tidy
@@ -45,7 +46,8 @@ class Fields(Shape):
         # Where the program has no such field of its own, these columns say who asks.
         own = {*self.inputs, *self.outputs}
         caller = {key: value for key, value in caller_in(line).items() if self.documents and key not in own}
-        return Row(inputs, labels, min(gold, default=None), "/".join(closed), setting=caller)
+        # Rows about one image stay on one side of a split, whatever its file is called.
+        return Row(inputs, labels, min(gold or checksums_in(inputs), default=None), "/".join(closed), setting=caller)
 
     def given(self, line: Line) -> dict[str, Any]:
         """The row's inputs, without its labels. A text may be blank if another input is not."""
@@ -89,6 +91,8 @@ def _typed(line: Line, column: str, kind: Any) -> Any:
     value = line.values.get(column)
     if not _has(line, column) and _nullable(kind):
         return None
+    if holds_images(kind):
+        return image_cell(line, column, kind)
     is_text = kind is str or (kind is Any and isinstance(value, str))
     if not _has(line, column) or (is_text and not isinstance(value, list | dict)):
         return text_in(line, column)

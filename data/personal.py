@@ -22,6 +22,7 @@ KINDS = (
 )
 
 _CUE_LENGTH = 40
+_PIXELS = re.compile(r'(data:image/[\w.+-]+;base64,|"data": ")[A-Za-z0-9+/=]{100,}')
 _MOST_REPEATED = 200
 _ESCAPE = re.compile(r'(?<![:\\])\\n|(?<=[\s{\[:,])\\"|(?P<closes>)\\"')
 _FIELDS = {
@@ -76,13 +77,18 @@ def masked_json(value: Any, kinds: Collection[str] = KINDS) -> Any:
             seen.update((each, kind) for each in (text[start:end], *filter(str.istitle, parts)) if 2 < len(each) < 200)
         return replaced(text, _marks(spans))
 
-    value = rewritten_json(value, announced)
+    value = rewritten_json(without_images(value), announced)
     if not seen:
         return value
     values = sorted(list(seen)[:_MOST_REPEATED], key=len, reverse=True)
     repeated = re.compile(rf"(?<![\w\[])(?:{'|'.join(map(re.escape, values))})(?!\w)")
     # A field's name stays, even if it is also someone's password.
     return rewritten_json(value, lambda text, key: repeated.sub(lambda each: mark(seen[each[0]]), text), keys=False)
+
+
+def without_images(value: Any) -> Any:
+    """JSON data without the pixels of inline images, in which nothing can be masked."""
+    return rewritten_json(value, lambda text, _: _PIXELS.sub(r"\1...", text), keys=False)
 
 
 def find_in_field(text: str, key: str, kinds: Collection[str] = KINDS, forms: Sequence[Form] = FORMS) -> list[Span]:

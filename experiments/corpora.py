@@ -35,7 +35,8 @@ def library_for(experiment: Experiment) -> tuple[Library | None, list[str]]:
         if not all(each.embedded for each in experiment.encoder):
             raise InputError("A hosted encoder serves only a corpus. Name a sentence-transformers model instead.")
         return None, []
-    corpus = read(experiment.corpus, [*Shelf.in_project(), *Shelf.in_project(tried=True)])
+    shelves = [*Shelf.in_project(), *Shelf.in_project(tried=True)]
+    corpus = read(experiment.corpus, shelves, photos=bool(experiment.index.image_encoder))
     _refuse_labels_inside(experiment, corpus)
     writer = (experiment.teacher, *experiment.models, ModelEntry(name=DEFAULT_READER))
     library = Library(

@@ -246,6 +246,7 @@ class Experiment(Settings):
                 "tools": at(self.tools),
                 "must_pass": at(self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],
+                "index": self.index.found_from(folder),
                 "teacher": self.teacher and self.teacher.found_from(folder),
                 "judge": self.judge and self.judge.found_from(folder),
                 "parts": {path: each.model_copy(update={"data": at(each.data)}) for path, each in self.parts.items()},

@@ -17,6 +17,7 @@ from honed.core.files import digest, write_json
 from honed.core.validation import explain
 from honed.data.corpus import Corpus, Skipped
 from honed.experiments.references import open_bundle
+from honed.models.embedded.image_encoder import image_model
 from honed.models.encoding import encoder_entry, open_encoder
 from honed.models.entry import DEFAULT_READER, ModelEntry
 from honed.programs.search import Search
@@ -62,7 +63,7 @@ def index(
     """Index documents, or bring an index up to date. Programs that are running take it from their next query.
 
     With neither `out` nor `program`, every index that this project's compiles made of any of these files is updated.
-    `recipe` takes `encoder`, `chunker`, `chunk_tokens`, `prefix`, `questions` and `writer`.
+    `recipe` takes `encoder`, `chunker`, `chunk_tokens`, `prefix`, `questions`, `writer` and `image_encoder`.
     """
     started, roots = time.perf_counter(), [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     given, following = {name: value for name, value in recipe.items() if value is not None}, followers(roots)
@@ -73,7 +74,9 @@ def index(
         raise InputError("A compiled program keeps the settings of its index. Set them under index: and compile again.")
     if program or out:
         shelf, known = _of_bundle(open_bundle(program), trust) if program else _own_folder(Path(out or ""))
-        corpus = read(roots, [shelf])
+        if "image_encoder" in given:
+            given["image_encoder"] = image_model(given["image_encoder"])
+        corpus = read(roots, [shelf], photos=bool(given.get("image_encoder", known and known.image_encoder)))
         if not replace:
             _refuse_another_corpus(shelf, roots, corpus)
         chosen = known if known and not given else _recipe(known, given, corpus)
@@ -144,8 +147,8 @@ def _refuse_another_corpus(shelf: Shelf, roots: Sequence[Path], corpus: Corpus) 
 
 def _recipe(known: Recipe | None, given: Mapping[str, Any], corpus: Corpus) -> Recipe:
     """What is not given stays as the index had it."""
-    for name in given.keys() - {*KNOBS, "writer"}:
-        raise InputError(f'An index has no setting "{name}". It has {", ".join(KNOBS)} and writer.')
+    for name in given.keys() - {*KNOBS, "image_encoder", "writer"}:
+        raise InputError(f'An index has no setting "{name}". It has {", ".join(KNOBS)}, image_encoder and writer.')
     values = {**(dict(known) if known else {}), **given}
     try:
         if "encoder" in given or not known:

@@ -15,7 +15,7 @@ from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags
 
 from honed.core.files import jsonable
 from honed.core.run import Event
-from honed.data.personal import masked_json
+from honed.data.personal import masked_json, without_images
 from honed.evaluation.records import outputs_of
 from honed.signatures.actions import Observation
 from honed.signatures.values import Hit
@@ -50,7 +50,7 @@ def is_raw() -> bool:
 
 def redacted(value: Any) -> Any:
     """The value as JSON data without personal data, since more people can read MLflow than the labelled files."""
-    return jsonable(value) if is_raw() else masked_json(jsonable(value))
+    return without_images(jsonable(value)) if is_raw() else masked_json(jsonable(value))
 
 
 def as_json(value: Any) -> str:

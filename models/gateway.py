@@ -14,6 +14,7 @@ from honed.models.embedded.store import converted
 from honed.models.entry import ModelEntry
 from honed.models.finder import Finder, Hide
 from honed.models.metered import AsyncMetered, Metered
+from honed.models.sight import InlineLM
 
 Shows = Callable[[tuple[str, ...], tuple[str, ...]], bool]
 """Whether anyone may be shown a demo that quotes these documents and sentences."""
@@ -129,7 +130,7 @@ def _model_in(entry: ModelEntry) -> str:
 
 
 def _lm(model: Metered) -> dspy.LM:
-    return dspy.LM(model.entry.name, engine=model, async_engine=AsyncMetered(model), cache=False, num_retries=0)
+    return InlineLM(model.entry.name, engine=model, async_engine=AsyncMetered(model), cache=False, num_retries=0)
 
 
 def _bindings(entry: ModelEntry) -> list[Binding]:

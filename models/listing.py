@@ -23,6 +23,10 @@ def listed_context(name: str) -> int | None:
     return _listed(name).get("max_input_tokens")
 
 
+def listed_vision(name: str) -> bool:
+    return bool(_listed(name).get("supports_vision"))
+
+
 @lru_cache(maxsize=64)
 def _listed(name: str) -> dict[str, Any]:
     try:

@@ -22,9 +22,11 @@ from honed.models.engine import Engine, text_of
 from honed.models.entry import ModelEntry, Price
 from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, PromptTooLong
 from honed.models.finder import Finder
+from honed.models.media import without_pixels
 from honed.models.mimic import CHARACTERS_A_TOKEN, Mimic
 from honed.models.opening import open_engine
 from honed.models.pacing import Pace
+from honed.models.sight import admitted
 from honed.models.streaming import Tap, taken_tap
 from honed.models.tokens import most_tokens
 from honed.models.veil import Veil
@@ -108,6 +110,7 @@ class Metered:
         return self._identity
 
     def complete(self, request: lm15.Request) -> lm15.Response:
+        request = admitted(request, self)
         tap, finder = None if request.tools else taken_tap(), self.finder
         if not finder or self.entry.embedded:
             return self._answer(request, tap)
@@ -121,7 +124,7 @@ class Metered:
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
         wants_logprobs, request = request.config.logprobs is not None, self.prepared(request)
-        asked, key, stored, new = request_to_dict(request), None, None, True
+        asked, key, stored, new = request_to_dict(without_pixels(request)), None, None, True
         if run.tab:
             # A sampled reply is meant to differ each time, and a timed one has to be real.
             shared = run.memo is not None and not request.config.temperature

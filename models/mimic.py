@@ -14,6 +14,7 @@ from honed.core.run import Usage, current_run
 from honed.models.embedded.fields import FieldFiller
 from honed.models.engine import Engine, Write, reply, schema_of, turns
 from honed.models.entry import ModelEntry
+from honed.models.media import IMAGE_TOKENS, images_in, without_pixels
 
 REMOTE_SECONDS = 1.5
 """What a remote call is taken to last, as none is made to find out."""
@@ -36,6 +37,10 @@ class Mimic:
         self.max_tokens, self.context = real.max_tokens, real.context
         self.supports_function_calling = not entry.embedded
 
+    @property
+    def sees(self) -> bool:
+        return getattr(self._real, "sees", False)
+
     def identify(self, ask: Callable[[], lm15.Response]) -> str:
         return "mimic" if self._entry.embedded else ask().model
 
@@ -47,7 +52,7 @@ class Mimic:
 
     def complete(self, request: lm15.Request, write: Write | None = None) -> lm15.Response:
         offered = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
-        prompt = json.dumps([turns(request), offered], ensure_ascii=False)
+        prompt = json.dumps([turns(without_pixels(request)), offered], ensure_ascii=False)
         chance = random.Random(digest(prompt) if not request.config.temperature else None)
         schema, tool = schema_of(request), _tool_to_call(request)
 
@@ -62,6 +67,7 @@ class Mimic:
         filled = wanted and FieldFiller(words, lambda _, options: chance.randrange(len(options)), wanted).fill(wanted)
         text = json.dumps(filled) if wanted else words()
         read, written = len(prompt) // CHARACTERS_A_TOKEN, len(text) // CHARACTERS_A_TOKEN + 1
+        read += IMAGE_TOKENS * len(images_in(request))
         response = reply(request, text, input_tokens=read, output_tokens=written, logprob=-chance.random())
         with self._lock:
             self.used += Usage(1, read, written)

@@ -10,6 +10,7 @@ from honed.bundles.spec import Demo, Spec
 from honed.core import progress
 from honed.core.files import digest
 from honed.core.run import Event
+from honed.data.image_inputs import takes_images
 from honed.evaluation.records import Record, saw_private, score_all
 from honed.models.binding import REASONING
 from honed.models.gateway import Gateway
@@ -85,6 +86,8 @@ def demo_of(
 ) -> Demo | None:
     if any(field.annotation is dspy.History for field in signature.input_fields.values()):
         # DSPy changes a history in place, so by now it holds the finished conversation.
+        return None
+    if takes_images(signature):
         return None
     demo = Demo.of({**inputs, **outputs}, signature)
     found = quoted(events, str(demo.fields))

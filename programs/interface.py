@@ -12,6 +12,7 @@ from dspy.adapters.utils import get_annotation_name
 from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
 from honed.core.validation import type_adapter
+from honed.data.image_inputs import holds_images, loaded
 from honed.data.rows import Row
 
 INPUTS = "the program's input"
@@ -40,6 +41,8 @@ def example_for(module: dspy.Module, row: Row) -> dspy.Example:
     found = interface(module)
 
     def typed(name: str, value: Any, kinds: dict[str, Any]) -> Any:
+        if holds_images(kinds.get(name)):
+            return loaded(value)
         try:
             return value if kinds.get(name, str) is str else type_adapter(kinds[name]).validate_python(value)
         except pydantic.ValidationError:

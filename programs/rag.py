@@ -15,6 +15,7 @@ from honed.programs.base import Stage, checked, checked_list
 from honed.programs.citing import support, verified
 from honed.programs.evidence import Evidence, Order, best_sentences, laid_out, relevance
 from honed.programs.hopping import FIRST_HOP, hop
+from honed.programs.picturing import shown, with_photos
 from honed.programs.querying import FollowUps, Querying, Strategy, in_turns
 from honed.programs.search import Search
 from honed.retrieval.index import Index
@@ -43,6 +44,7 @@ class Rag(Stage):
         self.follow_ups: Knob[FollowUps] = Knob("join", choices=("rewrite", "ignore"))
         self.strategy: Knob[Strategy] = Knob("plain", choices=("hyde", "decompose", "expand"))
         self.retry = Knob(False, choices=(True,))
+        self.pictures = Knob(0, choices=(1, 3) if getattr(index.source, "pictured", True) else (0,))
         self.min_relevance = Threshold(-10.0)
         self.min_confidence = Threshold(0.0)
         self.search = Search(index, passages=True)
@@ -66,7 +68,8 @@ class Rag(Stage):
             evidence = self._gather(query, where, "hyde", 2)
         if evidence and self.min_relevance.passes(max(item.relevance for item in evidence)):
             told = checked_list("background", [background or {}], Background)[0]
-            answer, cited = self._quote(evidence) if self.quotes.value else self._write(question, evidence, told)
+            with shown(evidence, self.pictures.value, self.search.index.snapshot, self.answer, question):
+                answer, cited = self._quote(evidence) if self.quotes.value else self._write(question, evidence, told)
             if citations := verified(cited, self.search.index.snapshot):
                 return dspy.Prediction(answer=answer, citations=citations, abstained=False)
         return dspy.Prediction(answer="", citations=[], abstained=True)
@@ -90,6 +93,7 @@ class Rag(Stage):
             hits = hop(query, hits, find, lambda texts: relevance(query, texts, judge), snapshot.catalog)[:passages]
         count = self.sentences.value and width * self.sentences.value
         found = best_sentences(query, hits, judge, count)
+        found = with_photos(found, hits, self.pictures.value, snapshot, self.answer)
         return (
             [replace(each, text=text) for each in found if (text := self.screen(each.text))] if self.screen else found
         )

@@ -16,6 +16,7 @@ from honed.programs.base import Stage, checked
 from honed.retrieval import learning
 from honed.retrieval.fusion import Method
 from honed.retrieval.index import Index
+from honed.retrieval.looks import with_pictures
 from honed.retrieval.ranking import Query, Ranking
 from honed.retrieval.snapshot import Snapshot
 from honed.signatures.programs import FindDocuments
@@ -67,6 +68,7 @@ class Search(Stage):
             return []
         if self.fusion.value == "learned" and "fusion" in self.weights:
             ranking = learning.applied(ranking, self.weights, k)
+        ranking = with_pictures(ranking, self.passages)
         if self.recency.value or boosts:
             ranking = ranking.boosted(self.recency.value, boosts)
         if self.rerank.value and self.reranker:

@@ -21,6 +21,7 @@ from honed.models.encoding import open_encoder
 from honed.retrieval import snapshot as files
 from honed.retrieval.catalog import entry_for
 from honed.retrieval.chunking import chunks, context
+from honed.retrieval.gallery import write_gallery
 from honed.retrieval.languages import language_of
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.sentences import Span
@@ -68,6 +69,7 @@ def write_snapshot(documents: Sequence[Document], recipe: Recipe, folder: Path, 
     with running(memo=None):
         embedded = _write_dense(rows, recipe, encoder, earlier, same, folder)
     _write_lexical(rows, folder)
+    write_gallery(documents, rows.spans, recipe.image_encoder, folder, [each.gallery for each in earlier])
 
     ends = []
     with (folder / files.DOCUMENTS).open("wb") as lines:

@@ -13,6 +13,7 @@ from honed.core.errors import BundleError, InputError
 from honed.data.corpus import Corpus, read_corpus
 from honed.data.documents import Document
 from honed.models.embedded.encoders import Encoder
+from honed.models.embedded.image_encoder import image_model
 from honed.models.encoding import encoder_entry, open_encoder
 from honed.models.entry import ModelEntry
 from honed.retrieval.catalog import Catalog, entry_for
@@ -63,6 +64,8 @@ class Library:
         self._paths, self._sources = paths, source_names(paths)
         self.name, self.corpus, self.writer = f"{name}:{', '.join(self._sources)}", corpus, writer
         self.encoders = {each.name.removeprefix("local/"): each for each in encoders or encoders_for(corpus.documents)}
+        self.image_encoder = image_model(given.image_encoder if given else None)
+        self.pictured = any(each.pictures for each in corpus.documents)
         self.characters = sum(len(each.text) for each in corpus.documents)
         fixed = {"encoder": list(self.encoders), **{key: values for key, values in given or () if values}}
         self.choices = {key: fixed.get(key) or [Recipe.model_fields[key].default] for key in KNOBS}
@@ -102,7 +105,7 @@ class Library:
             knobs = {**knobs, "encoder": entry.model, "prefix": "headings", "questions": False}
         with self._lock:
             if (key := tuple(knobs.values())) not in self._built:
-                made = {"encoder": entry, "revision": open_encoder(entry).revision}
+                made = {"encoder": entry, "revision": open_encoder(entry).revision, "image_encoder": self.image_encoder}
                 recipe = Recipe(corpus=self.name, writer=self.writer if _written(knobs) else None, **{**knobs, **made})
                 self._built[key] = self._build(recipe)
             return self._built[key]
@@ -121,7 +124,7 @@ class Library:
         """
         shelf = Shelf.of(chosen.recipe)
         try:
-            now = read_corpus(self._paths, self.corpus)
+            now = read_corpus(self._paths, self.corpus, photos=bool(self.image_encoder))
         except InputError:
             now = None
         if (unchanged := now is not None and identity_of(now) == self.id) or not shelf.watched.exists():

@@ -1,12 +1,14 @@
 """How an index is made, and the alternatives that an experiment leaves open."""
 
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from honed.core.files import digest
 from honed.core.validation import Settings
-from honed.models.entry import ModelEntry
+from honed.models.embedded.image_encoder import ImageModel
+from honed.models.entry import ModelEntry, locate
 from honed.retrieval import terms
 from honed.retrieval.chunking import Chunker
 
@@ -33,6 +35,9 @@ class Recipe(BaseModel):
     """Whether a chunk is also found by a question that a model has written for it."""
     writer: ModelEntry | None = None
     """The model that writes prefixes and questions."""
+    # Left out when unset, so that other recipes keep their ids.
+    image_encoder: ImageModel | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The model by which pictures are found from their looks."""
     terms: int = terms.VERSION
 
     @property
@@ -68,7 +73,11 @@ class IndexSettings(Settings):
     chunk_tokens: Annotated[list[Tokens], _SEVERAL] = []
     prefix: Annotated[list[Prefix], _SEVERAL] = []
     questions: Annotated[list[bool], _SEVERAL] = []
+    image_encoder: str | None = None
 
     @property
     def written(self) -> bool:
         return "written" in self.prefix or True in self.questions
+
+    def found_from(self, folder: Path) -> Self:
+        return self.model_copy(update={"image_encoder": self.image_encoder and locate(self.image_encoder, folder)})

@@ -21,6 +21,7 @@ from honed.models.encoding import open_encoder
 from honed.retrieval import terms
 from honed.retrieval.catalog import Catalog, may_quote
 from honed.retrieval.chunking import section_at, table_header
+from honed.retrieval.gallery import Gallery
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.vectors import Vectors
 from honed.signatures.values import Hit
@@ -45,13 +46,13 @@ class Pool:
 class Documents(Mapping[str, Document]):
     """Each is parsed when it is asked for."""
 
-    def __init__(self, path: Path, ends: np.ndarray, catalog: Catalog) -> None:
-        self._lines, self._ends, self._catalog = _mapped(path), ends, catalog
+    def __init__(self, path: Path, ends: np.ndarray, catalog: Catalog, gallery: Gallery) -> None:
+        self._lines, self._ends, self._catalog, self._gallery = _mapped(path), ends, catalog, gallery
         self.at = lru_cache(maxsize=512)(self._at)
 
     def _at(self, number: int) -> Document:
         line = self._lines[self._ends[number - 1] if number else 0 : self._ends[number]]
-        return type_adapter(Document).validate_json(line)
+        return self._gallery.filled(type_adapter(Document).validate_json(line))
 
     def __getitem__(self, doc_id: str) -> Document:
         return self.at(self._catalog.numbers[doc_id])
@@ -79,7 +80,8 @@ class Snapshot:
         self._arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r", allow_pickle=False)) for name in _ARRAYS}
         self.written = _mapped(folder / WRITTEN)
         self.catalog = Catalog(json.loads((folder / CATALOG).read_bytes()))
-        self.documents = Documents(folder / DOCUMENTS, self.array("ends"), self.catalog)
+        self.gallery = Gallery(folder, self.recipe.image_encoder)
+        self.documents = Documents(folder / DOCUMENTS, self.array("ends"), self.catalog, self.gallery)
         self.chunks = self.array("chunks")
         """For each row: its document's number, and its start and end in that text."""
         self.owners = np.ascontiguousarray(self.chunks[:, 0])

@@ -35,10 +35,10 @@ def paths_of(sources: Sequence[str]) -> list[Path]:
     return [settings.home().parent / each for each in sources]
 
 
-def read(paths: Sequence[Path], shelves: Sequence[Shelf]) -> Corpus:
+def read(paths: Sequence[Path], shelves: Sequence[Shelf], *, photos: bool = False) -> Corpus:
     """The documents. Files that one of these shelves has indexed, and that have not changed, are not parsed."""
     known = (shelf.reading() for shelf in shelves if shelf.sources() == source_names(paths))
-    return read_corpus(paths, next(filter(None, known), None))
+    return read_corpus(paths, next(filter(None, known), None), photos=photos)
 
 
 def followers(paths: Sequence[Path]) -> list[tuple[Shelf, Recipe]]:
@@ -65,15 +65,15 @@ def update(
 
 def update_all(indexes: Sequence[tuple[Shelf, Recipe]]) -> tuple[list[Update], list[str]]:
     """Each from its own paths. Also says which failed, since one must not keep a withdrawn document in the others."""
-    done, failed, corpora = list[Update](), [], dict[tuple[Path, ...], Corpus]()
+    done, failed, corpora = list[Update](), [], dict[tuple[tuple[Path, ...], bool], Corpus]()
     for shelf, recipe in indexes:
-        paths = tuple(paths_of(shelf.sources()))
+        paths, photos = key = tuple(paths_of(shelf.sources())), bool(recipe.image_encoder)
         try:
-            corpora[paths] = corpora.get(paths) or read(paths, [shelf])
-            done.append(update(shelf, recipe, paths, corpora[paths], [each.snapshot for each in done]))
+            corpora[key] = corpora.get(key) or read(paths, [shelf], photos=photos)
+            done.append(update(shelf, recipe, paths, corpora[key], [each.snapshot for each in done]))
         except (HonedError, OSError) as error:
             failed.append(f"An index of {recipe.experiment} still has the old documents and access lists. {error}")
-    for paths, corpus in corpora.items():
+    for (paths, _), corpus in corpora.items():
         forget_tried(paths, corpus)
     return done, list(dict.fromkeys(failed))
 

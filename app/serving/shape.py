@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 
 from honed.app.serving.refusals import Refusal
 from honed.core.validation import explain, type_adapter
+from honed.data.image_inputs import holds_images, inline_only
 from honed.programs.assistant import Assistant
 from honed.programs.offered import offered, own_signature
 from honed.programs.tool_call import ToolCall
@@ -100,6 +101,8 @@ def _fields(title: str, kinds: Mapping[str, Any], optional: frozenset[str], extr
 
 
 def _known(kind: Any) -> Any:
+    if holds_images(kind):
+        return inline_only(kind)
     try:
         type_adapter(kind).json_schema()
         return kind if type_adapter(kind).core_schema["type"] != "any" else Any

@@ -88,6 +88,13 @@ def original(model: Converted) -> Path:
     return folder
 
 
+def fetched(name: str, revision: str | None) -> tuple[Path, str]:
+    """The files and the revision of a model that is run as it is."""
+    if Path(name).is_absolute():
+        return Path(name), _folder_revision(Path(name), settings.model_cache() / "unconverted" / digest(name), revision)
+    return (folder := _download(name, revision)), folder.name
+
+
 def _find(shelf: Path, revision: str | None) -> Path | None:
     ready = [facts.parent for facts in shelf.glob(f"[!.]*/{FACTS}") if revision in (None, facts.parent.name)]
     return max(ready, key=lambda folder: folder.stat().st_mtime, default=None)

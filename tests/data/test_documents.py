@@ -37,7 +37,7 @@ def ids(corpus):
 @pytest.fixture
 def parsed(monkeypatch):
     names = []
-    monkeypatch.setattr(workers, "parse", lambda path, alone: names.append(path.name) or formats.parse(path, alone))
+    monkeypatch.setattr(workers, "parse", lambda path, *how: names.append(path.name) or formats.parse(path, *how))
     return names
 
 
@@ -153,7 +153,7 @@ def test_a_file_that_crashes_or_hangs_its_parser_is_named_and_the_rest_are_read(
     faulty = """import os, time
 from honed.data.parsers import formats, workers
 faults = {"crash.txt": lambda: os._exit(9), "hang.txt": lambda: time.sleep(60)}
-workers.parse = lambda path, alone: faults.get(path.name, lambda: formats.parse(path, alone))()
+workers.parse = lambda path, *how: faults.get(path.name, lambda: formats.parse(path, *how))()
 workers.main()"""
     monkeypatch.setattr(workers, "COMMAND", [sys.executable, "-c", faulty])
     monkeypatch.setattr(workers, "BYTES_A_WORKER", 1)
