@@ -14,6 +14,7 @@ from honed.core.parts import knobs, predictors
 from honed.models.binding import REASONING, Binding
 from honed.models.embedded.encoders import Encoder
 from honed.models.gateway import Shows
+from honed.models.strategies.settings import strategy_of
 
 
 class Frozen(BaseModel):
@@ -55,7 +56,7 @@ class Spec(Frozen):
         """The module as its author wrote it, with every predictor that has no binding bound to one model."""
         prompting = {
             path: Prompting(
-                binding=bound,
+                binding=strategy_of(each).imposed_on(bound),
                 nearest=getattr(each, "nearest", 0),
                 encoder=getattr(getattr(each, "nearest_by", None), "name", None),
                 instructions=each.signature.instructions,
@@ -122,11 +123,17 @@ class Spec(Frozen):
             behind = each.binding.fallback
             unusual = {
                 "nearest": each.nearest,
-                "strategy": each.binding.strategy != "as written" and each.binding.strategy,
+                "strategy": each.binding.strategy != "as written" and each.binding.strategy_in_words,
+                "rubric": each.binding.strategy != "vote" and each.binding.effort.rubric,
                 "fallback": behind and f"{behind.model} below {each.binding.threshold:.3g}",
             }
             flat |= {f"{path}.{name}": value for name, value in unusual.items() if value}
         return flat
+
+    @property
+    def most_calls(self) -> int:
+        """That one prediction of its dearest predictor takes."""
+        return max((each.binding.most_calls for each in self.predictors.values()), default=1)
 
     @property
     def models(self) -> list[str]:

@@ -29,6 +29,17 @@ def is_acting(signature: Any) -> bool:
     return bool(tools and calls and tools.annotation == list[ToolSpec] and calls.annotation == list[Call])
 
 
+def in_words(inputs: dict[str, Any]) -> dict[str, Any]:
+    """A step's inputs as text, for a prompt about the step in which no tool can be called."""
+    lines = {
+        "history": [f"{turn.role}: {_json(turn.content)}" for turn in inputs.get("history") or ()],
+        "tools": [_json(each.model_dump()) for each in inputs["tools"]],
+        "steps": [f"{step.action} -> {_json(_result(step))}" for step in inputs.get("steps") or ()],
+    }
+    given = inputs | {name: "\n".join(each) for name, each in lines.items()}
+    return {name: value for name, value in given.items() if value}
+
+
 class _Choice(pydantic.BaseModel):
     thought: str = ""
     calls: list[Call] = []

@@ -2,26 +2,30 @@
 
 import asyncio
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import dspy
 import numpy as np
 
 from honed.core.errors import InputError
-from honed.core.run import current_run, listening
+from honed.core.run import listening
 from honed.data.strays import Strays
 from honed.models.acting import ActingAdapter, is_acting
-from honed.models.binding import REASONING, Binding
+from honed.models.binding import REASONING, Binding, Effort, Prompted
 from honed.models.compact import CompactAdapter, is_plain
 from honed.models.embedded.encoders import Encoder
-from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
 from honed.models.metered import Metered
+from honed.models.strategies.asking import Asker, Reply, as_one_call, attempted
+from honed.models.strategies.refining import refine
+from honed.models.strategies.tree import search, think_first
+from honed.models.strategies.voting import vote
 from honed.models.streaming import tapping
 
 OWN_LM = "The program sets its own LM ({}), which no budget or rule would reach. Remove it, and name it under models."
 
 _ADAPTERS = {"compact": CompactAdapter(), "json": dspy.JSONAdapter()}
+_DEAR = {"vote": vote, "tree": search, "refine": refine}
 _COMPARED = 1000
 """Characters of an input that are read to find its nearest demos."""
 
@@ -39,15 +43,25 @@ class Dispatcher(dspy.Adapter):
         options, demos = options_for(lm, lm_kwargs), shown_demos(gateway, demos)
         if count := getattr(predictor, "nearest", 0):
             demos = _nearest(signature, demos, inputs, count, predictor.nearest_by)
+        fixed = is_acting(signature) or "response_format" in options
 
         def ask(bound: Binding) -> list[dict[str, Any]]:
-            asked, adapter = under_strategy(signature, bound.strategy), adapter_for(signature, bound, options)
+            asked = signature if fixed and bound.prompted == "reasoned" else under_strategy(signature, bound.prompted)
             model = gateway.teacher_lm if teaching else gateway.lm(bound.model)
-            if bound.fallback is None and not is_acting(signature):
-                plain = isinstance(adapter, CompactAdapter) and is_plain(asked)
-                tap.open(next(iter(asked.output_fields)) if plain else None)
+
+            def put(signature: Any, options: dict[str, Any], *given: Any) -> list[dict[str, Any]]:
+                return adapter_for(signature, bound, options)(model, dict(options), signature, *given)
+
+            if deliberate := _deliberation(bound, options, fixed):
+                asker = Asker(put, model.engine.entry, asked, options, demos, inputs)
+                found = [as_one_call(partial(deliberate, asker, bound.effort))]
+            else:
+                if bound.fallback is None and not is_acting(signature):
+                    plain = isinstance(adapter_for(signature, bound, options), CompactAdapter) and is_plain(asked)
+                    tap.open(next(iter(asked.output_fields)) if plain else None)
+                found = put(asked, options, demos, inputs)
             unreasoned = dict.fromkeys(signature.output_fields.keys() - asked.output_fields.keys(), "")
-            return [unreasoned | each for each in adapter(model, dict(options), asked, demos, inputs)]
+            return [unreasoned | each for each in found]
 
         with tapping(predictor) as tap:
             if gateway.taught_placeholders:
@@ -68,16 +82,18 @@ class Dispatcher(dspy.Adapter):
 def _cascade(ask: Callable[[Binding], list[dict[str, Any]]], binding: Binding) -> list[dict[str, Any]]:
     if binding.fallback is None:
         return ask(binding)
-    try:
-        with listening() as heard:
-            outputs = ask(binding)
-        if all((each.confidence or 0.0) >= binding.threshold for each in heard if each.kind == "lm"):
-            return outputs
-    except (ModelError, dspy.AdapterParseError) as error:
-        # A score earned by the second model alone would not be the cascade's.
-        if isinstance(error, ModelUnavailable | ModelBusy) and current_run().mode == "compile":
-            raise
-    return ask(binding.fallback)
+    with listening() as heard:
+        outputs = attempted(partial(ask, binding))
+    sure = all((each.confidence or 0.0) >= binding.threshold for each in heard if each.kind == "lm")
+    return outputs if sure and isinstance(outputs, list) else ask(binding.fallback)
+
+
+def _deliberation(binding: Binding, options: dict[str, Any], fixed: bool) -> Callable[[Asker, Effort], Reply] | None:
+    """The strategy, if it takes several calls. A `fixed` reply has a format with no place for reasoning."""
+    # A caller who asks for several completions chooses among them.
+    if (options.get("n") or 1) > 1:
+        return None
+    return think_first if binding.strategy == "reasoned" and fixed else _DEAR.get(binding.strategy)
 
 
 def options_for(lm: dspy.BaseLM, asked: dict[str, Any]) -> dict[str, Any]:
@@ -97,7 +113,9 @@ def adapter_for(signature: Any, binding: Binding, options: dict[str, Any]) -> ds
 
 
 @lru_cache(maxsize=256)
-def under_strategy(signature: Any, strategy: str) -> Any:
+def under_strategy(signature: Any, strategy: Prompted) -> Any:
+    if is_acting(signature):
+        return signature.delete("thought") if strategy == "direct" and "thought" in signature.fields else signature
     if strategy == "reasoned" and REASONING not in signature.fields:
         return signature.prepend(REASONING, dspy.OutputField(desc="think it through briefly, before you answer"), str)
     return signature.delete(REASONING) if strategy == "direct" and REASONING in signature.output_fields else signature

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+import dspy
 from dspy import lm15
 
 from honed.core.files import digest
@@ -49,6 +50,8 @@ class Mimic:
         offered = [(tool.name, tool.description, tool.parameters) for tool in request.tools]
         prompt = json.dumps([turns(request), offered], ensure_ascii=False)
         chance = random.Random(digest(prompt) if not request.config.temperature else None)
+        if sample := dspy.settings.get("honed_sample"):
+            chance.seed(digest([prompt, sample]))
         schema, tool = schema_of(request), _tool_to_call(request)
 
         def words(cue: str = "") -> str:

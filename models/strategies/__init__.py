@@ -1,0 +1,1 @@
+"""Reasoning strategies that take several calls, and the settings that choose among all strategies."""
