@@ -34,7 +34,7 @@ class Pool:
     def labelled(self, spec: Spec) -> Demos:
         """For a first predictor whose outputs all have labels. It costs no call."""
         if (
-            key := digest([spec.knobs, [each.binding.strategy for each in spec.predictors.values()]])
+            key := digest([spec.knobs, [each.binding.prompted for each in spec.predictors.values()]])
         ) not in self._labelled:
             seen: list[Probe] = []
             for probe in probes(self._trials, spec, self._exams):
@@ -92,10 +92,10 @@ def demo_of(
 
 
 def _labels_for(probe: Probe) -> dict[str, Any] | None:
-    if probe.predictor is None or saw_private(probe.events) or probe.predictor.binding.strategy == "reasoned":
+    if probe.predictor is None or saw_private(probe.events) or probe.predictor.binding.prompted == "reasoned":
         return None
     names = [*probe.predictor.signature.output_fields]
-    names = [name for name in names if name != REASONING or probe.predictor.binding.strategy != "direct"]
+    names = [name for name in names if name != REASONING or probe.predictor.binding.prompted != "direct"]
     labels = {name: probe.row.labels.get(name) for name in names}
     return labels if all(value not in (None, "") for value in labels.values()) else None
 

@@ -1,9 +1,11 @@
 """Giving a program its gateway for a compile, if the budget can be kept with those models."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import dspy
 
+from honed.bundles.spec import Spec
 from honed.core.budget import BudgetSettings
 from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
@@ -11,6 +13,7 @@ from honed.models.binding import Binding
 from honed.models.entry import DEFAULT_CHAT, DEFAULT_READER, ModelEntry
 from honed.models.gateway import Gateway
 from honed.models.metered import Metered
+from honed.models.strategies.settings import Strategies, hand_down
 from honed.programs.acting.planner import Planner
 from honed.programs.rag import Rag
 
@@ -24,13 +27,24 @@ def equip(
     rules: str = "",
     needs_prices: bool = False,
     judge: ModelEntry | None = None,
+    strategies: Strategies | None = None,
 ) -> tuple[Gateway, list[str]]:
     """The gateway, and notes on what its costs will leave out. With no models, an embedded one that suits is used."""
     for path, predictor in predictors(program).items():
         if predictor.lm is not None:
             raise InputError(f'The predictor "{path}" sets its own LM. Remove that, and list the model under models.')
+    hand_down(program, strategies or Strategies())
     gateway = Gateway(models or _defaults(program), rules, teacher, judge=judge)
     return gateway, check_prices(gateway.everyone, budget, needs_prices)
+
+
+def strategy_notes(program: dspy.Module, gateway: Gateway) -> list[str]:
+    """A strategy that the user has set is the baseline's too, so no list of changes would name it."""
+    paths = defaultdict(list)
+    for path, each in Spec.of(program, next(iter(gateway.bindings), None)).predictors.items():
+        if each.binding.strategy != "as written":
+            paths[each.binding.strategy_in_words].append(path)
+    return [f"The baseline has the strategy {name} for {', '.join(each)}." for name, each in paths.items()]
 
 
 def _defaults(program: dspy.Module) -> list[ModelEntry]:

@@ -11,8 +11,9 @@ from honed.core.knob import Knob
 from honed.core.parts import fittables, knobs, predictors
 from honed.evaluation.replies import are_long
 from honed.models.acting import is_acting
-from honed.models.binding import REASONING, Binding
+from honed.models.binding import DEAR, REASONING, Binding, Effort, StrategyName
 from honed.models.embedded.encoders import Encoder
+from honed.models.strategies.settings import NAMES, strategy_of
 from honed.optimizers.demos import Pool
 from honed.optimizers.instructions import REWORDINGS, hints, proposer, reflected, reworded
 from honed.optimizers.optimizer import Task
@@ -29,7 +30,7 @@ class Move:
     apply: Change
     """It may cost calls, so it is only applied when there is room to race the result."""
     dear: bool = False
-    """It takes an index or a long fit, so after losing once it is not tried on the next leader."""
+    """It takes an index, a long fit or several calls a row, so after losing once it is not tried on the next leader."""
 
 
 class Moves:
@@ -94,18 +95,35 @@ class Moves:
             Move(f"{path} {value!r}", partial(Spec.with_knobs, values={path: value}), knob.dear) for value in values
         ]
 
+    def dear_strategies(self, reached: Collection[str]) -> list[Move]:
+        """Those of several calls that the user has neither asked for nor ruled out, the cheapest first."""
+        paths = [path for path in self._predictors if path in reached and "strategies" in self._task.tune]
+        wishes = {path: strategy_of(self._predictors[path]) for path in paths}
+        return [
+            self._switch(path, name)
+            for name in DEAR
+            for path, wish in wishes.items()
+            if not wish.use and name not in wish.asked_for
+        ]
+
     def _strategies(self, path: str) -> list[Move]:
-        signature = self._predictors[path].signature
-        if is_acting(signature) or getattr(self._predictors[path], "own_format", False):
-            return []
+        predictor = self._predictors[path]
+        wish = strategy_of(predictor)
+        names: list[StrategyName] = sorted(wish.asked_for, key=NAMES.index)
+        if not (wish.use or is_acting(predictor.signature) or getattr(predictor, "own_format", False)):
+            names = ["direct" if REASONING in predictor.signature.output_fields else "reasoned", *names, "as written"]
+        return [self._switch(path, name) for name in names]
 
+    def _switch(self, path: str, name: StrategyName) -> Move:
         def switch(spec: Spec) -> Spec:
-            binding = spec.predictors[path].binding
-            other = "direct" if REASONING in signature.output_fields else "reasoned"
-            strategy = other if binding.strategy == "as written" else "as written"
-            return spec.with_prompting([path], binding=binding.model_copy(update={"strategy": strategy}))
+            now = spec.predictors[path]
+            # Demos with no reasoning would be lost on samples that reason.
+            reasons = now.binding.prompted == "reasoned" or (name == "vote" and not now.demos)
+            effort = strategy_of(self._predictors[path]).effort_over(Effort(reasons=reasons))
+            same = name == now.binding.strategy
+            return spec if same else spec.with_prompting([path], binding=now.binding.using(name, effort))
 
-        return [Move(f"{path} strategy", switch)]
+        return Move(f"{path} {name}", switch, dear=name in DEAR)
 
     def _instructions(self, path: str) -> list[Move]:
         predictor, writer = self._predictors[path], proposer(self._task.gateway)
@@ -170,7 +188,5 @@ class Moves:
 def rebind(spec: Spec, paths: Sequence[str], binding: Binding) -> Spec:
     """With these predictors on another model or adapter. Each keeps its reasoning strategy."""
     for path in paths:
-        kept = {"strategy": spec.predictors[path].binding.strategy}
-        behind = binding.fallback and binding.fallback.model_copy(update=kept)
-        spec = spec.with_prompting([path], binding=binding.model_copy(update=kept | {"fallback": behind}))
+        spec = spec.with_prompting([path], binding=binding.thinking_like(spec.predictors[path].binding))
     return spec

@@ -39,7 +39,7 @@ class Race:
 
     def cost(self, candidate: Candidate) -> float:
         """The work that its last rows took, for each. Before any, that of a row with nothing to reuse."""
-        return self._costs.get(candidate, self._trials.work_a_row)
+        return self._costs.get(candidate, self._trials.work_for(candidate.spec))
 
     def score(self, candidate: Candidate, rows: int, most_work: float = math.inf) -> None:
         """Bring the candidate up to this many rows, stopping short if that takes more than `most_work`."""

@@ -14,6 +14,7 @@ from honed.core.run import current_run
 from honed.optimizers.cutoffs import fitters
 from honed.optimizers.demos import Pool
 from honed.optimizers.escalating import escalated
+from honed.optimizers.glancing import Glance
 from honed.optimizers.moves import Move, Moves
 from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task, label
@@ -82,6 +83,7 @@ class Search(Optimizer):
         moves = Moves(self.task, pool, lambda path: not self.trials.is_last_resort(path))
         moves.jumps, moves.surveyed = jumps, surveyed
         again = [Move("baseline", lambda _: self.baseline.spec)]
+        glance = Glance(self.trials, self.budget, self._race.exams, self.task.gateway.concurrency(batched=False))
         for number in range(ROUNDS):
             leader = self._leaders[-1]
             # Even then, other models and their cascade are worth a round, for the front.
@@ -105,7 +107,9 @@ class Search(Optimizer):
                 self._try_dear(part, move)
             self._fit_cutoffs()
             if not entered and self._leaders[-1] is leader:
-                return
+                break
+        for move in moves.dear_strategies(self.trials.reached(self._leaders[-1].spec)):
+            self._try_strategy(move, glance)
 
     def _rows_left(self) -> float:
         return self.purse.left(self._race.share) / self.trials.work_a_row
@@ -158,6 +162,17 @@ class Search(Optimizer):
 
         if not self._perfect(leader) and current_run().tab.decided("dear", in_time):
             self._contest(leader, {self.enter(spec, leader): move}, self.purse.left(self._race.share))
+
+    def _try_strategy(self, move: Move, glance: Glance) -> None:
+        """One that takes several calls is raced alone, with what is left, if it mends some of the leader's errors."""
+        leader, objective = self._leaders[-1], self.task.objective
+        spec = move.apply(leader.spec)
+        if self.limit_reached or (objective.min_score and Standing.of(leader.raced).score >= objective.min_score):
+            return
+        left = self.purse.left(self._race.share)
+        if left >= ROWS_A_CHALLENGER * self.trials.work_for(spec) and glance.promising(spec, leader):
+            self._contest(leader, {self.enter(spec, leader): move}, self.purse.left(self._race.share))
+            self._fit_cutoffs()
 
     def _crowned(self, candidate: Candidate, to_mend: int) -> bool:
         """Make it the leader, unless something other than its score rules that out."""

@@ -37,6 +37,7 @@ class Trials:
         self._records: dict[str, dict[Exam, Record]] = defaultdict(dict)
         self._reached: dict[str, set[str]] = defaultdict(set)
         self._calls: list[int] = []
+        self._sized_on: Spec | None = None
         self._fits: list[float] = []
         self._weights: OrderedDict[tuple[str, str, Lessons], Weights] = OrderedDict()
 
@@ -44,6 +45,10 @@ class Trials:
     def work_a_row(self) -> float:
         """The requests that a row takes when nothing can be reused, as far as is known."""
         return max(fmean(self._calls), 0.2) if self.prompted and self._calls else 1.0
+
+    def work_for(self, spec: Spec) -> float:
+        """The same for a spec whose strategies may take more calls, or fewer, than those of the first."""
+        return self.work_a_row * (spec.most_calls / (self._sized_on or spec).most_calls if self.prompted else 1)
 
     def is_last_resort(self, path: str) -> bool:
         return any(path.startswith(f"{part}.") for part in self.last_resorts)
@@ -98,7 +103,7 @@ class Trials:
             yield self.build(spec, lessons), list(group)
 
     def records(self, spec: Spec, exams: Sequence[Exam], advance: Advance | None = None) -> list[Record]:
-        known = self._records[spec.id]
+        known, self._sized_on = self._records[spec.id], self._sized_on or spec
         for program, batch in self.built_for(spec, (exam for exam in exams if exam not in known)):
             for exam, record in zip(
                 batch, self._counted(score_all(program, [each.row for each in batch], self.metric)), strict=True
