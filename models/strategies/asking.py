@@ -1,11 +1,11 @@
 """The calls that a strategy is made of: for the predictor's outputs, or about them, one at a time or together."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import dspy
 
@@ -14,6 +14,7 @@ from honed.core.run import Event, current_run, listening, running
 from honed.core.threads import in_background
 from honed.models.acting import in_words, is_acting
 from honed.models.binding import REASONING
+from honed.models.compact import meaning_of
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
 
@@ -169,7 +170,17 @@ def _beside(aside: Any, task: Any) -> tuple[Any, dict[str, str]]:
         for name, each in task.input_fields.items()
     }
     own = {name: (each.annotation, each) for name, each in aside.fields.items()}
-    return dspy.make_signature(fields | own, f"{aside.instructions}\nThe task: {task.instructions}"), names
+    told = [aside.instructions, f"The task: {task.instructions}", *_meanings(task)]
+    return dspy.make_signature(fields | own, "\n".join(told)), names
+
+
+def _meanings(task: Any) -> Iterator[str]:
+    """What the task says of its fields. A critic that does not know the labels cannot tell a wrong one."""
+    for name, each in task.fields.items():
+        if name != REASONING and (meaning := meaning_of(name, each)):
+            yield f"Its {name}: {meaning}"
+        if get_origin(each.annotation) is Literal:
+            yield f"Its {name} is one of: {', '.join(map(str, get_args(each.annotation)))}"
 
 
 def _unused(name: str, signature: Any) -> str:

@@ -193,6 +193,12 @@ def test_a_revision_is_kept_only_if_it_is_graded_higher(server, grades, drafts, 
     assert all("Is polite." in each.text and "Write to Ann" in each.text for each in server.calls[1:])
 
 
+def test_a_critic_is_told_the_labels_to_choose_from(server):
+    server.answer = critic({"it": "excellent"}, "it")
+    thinker(server.entry(), "refine", "text -> answer: Literal['it', 'payroll']")(text="No wifi")
+    assert "it, payroll" in server.calls[1].text
+
+
 def explorer(asked):
     """The likeliest first step looks right and leads nowhere. The other looks doubtful and leads to the answer."""
     if wants(asked) == ["next_step"]:
