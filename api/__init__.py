@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from honed.memory.drafts import discard_draft, drafts, send_draft
     from honed.memory.escalations import close_escalation, escalations
     from honed.memory.user_data import UserData
+    from honed.models.strategies.settings import Strategy
     from honed.optimizers.auto import Auto
     from honed.tools.approvals import approvals, replay
     from honed.tools.declare import tool
@@ -31,6 +32,7 @@ __all__ = [
     "Experiment",
     "HonedError",
     "Knob",
+    "Strategy",
     "Threshold",
     "ToolError",
     "UserData",
@@ -64,6 +66,7 @@ _HOMES = {
     "Experiment": "experiments.experiment",
     "HonedError": "core.errors",
     "Knob": "core.knob",
+    "Strategy": "models.strategies.settings",
     "Threshold": "core.knob",
     "ToolError": "tools.errors",
     "UserData": "memory.user_data",

@@ -40,4 +40,4 @@ def rebound(binding: Binding, given: Mapping[str, ModelEntry]) -> Binding:
         return binding.model_copy(update={"fallback": binding.fallback and rebound(binding.fallback, given)})
     options = Gateway([given[binding.model]]).bindings
     chosen = next((each for each in options if each.adapter == binding.adapter), options[0])
-    return chosen.model_copy(update={"strategy": binding.strategy})
+    return chosen.thinking_like(binding)

@@ -24,6 +24,7 @@ from honed.experiments.yaml_file import read_yaml
 from honed.models.encoding import encoder_entry
 from honed.models.entry import ModelEntry
 from honed.models.judge import JudgeSettings
+from honed.models.strategies.settings import Strategies
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
@@ -130,6 +131,8 @@ class Experiment(Settings):
     objective: Objective = Objective()
     tune: list[Tunable] = list(get_args(Tunable))
     """What `auto` may change."""
+    strategy: Strategies = Strategies()
+    """Sets or restricts how predictors reason."""
     parts: dict[str, PartSettings] = {}
     """Modules of the program, by attribute path, to compile first on labels of their own."""
     start_from: str | Literal[False] | None = None

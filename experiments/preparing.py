@@ -32,7 +32,7 @@ from honed.experiments.reading import READS_ROWS, read_rows
 from honed.experiments.scorers import metric_for, reply_metric
 from honed.experiments.warm import Ancestor, after_review, ancestor, carried_over, unlearnt
 from honed.models.gateway import Gateway
-from honed.optimizers.equipping import equip
+from honed.optimizers.equipping import equip, strategy_notes
 from honed.optimizers.plan import Lessons
 from honed.programs.agent import Agent
 from honed.programs.assistant import Assistant
@@ -201,6 +201,8 @@ def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> 
     if not (predictors(program) or is_own(experiment.program) or is_own(experiment.metric or "")):
         if experiment.rules or ((experiment.models or experiment.teacher) and not experiment.index.written):
             notes.append(f"{experiment.program} prompts no language model, so models and rules have no effect.")
+        if experiment.strategy.model_fields_set:
+            notes.append(f"{experiment.program} prompts no language model, so strategy has no effect.")
         return Gateway([])
     priced = bool((experiment.limits and experiment.limits.usd) or experiment.objective.max_usd_per_1000)
     gateway, costs = equip(
@@ -211,8 +213,9 @@ def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> 
         rules=experiment.rules,
         needs_prices=priced,
         judge=experiment.judge.model if experiment.judge else None,
+        strategies=experiment.strategy,
     )
-    notes += costs
+    notes += costs + strategy_notes(program, gateway)
     return gateway
 
 

@@ -15,13 +15,14 @@ from honed.bundles.toolfile import FOLDER as TOOLS
 from honed.core.errors import BundleError, InputError
 from honed.core.files import checksums
 from honed.core.knob import Threshold
-from honed.core.parts import knobs
+from honed.core.parts import knobs, predictors
 from honed.core.validation import read_stored
 from honed.data.audit import main_text
 from honed.data.rows import Row, folded
 from honed.experiments.operating.accepted import accepted_turns, is_reviewed
 from honed.experiments.references import open_bundle, registered
 from honed.models.gateway import Gateway, Shows
+from honed.models.strategies.settings import strategy_of
 from honed.optimizers import front as fronts
 from honed.optimizers.front import Front
 from honed.programs.interface import fingerprint
@@ -131,7 +132,9 @@ def carried_over(earlier: Ancestor, program: dspy.Module, gateway: Gateway, show
             continue
         if not gateway.models.keys() >= set(prompting.binding.models):
             lost.append(f"the model of {path}")
-            binding = spec.predictors[path].binding.model_copy(update={"strategy": prompting.binding.strategy})
+            binding = spec.predictors[path].binding.thinking_like(prompting.binding)
             prompting = prompting.model_copy(update={"binding": binding})
-        spec = spec.with_prompting([path], **dict(prompting))
+        allowed = strategy_of(predictors(program)[path]).imposed_on(prompting.binding)
+        lost += [f"the strategy of {path}"] * (allowed != prompting.binding)
+        spec = spec.with_prompting([path], **dict(prompting) | {"binding": allowed})
     return spec, lost

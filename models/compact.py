@@ -56,7 +56,7 @@ class CompactAdapter(dspy.Adapter):
     def format_system_message(self, signature: Signature) -> str:
         lines = [signature.instructions]
         for name, field in signature.fields.items():
-            if (meaning := field.json_schema_extra.get("desc")) not in (None, "", f"${{{name}}}"):
+            if meaning := meaning_of(name, field):
                 lines.append(f"{_label(name)}: {meaning}")
         return "\n".join(lines)
 
@@ -82,6 +82,12 @@ class CompactAdapter(dspy.Adapter):
         except pydantic.ValidationError as error:
             problem = error.errors()[0]["msg"]
             raise dspy.AdapterParseError(type(self).__name__, signature, completion, message=problem) from None
+
+
+def meaning_of(name: str, field: Any) -> str:
+    """Its description, if it has more than DSPy's stand-in for one."""
+    meaning = field.json_schema_extra.get("desc") or ""
+    return "" if meaning == f"${{{name}}}" else meaning
 
 
 def _label(name: str) -> str:

@@ -15,6 +15,7 @@ from honed.models.entry import ModelEntry
 from honed.models.finder import Finder, Hide
 from honed.models.metered import AsyncMetered, Metered
 from honed.models.sight import InlineLM
+from honed.models.strategies.settings import strategy_of
 
 Shows = Callable[[tuple[str, ...], tuple[str, ...]], bool]
 """Whether anyone may be shown a demo that quotes these documents and sentences."""
@@ -93,7 +94,7 @@ class Gateway:
             return adapter(self._judge_lm, {}, signature, [], inputs)[0]
 
     def binding_of(self, predictor: Any) -> Binding:
-        return getattr(predictor, "binding", None) or self.bindings[0]
+        return getattr(predictor, "binding", None) or strategy_of(predictor).imposed_on(self.bindings[0])
 
     def lm(self, name: str) -> dspy.LM:
         return self._lms[name]

@@ -127,6 +127,10 @@ class HostedEngine:
         unset = lm15.Config()
         asked = {name: getattr(request.config, name) for name in unset.__dataclass_fields__}
         config = replace(self._defaults, **{name: v for name, v in asked.items() if v != getattr(unset, name)})
+        if config.extensions:
+            # An entry's option would be written over the request's own, and every sample of a vote be the same.
+            given = {name for name in ("temperature", "seed") if asked[name] is not None}
+            config = replace(config, extensions={k: v for k, v in config.extensions.items() if k not in given} or None)
         if self._entry.provider == "anthropic" and config.cache is None:
             # Others cache a shared prefix unasked. Here it has to be marked, at the last message that calls share.
             last = len(request.messages) - 2

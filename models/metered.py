@@ -11,6 +11,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, Self
 
+import dspy
 from dspy import lm15
 from dspy._vendor.lm15.serde import request_to_dict
 
@@ -126,9 +127,10 @@ class Metered:
         wants_logprobs, request = request.config.logprobs is not None, self.prepared(request)
         asked, key, stored, new = request_to_dict(without_pixels(request)), None, None, True
         if run.tab:
-            # A sampled reply is meant to differ each time, and a timed one has to be real.
-            shared = run.memo is not None and not request.config.temperature
-            key = run.tab.key(digest([self.identity(), asked]), shared=shared)
+            # A sampled reply is meant to differ each time, unless it is numbered, and a timed one has to be real.
+            numbered = [sample] if (sample := dspy.settings.get("honed_sample")) else []
+            shared = run.memo is not None and bool(numbered or not request.config.temperature)
+            key = run.tab.key(digest([self.identity(), asked, *numbered]), shared=shared)
             new = run.tab.admit(key, run.budget.limits.calls if run.budget else math.inf)
             stored = run.tab.recall(key)
         response, own_seconds = stored or self._timed(request, tap)

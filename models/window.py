@@ -72,7 +72,7 @@ class _Bound:
 
     def room(self, predictor: Any, inputs: dict[str, Any]) -> int:
         binding, model, lm = self._binding, self._model, self._gateway.lm(self._binding.model)
-        signature = under_strategy(predictor.signature, binding.strategy)
+        signature = under_strategy(predictor.signature, binding.prompted)
         options, demos = options_for(lm, predictor.config), shown_demos(self._gateway, predictor.demos)
         if nearest := getattr(predictor, "nearest", 0):
             demos = self._largest(signature, demos)[:nearest]
