@@ -1,5 +1,6 @@
 """How an agent's runs, approvals and conduct look to a person."""
 
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from honed.app.terminal import printable
 from honed.signatures.actions import Approval, Call, Step
+from honed.signatures.plans import WHOLE_PLAN
 
 if TYPE_CHECKING:
     from honed.evaluation.conduct import Conduct
@@ -34,6 +36,8 @@ def approval(each: Approval, in_full: bool = True) -> str:
     who = {"approver": "", "caller": asker}
     flags = who.get(each.approver, f" --role {shlex.quote(each.approver)}")
     lines = [f"{each.id}  {visible(str(Call(name=each.name, arguments=each.arguments)))}"]
+    if each.name == WHOLE_PLAN:
+        lines = [f"{each.id}  a whole plan, which writes:", *(f"    {visible(w)}" for w in each.arguments["writes"])]
     if in_full:
         lines.append(
             f"  asked of {each.agent} by {one_line(each.user or 'an unnamed user')}: {one_line(each.request, 500)}"
@@ -66,6 +70,17 @@ def story(run: "Transcript") -> str:
             told = [f"{detail['reason']}: {detail['answer']}"]
         elif entry.kind == "doubted":
             told = [f"held back: {detail['answer']} ({detail['objection']})"]
+        elif entry.kind in ("planned", "refused"):
+            told = [f"{entry.kind}: {json.dumps(detail['plan'], ensure_ascii=False)}"]
+            told += [f"because: {detail['why']}"] if "why" in detail else []
+        elif entry.kind == "abandoned":
+            told = [f"plan abandoned: {detail['reason']}"]
+        elif entry.kind == "reflected":
+            told = [f"held back: {detail['answer']}", f"lesson: {detail['lesson']['text']}"]
+        elif entry.kind == "recalled":
+            told = [f"recalled: {each['text']}" for each in detail["lessons"]]
+        elif entry.kind == "approved" and detail.get("edits"):
+            told[0] += f", with {json.dumps(detail['edits'], ensure_ascii=False)}"
         elif entry.kind == "observed":
             told = [f"{detail['observation']['status']} #{at + 1}: {detail['observation']['text']}"]
         elif entry.kind == "approved" and run.steps[at].action != run.proposed[at]:

@@ -1,8 +1,10 @@
 """The agent: a loop of thought, action and observation, in which the model proposes and the executor disposes."""
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import wait
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,26 +12,35 @@ import dspy
 
 from honed.core.errors import InputError, OutOfTime, describe, suggest
 from honed.core.progress import log
-from honed.core.run import current_run, running
+from honed.core.run import Event, current_run, running
 from honed.core.threads import in_background
 from honed.models.embedded.encoders import Encoder
 from honed.models.errors import PromptTooLong
 from honed.programs.acting.deciding import Decider, Move, question_for
+from honed.programs.acting.ladder import Ladder
 from honed.programs.acting.limits import Meter, RunLimits, is_loop, unrepaired
 from honed.programs.acting.planner import is_embedded
+from honed.programs.acting.reflexion import recall
+from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.base import Stage, checked, checked_list, entered
 from honed.programs.knowledge import Knowledge
 from honed.retrieval.index import Index
 from honed.signatures.acting import ASK, KNOWLEDGE
 from honed.signatures.actions import Step, Turn
+from honed.signatures.plans import Plan
 from honed.signatures.programs import HandleRequest
 from honed.tools.endings import finish, outcome
 from honed.tools.executor import Executor
 from honed.tools.rehearsal import current_rehearsal
 from honed.tools.toolbox import Toolbox
 from honed.tools.transcript import Transcript
+from honed.tools.undoing import check_undos, next_undo, stop
+from honed.tools.vetting import Vetting
 
 Decision = Callable[[Transcript, int, Executor], None]
+
+_ATTEMPT = 2
+"""The fewest decisions that are worth giving up an answer for: a call, and a new answer."""
 
 
 class Agent(Stage):
@@ -46,6 +57,9 @@ class Agent(Stage):
         *,
         limits: RunLimits | Mapping[str, float] | None = None,
         first_tool: str | None = None,
+        rung: RungSetting = "loop",
+        chain: Sequence[str] = (),
+        reflexion: ReflexionSetting = False,
     ) -> None:
         self.toolbox = tools if isinstance(tools, Toolbox) else Toolbox(tools)
         self.knowledge = Knowledge(index) if index else None
@@ -59,7 +73,10 @@ class Agent(Stage):
             raise InputError(f'The agent has a tool "{ASK.name}" of its own. Rename yours.')
         if first_tool and first_tool not in known:
             raise InputError(f'first_tool: there is no tool "{first_tool}". {suggest(first_tool, known)}')
-        self.decide = Decider(self.tools(), encoder or Encoder(), index, first_tool)
+        check_undos(self.toolbox)
+        self.decide: Decider = Ladder(
+            self.tools(), encoder or Encoder(), index, first_tool, rung=rung, chain=chain, reflexion=reflexion
+        )
 
     def forward(self, request: str, history: list[Turn] | None = None) -> dspy.Prediction:
         request, history = checked("request", request), checked_list("history", history or [], Turn)
@@ -75,6 +92,9 @@ class Agent(Stage):
         (journal := current_journal()).tidy(expire)
         with journal.begin(run.run_id, name, caller, run.entries[0]) as lease:
             run.keep = lease.append
+            reflects = isinstance(self.decide, Ladder) and self.decide.reflexion.value
+            if reflects and (lessons := recall(run, self.decide.planner.picker.encoder)):
+                run.add("recalled", lessons=lessons)
             return self._drive(run, partial(journal.switched_off, name))
 
     def approve(self, approval_id: str, edit: Mapping[str, Any] | None = None) -> dspy.Prediction:
@@ -124,12 +144,20 @@ class Agent(Stage):
         executor = Executor(toolbox, run, switched_off)
         with running(sink=meter, deadline=meter.deadline):
             while not run.ending:
-                executor.advance()
+                # No limit may leave a plan half undone.
+                with running(deadline=None) if run.abandoned else nullcontext():
+                    executor.advance()
                 if run.paused:
                     break
-                if reason := "switched_off" if switched_off() else meter.exhausted():
-                    finish(run, reason, spent=meter.spent())
-                elif slip := unrepaired(run.steps):
+                if switched_off():
+                    finish(run, "switched_off", spent=meter.spent())
+                elif run.abandoned and (undo := next_undo(run, toolbox)):
+                    executor.propose([undo], meter.spent())
+                elif run.abandoned:
+                    finish(run, run.abandoned, spent=meter.spent())
+                elif reason := meter.exhausted():
+                    stop(run, toolbox, reason, spent=meter.spent())
+                elif not run.plans and (slip := unrepaired(run.steps)):
                     _give_up(run, slip, toolbox, meter)
                 elif move := self._next_move(run, toolbox, meter):
                     self._make(move, run, executor, meter)
@@ -148,32 +176,53 @@ class Agent(Stage):
                 raise OutOfTime
             return move.result()
         except OutOfTime:
-            finish(run, "max_seconds", spent=meter.spent())
+            stop(run, toolbox, "max_seconds", spent=meter.spent())
         except Exception as error:
             # A run that has begun has to end on the record, or its approvals would hang.
             if current_rehearsal():
                 raise
             log.warning("The model failed: %s", describe(error)[:500])
             reason: Any = "max_tokens" if isinstance(error, PromptTooLong) else "model_error"
-            finish(run, reason, spent=meter.spent(), error=describe(error)[:500])
+            stop(run, toolbox, reason, spent=meter.spent(), error=describe(error)[:500])
         return None
 
     def _make(self, move: Move, run: Transcript, executor: Executor, meter: Meter) -> None:
-        if move.calls and is_loop(move.calls, run.steps):
+        meter.count_step(-int(move.rote))
+        if move.plan is not None:
+            self._adopt(move, move.plan, run, executor, meter)
+        elif move.abandons:
+            run.add("abandoned", reason="abandoned", spent=meter.spent())
+        elif move.calls and not move.places and is_loop(move.calls, run.steps):
             finish(run, "loop", spent=meter.spent())
-        elif len(run.steps) + len(move.calls) > self.limits.calls:
+        elif len(run.calls) + len(move.calls) > self.limits.calls:
             finish(run, "max_calls", spent=meter.spent())
         elif move.calls:
-            turn = run.steps[-1].turn + 1 if run.steps else 1
-            steps = [Step(turn=turn, thought=move.thought, action=call) for call in move.calls]
+            placed = zip(move.calls, move.places or [""] * len(move.calls), strict=True)
+            steps = [Step(turn=run.next_turn, thought=move.thought, action=call, place=at) for call, at in placed]
             steps[0] = steps[0].model_copy(update={"provider_state": move.provider_state})
             executor.propose(steps, meter.spent())
+        elif move.lesson and meter.spent()["steps"] + _ATTEMPT <= self.limits.steps and not meter.exhausted():
+            run.add("reflected", answer=move.answer, lesson=move.lesson, spent=meter.spent())
         elif not move.objection:
             finish(run, "asked" if move.asks else "answered", move.answer, spent=meter.spent())
         else:
             run.add("doubted", answer=move.answer, objection=move.objection, spent=meter.spent())
             if len(run.doubts) > 1:
-                finish(run, "unverified")
+                stop(run, self.tools(), "unverified")
+
+    def _adopt(self, move: Move, plan: Plan, run: Transcript, executor: Executor, meter: Meter) -> None:
+        """Nothing of a plan runs unless all of it passes. One that does not has one repair."""
+        room = self.limits.calls - len(run.calls), self.limits.steps - int(meter.spent()["steps"])
+        toolbox = self.tools()
+        vetting = Vetting(plan, executor, room, self.decide.required_first(run, toolbox))
+        if not (why := move.objection or " ".join(vetting.problems[:5])):
+            executor.adopt(plan, move.thought, vetting.writes, meter.spent())
+            return
+        if vetting.private:
+            current_run().emit(Event("private", "plan", time.time(), 0.0, None, None))
+        run.add("refused", plan=plan.model_dump(exclude_defaults=True), why=why, spent=meter.spent())
+        if move.final or len(run.refusals) > 1:
+            stop(run, toolbox, "invalid_plan")
 
 
 def _give_up(run: Transcript, slip: Step, toolbox: Toolbox, meter: Meter) -> None:

@@ -21,6 +21,8 @@ Reason = Literal[
     "max_seconds",
     "loop",
     "invalid_call",
+    "invalid_plan",
+    "abandoned",
     "unverified",
     "model_error",
     "switched_off",
@@ -86,11 +88,16 @@ class Step(Value):
     turn: int
     thought: str = ""
     action: Call
-    effect: Literal["read", "write"] = "read"
+    effect: Literal["read", "write", "plan"] = "read"
+    """`plan` is no call: it is one approver's say on a whole plan, and is left out of an agent's outputs."""
     observation: Observation | None = None
     """None while the call waits."""
     provider_state: dict[str, Any] = Field(default={}, exclude=True, repr=False)
     """What a provider attached to the call, and wants back with its result."""
+    place: str = Field(default="", exclude=True, repr=False)
+    """Which step of a plan it carries out, or for a `plan`, whose say it is."""
+    undoes: int | None = Field(default=None, exclude=True, repr=False)
+    """The position of the write that it takes back."""
 
     @property
     def succeeded(self) -> bool:
@@ -105,7 +112,7 @@ class Turn(Value):
 
 
 class Approval(Value):
-    """A write that waits for a person."""
+    """A write that waits for a person, or a whole plan, whose `arguments` then list its `writes`."""
 
     id: str
     name: str

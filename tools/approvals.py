@@ -12,10 +12,11 @@ from honed.core.errors import HonedError, InputError
 from honed.core.run import Caller, current_run
 from honed.signatures.actions import Approval, Call, Observation
 from honed.tools import journal as journals
-from honed.tools.endings import finish, outcome
+from honed.tools.endings import finish, outcome, skip_open
 from honed.tools.executor import Executor, Refusal
 from honed.tools.journal import Journal, Lease, current_journal
 from honed.tools.policy import APPROVER, AUTOMATIC, CALLER
+from honed.tools.references import references
 from honed.tools.transcript import Transcript
 
 EXPIRED = "Nobody approved it in time."
@@ -92,6 +93,28 @@ def approve(transcript: Transcript, at: int, executor: Executor, edit: Mapping[s
     if edit is not None and not isinstance(edit, Mapping):
         raise InputError('An edit is an object of the arguments to change, such as {"amount": 20}.')
     call = transcript.steps[at].action
+    if transcript.steps[at].effect == "plan":
+        edits = {step: _edited(transcript, at, executor, step, changes) for step, changes in (edit or {}).items()}
+        transcript.add("approved", step=at, by=_decider(), arguments=call.arguments, edits=edits)
+    else:
+        transcript.add("approved", step=at, by=_decider(), arguments=_allowed(transcript, at, executor, call, edit))
+
+
+def _edited(transcript: Transcript, at: int, executor: Executor, step: str, changes: Any) -> dict[str, Any]:
+    """The new arguments for one write of a plan, which is then no longer covered by the plan's approval."""
+    writes = [each for each in transcript.plans[-1].writes if each.step == step]
+    if len(writes) != 1 or not isinstance(changes, Mapping):
+        raise InputError('An edit of a plan names one write that it lists, such as {"refund": {"amount": 20}}.')
+    [write] = writes
+    if transcript.holds[at].approver not in (write.approvers or ()) or any(references(write.call.arguments)):
+        raise ApprovalError(f'"{step}" cannot be edited here: it is not yours to approve, or it uses earlier results.')
+    return _allowed(transcript, at, executor, write.call, changes)
+
+
+def _allowed(
+    transcript: Transcript, at: int, executor: Executor, call: Call, edit: Mapping[str, Any] | None
+) -> dict[str, Any]:
+    """The call's arguments, if it can run with this edit, and the decider may approve that."""
     try:
         permitted = executor.permit(Call(name=call.name, arguments=call.arguments | dict(edit or {})))
         approver = executor.approver(permitted)
@@ -99,7 +122,7 @@ def approve(transcript: Transcript, at: int, executor: Executor, edit: Mapping[s
         raise ApprovalError(f"The call cannot run: {refusal} It still waits; edit or reject it.") from None
     if approver != AUTOMATIC:
         _require_right(transcript, approver, at)
-    transcript.add("approved", step=at, by=_decider(), arguments=permitted.call.arguments)
+    return permitted.call.arguments
 
 
 def reject(transcript: Transcript, at: int, note: str) -> None:
@@ -109,6 +132,8 @@ def reject(transcript: Transcript, at: int, note: str) -> None:
         raise ApprovalError(f"{transcript.approval_id(at)} has already run. Approve it again to finish the run.")
     text = f"It was rejected: {note}" if note else "It was rejected."
     transcript.add("rejected", step=at, by=_decider(), observation=Observation(status="rejected", text=text))
+    if transcript.steps[at].effect == "plan":
+        skip_open(transcript)
 
 
 def resolve(transcript: Transcript, at: int, happened: bool) -> None:

@@ -18,6 +18,8 @@ _LEADS: dict[Reason, str] = {
     "max_seconds": "I ran out of time before I could finish. Please try again.",
     "loop": "I stopped, because I was repeating the same step. Try saying it another way, or with more detail.",
     "invalid_call": "I could not work out a valid way to do this. Try giving the details another way.",
+    "invalid_plan": "I could not make a plan that passes the checks.",
+    "abandoned": "I could not carry out the whole plan, so I gave it up.",
     "unverified": "I could not confirm that what you asked for was done.",
     "model_error": "I could not finish, because the language model failed. Please try again later.",
     "switched_off": "This assistant is switched off for now.",
@@ -28,11 +30,17 @@ _SHOWN = 300
 
 def finish(transcript: Transcript, reason: Reason, answer: str = "", **detail: object) -> None:
     """End the run. For a stop, the answer is made here."""
+    skip_open(transcript)
+    steps, left = transcript.steps, transcript.abandoned is not None
+    lines = [_LEADS[reason], *done(steps, left=left), *_last_finding(steps)] if reason in _LEADS else [answer]
+    lines += [f"The plan was refused. {_brief(each)}" for each in transcript.refusals[-1:]]
+    lines += [*failures(steps), *_unreached(transcript, reason)]
+    transcript.add("finished", reason=reason, answer="\n".join(filter(None, lines)), **detail)
+
+
+def skip_open(transcript: Transcript) -> None:
     for at in transcript.open:
         transcript.add("observed", step=at, observation=Observation(status="skipped", text="The run stopped first."))
-    steps = transcript.steps
-    lines = [_LEADS[reason], *done(steps), *_last_finding(steps)] if reason in _LEADS else [answer]
-    transcript.add("finished", reason=reason, answer="\n".join(filter(None, [*lines, *failures(steps)])), **detail)
 
 
 def outcome(transcript: Transcript) -> dspy.Prediction:
@@ -45,13 +53,15 @@ def outcome(transcript: Transcript) -> dspy.Prediction:
         reason = "outcome_unknown" if any(each.state == "unknown" for each in waiting) else "approval"
         lines = []
         for each in waiting:
-            call = transcript.steps[int(each.id.rpartition("-")[2]) - 1].action
+            step = transcript.steps[int(each.id.rpartition("-")[2]) - 1]
+            listed = ["a plan with these writes", *each.arguments["writes"]] if step.effect == "plan" else []
+            call = "\n- ".join(listed) or step.action
             if each.state == "unknown":
                 lines.append(f"I cannot tell whether {call} took effect. A person has to check before I go on.")
             else:
                 needs = "Please confirm" if each.approver == CALLER else "This is waiting for approval"
                 lines.append(f"{needs}: {call}")
-        answer = "\n".join([*done(transcript.steps), *lines])
+        answer = "\n".join([*done(transcript.steps), *(dict.fromkeys(lines) if transcript.plans else lines)])
     else:
         reason, answer = "interrupted", _LEADS["interrupted"]
     status: Status = "stopped" if reason in _LEADS else "done" if transcript.ending else "needs_approval"
@@ -59,18 +69,23 @@ def outcome(transcript: Transcript) -> dspy.Prediction:
         answer=answer,
         status=status,
         reason=reason,
-        steps=list(transcript.steps),
+        steps=transcript.calls,
         run_id=transcript.run_id,
         approvals=approvals,
     )
 
 
-def done(steps: Sequence[Step]) -> list[str]:
-    written = ((step.action, step.observation) for step in steps if step.effect == "write" and step.succeeded)
-    return [
-        f"Done: {_brief(str(call))}" + (f" -> {_brief(seen.text)}" if seen and seen.text != RECEIPT else "")
-        for call, seen in written
-    ]
+def done(steps: Sequence[Step], *, left: bool = False) -> list[str]:
+    """A line for each write that took effect. With `left`, those that were not undone say so."""
+    undos, lines = {step.undoes: step for step in steps if step.succeeded}, []
+    for at, step in enumerate(steps):
+        if step.effect == "write" and step.succeeded and step.undoes is None and (seen := step.observation):
+            call, result = _brief(str(step.action)), f" -> {_brief(seen.text)}" * (seen.text != RECEIPT)
+            if at in undos:
+                lines.append(f"Done, and then undone: {call}, by {_brief(str(undos[at].action))}")
+            else:
+                lines.append(f"Done{', and left in place' * left}: {call}{result}")
+    return lines
 
 
 def failures(steps: Sequence[Step]) -> list[str]:
@@ -79,6 +94,9 @@ def failures(steps: Sequence[Step]) -> list[str]:
     for at, step in enumerate(steps):
         seen, name, later = step.observation, step.action.name, steps[at + 1 :]
         if seen is None or seen.succeeded:
+            continue
+        if step.effect == "plan":
+            lines |= {f"The plan was not run. {_brief(seen.text)}": None} if seen.status != "skipped" else {}
             continue
         # A later success mends a slip. It does not mend a write that was tried and not done.
         same_tool = [each for each in later if each.action.name == name and each.turn > step.turn]
@@ -90,6 +108,14 @@ def failures(steps: Sequence[Step]) -> list[str]:
         lead = f'"{what}" was not done.' if step.effect == "write" else f'I could not use "{what}".'
         lines[f"{lead} {_brief(seen.text)}"] = None
     return list(lines)
+
+
+def _unreached(transcript: Transcript, reason: Reason) -> list[str]:
+    if not (planned := transcript.planned) or reason not in _LEADS or not transcript.written:
+        return []
+    reached = {step.place.partition("[")[0] for step in transcript.steps[planned.start :] if step.effect != "plan"}
+    names = dict.fromkeys(each.call.name for each in planned.writes if each.step not in reached)
+    return [f"Planned, and not run: {', '.join(names)}."] if names else []
 
 
 def _last_finding(steps: Sequence[Step]) -> list[str]:

@@ -1,20 +1,23 @@
 """The executor. A model only proposes calls; here they are validated, permitted, approved, journalled and run."""
 
-import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
+from datetime import timedelta
 from functools import partial
 
 from honed.core.errors import suggest
-from honed.core.run import Event, current_run, running
+from honed.core.run import Caller, Event, current_run, running
 from honed.core.threads import in_background
 from honed.signatures.actions import Call, Observation, Outcome, Step
+from honed.signatures.plans import WHOLE_PLAN, Do, Plan, PlannedWrite
 from honed.tools.calling import Permitted, explained, typed_for
 from honed.tools.errors import InvalidArguments, OutcomeUnknown
-from honed.tools.policy import AUTOMATIC
+from honed.tools.grants import is_covered, may_repeat
+from honed.tools.policy import AUTOMATIC, CALLER
 from honed.tools.rehearsal import current_rehearsal
 from honed.tools.schemas import checked_arguments
+from honed.tools.tool import Tool
 from honed.tools.toolbox import Toolbox
 from honed.tools.transcript import Transcript
 
@@ -34,6 +37,23 @@ class Executor:
         self._toolbox, self._transcript, self.switched_off = toolbox, transcript, switched_off
         self._rehearsal = current_rehearsal()
 
+    @property
+    def caller(self) -> Caller:
+        return self._transcript.caller
+
+    def adopt(self, plan: Plan, thought: str, writes: Sequence[PlannedWrite], spent: dict[str, float]) -> None:
+        """Put a checked plan on record, with a step for each approver's say on it. A lone call needs none."""
+        transcript = self._transcript
+        transcript.add(
+            "planned", plan=plan.model_dump(exclude_defaults=True), thought=thought, writes=writes, spent=spent
+        )
+        lone = len(plan.steps) == 1 and isinstance(plan.steps[0], Do)
+        approvers = sorted({who for each in writes for who in each.approvers or ()})
+        if approvers and not (lone or self._rehearsal):
+            action = Call(name=WHOLE_PLAN, arguments={"writes": list(map(str, writes))})
+            asked = {"turn": transcript.next_turn, "thought": thought, "action": action, "effect": "plan"}
+            transcript.add("proposed", steps=[asked | {"place": who} for who in approvers])
+
     def propose(self, steps: Sequence[Step], spent: dict[str, float]) -> None:
         """Put the calls on record, as they would be run."""
         recorded = []
@@ -43,7 +63,8 @@ class Executor:
                 arguments = checked_arguments(tool.spec, arguments) if tool else arguments
             action = Call(name=step.action.name, arguments=arguments)
             changed = {"action": action, "effect": tool.policy.effect if tool else "read"}
-            recorded.append(step.model_dump() | changed | {"provider_state": step.provider_state})
+            unshown = {"provider_state": step.provider_state, "place": step.place, "undoes": step.undoes}
+            recorded.append(step.model_dump() | changed | unshown)
         self._transcript.add("proposed", steps=recorded, spent=spent)
 
     def advance(self) -> None:
@@ -54,6 +75,8 @@ class Executor:
             hold = transcript.holds.get(at)
             if at in transcript.began or (hold and not hold.decided):
                 waiting = True
+            elif transcript.steps[at].effect == "plan":
+                waiting |= not self._put_to_approver(at)
             elif (hold or current_run().seconds_left) and not (
                 waiting and (hold or transcript.steps[at].effect == "read")
             ):
@@ -70,14 +93,18 @@ class Executor:
                     self._observe(at, seen, Event("tool", call.name, time.time(), 0.0, call.arguments, seen))
         self._read(reads)
 
+    def tool(self, name: str) -> Tool:
+        """Raises `Refusal` unless there is one, and the run's caller has a role for it."""
+        if (tool := self._toolbox.tools.get(name)) is None:
+            known = [each.name for each in self._toolbox.open_to(self.caller)][:50]
+            raise Refusal("invalid", f'There is no tool "{name[:100]}". {suggest(name[:100], known)}')
+        if not tool.policy.admits(self.caller):
+            raise Refusal("denied", "The user's role does not permit this tool.", private=True)
+        return tool
+
     def permit(self, call: Call) -> Permitted:
         """Raises `Refusal` unless the run's caller may make this very call now."""
-        caller, tool = self._transcript.caller, self._toolbox.tools.get(call.name)
-        if tool is None:
-            known = [each.name for each in self._toolbox.open_to(caller)][:50]
-            raise Refusal("invalid", f'There is no tool "{call.name[:100]}". {suggest(call.name[:100], known)}')
-        if not tool.policy.admits(caller):
-            raise Refusal("denied", "The user's role does not permit this tool.", private=True)
+        caller, tool = self.caller, self.tool(call.name)
         try:
             arguments = checked_arguments(tool.spec, call.arguments)
             typed = typed_for(tool, arguments)
@@ -110,6 +137,24 @@ class Executor:
             raise Refusal("denied", 'Its approval policy gave no role, "caller" or "auto".')
         return approver
 
+    def tried(self, permitted: Permitted) -> Step | None:
+        """The step that already made this write, or tried to."""
+        return next((step for at, step in enumerate(self._transcript.steps) if self._repeats(at, permitted)), None)
+
+    def _put_to_approver(self, at: int) -> bool:
+        """Whether they have approved the plan. It waits as long as the least patient of its writes would."""
+        transcript = self._transcript
+        if at in transcript.holds:
+            transcript.add("observed", step=at, observation=Observation(status="ok", text="It was approved."))
+            return True
+        tools = (self._toolbox.tools.get(each.call.name) for each in transcript.plans[-1].writes)
+        lasts = min((each.policy.expires for each in tools if each and each.policy.expires), default=None)
+        self._hold(at, transcript.steps[at].place, lasts)
+        return False
+
+    def _hold(self, at: int, approver: str, lasts: timedelta | None) -> None:
+        self._transcript.add("held", step=at, approver=approver, expires=lasts and time.time() + lasts.total_seconds())
+
     def _permit_step(self, at: int) -> Permitted:
         transcript = self._transcript
         step, earlier = transcript.steps[at], transcript.steps[:at]
@@ -141,10 +186,12 @@ class Executor:
             if self._rehearsal:
                 self._observe(at, *_timed(permitted, partial(permitted.simulate, self._rehearsal)))
                 return True
+            if approver == AUTOMATIC and may_repeat(transcript, at):
+                approver = CALLER
+            elif is_covered(transcript, at, approver):
+                approver = AUTOMATIC
             if approver != AUTOMATIC:
-                lasts = permitted.tool.policy.expires
-                expires = lasts and time.time() + lasts.total_seconds()
-                transcript.add("held", step=at, approver=approver, expires=expires)
+                self._hold(at, approver, permitted.tool.policy.expires)
             if approver != AUTOMATIC or waiting:
                 return False
         if self.switched_off() or not current_run().seconds_left:
@@ -173,15 +220,7 @@ class Executor:
                 self._observe(at, *work())
 
     def _observe(self, at: int, observation: Observation, event: Event) -> None:
-        if (action := self._transcript.steps[at].action) != self._transcript.proposed[at]:
-            before = self._transcript.proposed[at].arguments
-            edits = (
-                f"{name} to {json.dumps(value)}"
-                for name, value in action.arguments.items()
-                if before.get(name) != value
-            )
-            text = f"A person changed {', '.join(edits) or 'the arguments'}. {observation.text}"
-            observation = observation.model_copy(update={"text": text})
+        observation = observation.model_copy(update={"text": self._transcript.edit_note(at) + observation.text})
         self._transcript.add("observed", step=at, observation=observation)
         current_run().emit(event)
 

@@ -18,6 +18,7 @@ from honed.tools.errors import ToolError
 AUTOMATIC, CALLER, APPROVER = "auto", "caller", "approver"
 
 Effect = Literal["read", "write"]
+Undo = str | Callable[..., Any]
 
 
 class Declared(TypedDict, total=False):
@@ -34,6 +35,7 @@ class Declared(TypedDict, total=False):
     simulate: Any
     wordings: Iterable[str]
     record: bool
+    undo: Undo | tuple[Undo, Mapping[str, str]]
 
 
 class Policy(Settings):
@@ -59,6 +61,15 @@ class Policy(Settings):
     """Other descriptions for the compiler to try."""
     record: bool = True
     """While a program is scored, a read runs once for each set of arguments, and is then replayed."""
+    undo: tuple[str, dict[str, str]] | None = None
+    """The tool that takes this write back when a plan is abandoned, and where each of its arguments comes from."""
+
+    @field_validator("undo", mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        tool, sources = given if isinstance(given, tuple | list) and len(given) == 2 else (given, {})
+        marked = getattr(tool, "honed_tool", None)
+        return given and (marked.name if marked else getattr(tool, "__name__", tool), sources)
 
     @field_validator("roles", "wordings", mode="before")
     @classmethod
@@ -85,6 +96,8 @@ class Policy(Settings):
             raise InputError(f'The tool "{tool}": {explain(error)}') from None
         if policy.effect == "read" and changes.get("approval", AUTOMATIC) != AUTOMATIC:
             raise InputError(f'The tool "{tool}" is a read, which never waits for approval. Make it a write.')
+        if policy.effect == "read" and policy.undo:
+            raise InputError(f'The tool "{tool}" is a read, so there is nothing to undo. Remove undo.')
         return policy
 
     def check_names(self, tool: str, arguments: Iterable[str]) -> None:

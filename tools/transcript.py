@@ -1,5 +1,6 @@
 """A run's state, which is nothing but its entries taken in order. Running, resuming and replaying all go through it."""
 
+import json
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, Literal, Self
 from honed.core.files import jsonable
 from honed.core.run import Caller
 from honed.signatures.actions import Approval, Call, Observation, Reason, Step, Turn
+from honed.signatures.plans import Lesson, Plan, PlannedWrite
 
 Kind = Literal[
     "started",
@@ -21,6 +23,11 @@ Kind = Literal[
     "resolved",
     "observed",
     "doubted",
+    "planned",
+    "refused",
+    "abandoned",
+    "reflected",
+    "recalled",
     "finished",
 ]
 
@@ -48,6 +55,19 @@ class Hold:
 
 
 @dataclass
+class Planned:
+    """A plan that has passed its checks."""
+
+    plan: Plan
+    thought: str
+    writes: list[PlannedWrite]
+    start: int
+    """The position of its first step."""
+    edits: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The arguments that a person changed, by step."""
+
+
+@dataclass
 class Transcript:
     run_id: str
     agent: str = ""
@@ -65,6 +85,17 @@ class Transcript:
     """Why the outcome of a write is not known."""
     doubts: list[str] = field(default_factory=list)
     """What was wrong with each answer that was sent back."""
+    plans: list[Planned] = field(default_factory=list)
+    planned: Planned | None = None
+    """The plan that is being followed."""
+    refusals: list[str] = field(default_factory=list)
+    """What was wrong with each plan since the last that passed."""
+    abandoned: Reason | None = None
+    """Why the run will stop, once its writes have been undone."""
+    lessons: list[Lesson] = field(default_factory=list)
+    recalled: list[Lesson] = field(default_factory=list)
+    """From the same user's earlier runs."""
+    attempt_start: int = 0
     spent: dict[str, float] = field(default_factory=lambda: {"steps": 0, "tokens": 0, "usd": 0.0, "seconds": 0.0})
     ending: tuple[Reason, str] | None = None
     entries: list[Entry] = field(default_factory=list)
@@ -92,6 +123,34 @@ class Transcript:
     @property
     def paused(self) -> bool:
         return any(at in self.holds or at in self.began for at in self.open)
+
+    @property
+    def calls(self) -> list[Step]:
+        """The steps, without the approvals of whole plans."""
+        return [step for step in self.steps if step.effect != "plan"]
+
+    @property
+    def written(self) -> list[int]:
+        """The writes that this attempt has done, other than undos."""
+        steps = enumerate(self.steps[self.attempt_start :], self.attempt_start)
+        return [at for at, step in steps if step.effect == "write" and step.succeeded and step.undoes is None]
+
+    @property
+    def rejected(self) -> bool:
+        return any(step.observation and step.observation.status in ("rejected", "expired") for step in self.steps)
+
+    @property
+    def next_turn(self) -> int:
+        return self.steps[-1].turn + 1 if self.steps else 1
+
+    def plan_of(self, at: int) -> Planned | None:
+        return next((each for each in reversed(self.plans) if each.start <= at and self.steps[at].place), None)
+
+    def edit_note(self, at: int) -> str:
+        """What leads the result of a call that a person changed."""
+        action, before = self.steps[at].action, self.proposed[at]
+        edits = (f"{k} to {json.dumps(v)}" for k, v in action.arguments.items() if before.arguments.get(k) != v)
+        return "" if action == before else f"A person changed {', '.join(edits) or 'the arguments'}. "
 
     def approval_id(self, at: int) -> str:
         return f"{self.run_id}-{at + 1}"
@@ -123,7 +182,7 @@ class Transcript:
             approver=hold.approver if hold else "approver",
             why=self.unknown.get(at, "The process ended while it was running.") if state == "unknown" else step.thought,
             request=self.request,
-            evidence=[each for each in self.steps[:at] if each.observation],
+            evidence=[each for each in self.steps[:at] if each.observation and each.effect != "plan"],
             run_id=self.run_id,
             agent=self.agent,
             user=self.caller.user,
@@ -150,6 +209,8 @@ class Transcript:
             case "approved":
                 self.holds[at].decided, self.holds[at].queued = True, self._behind_another(at)
                 self._change(at, action=Call(name=self.steps[at].action.name, arguments=detail["arguments"]))
+                if planned := self.plan_of(at):
+                    planned.edits |= detail.get("edits", {})
             case "rejected" | "resolved":
                 self.holds.setdefault(at, Hold("approver", None)).decided = True
             case "began":
@@ -158,6 +219,19 @@ class Transcript:
                 self.unknown[at] = detail["why"]
             case "doubted":
                 self.doubts.append(detail["objection"])
+            case "planned":
+                writes = [PlannedWrite.model_validate(each) for each in detail["writes"]]
+                self.planned = Planned(Plan.model_validate(detail["plan"]), detail["thought"], writes, len(self.steps))
+                self.plans, self.refusals = [*self.plans, self.planned], []
+            case "refused":
+                self.refusals.append(detail["why"])
+            case "abandoned":
+                self.abandoned = detail["reason"]
+            case "reflected":
+                self.lessons.append(Lesson.model_validate(detail["lesson"]))
+                self.planned, self.attempt_start = None, len(self.steps)
+            case "recalled":
+                self.recalled = [Lesson.model_validate(each) for each in detail["lessons"]]
             case "finished":
                 self.ending = detail["reason"], detail["answer"]
         if "observation" in detail:

@@ -15,9 +15,11 @@ from honed.models.errors import PromptTooLong
 from honed.programs.acting.claims import false_claim, may_claim_a_deed
 from honed.programs.acting.picker import in_context
 from honed.programs.acting.planner import Planner
+from honed.programs.acting.reflexion import quote
 from honed.retrieval.index import Index
 from honed.signatures.acting import ACTION_WORDINGS, ASK, REPLY_DEMOS, CheckAnswer, NextAction, Reply
 from honed.signatures.actions import Call, Step, ToolSpec
+from honed.signatures.plans import Lesson, Plan
 from honed.signatures.schemas import plain
 from honed.tools.endings import done
 from honed.tools.toolbox import Toolbox
@@ -38,6 +40,17 @@ class Move:
     objection: str | None = None
     """Why the answer cannot be given."""
     provider_state: dict[str, Any] = field(default_factory=dict)
+    plan: Plan | None = None
+    """To be checked and then followed. With an `objection`, the model failed to write one."""
+    final: bool = False
+    """The plan cannot be repaired."""
+    places: Sequence[str] = ()
+    """The steps of the plan that the calls carry out."""
+    abandons: bool = False
+    rote: bool = False
+    """It took no decision of the model's."""
+    lesson: Lesson | None = None
+    """Why another attempt should take the place of this answer."""
 
 
 class Decider(dspy.Module):
@@ -58,13 +71,24 @@ class Decider(dspy.Module):
         self.reply.demos = [dspy.Example(demo) for demo in REPLY_DEMOS]
 
     def move(self, run: Transcript, toolbox: Toolbox) -> Move:
-        first = self._required_first(run, toolbox)
+        return self._stepped(run, toolbox, calling=True)
+
+    def _stepped(self, run: Transcript, toolbox: Toolbox, *, calling: bool) -> Move:
+        """Unless it is `calling`, it can only answer."""
+        first = self.required_first(run, toolbox) if calling else None
         guided = self.planner.guides(self.act)
-        move = self._guided(run, toolbox, first) if guided else self._free(run, toolbox, first)
+        move = self._guided(run, toolbox, first, calling) if guided else self._free(run, toolbox, first, calling)
         if move.calls or move.objection:
             return move
         if first and not (guided or move.asks):
             return replace(move, objection=f"{first} has to be called first.")
+        return self._vetted(run, toolbox, move, guided)
+
+    @property
+    def _reworded(self) -> dict[str, str]:
+        return {name: knob.value for name, knob in self.wordings.items()}
+
+    def _vetted(self, run: Transcript, toolbox: Toolbox, move: Move, guided: bool) -> Move:
         writes = [name for name, tool in toolbox.tools.items() if tool.writes]
         objection = false_claim(move.answer, run.steps, writes, earlier=bool(run.history) and not guided)
         # A small model is no judge of its own answers.
@@ -72,15 +96,17 @@ class Decider(dspy.Module):
             objection = self._second_look(run, move.answer)
         return replace(move, objection=objection)
 
-    def _required_first(self, run: Transcript, toolbox: Toolbox) -> str | None:
+    def required_first(self, run: Transcript, toolbox: Toolbox) -> str | None:
         tried = any(
             s.action.name == self.first and s.observation and s.observation.status != "invalid" for s in run.steps
         )
         return self.first if not tried and self.first in _specs(toolbox, run.caller) else None
 
-    def _free(self, run: Transcript, toolbox: Toolbox, first: str | None) -> Move:
-        specs, reworded = _specs(toolbox, run.caller), {name: knob.value for name, knob in self.wordings.items()}
-        if first:
+    def _free(self, run: Transcript, toolbox: Toolbox, first: str | None, calling: bool) -> Move:
+        specs, reworded = _specs(toolbox, run.caller), self._reworded
+        if not calling:
+            tools = []
+        elif first:
             tools = [self.planner.worded(specs[first], reworded)]
         else:
             about = " ".join([in_context(run.request, run.history), *(step.thought for step in run.steps[-1:])])
@@ -88,7 +114,9 @@ class Decider(dspy.Module):
             tools = [*self.planner.offered(about, [*specs.values()], reworded, used), ASK]
         given: dict[str, Any] = {"request": run.request, "tools": tools}
         given["config"] = {"tool_choice": "required"} if first else {}
-        given["correction"] = f"Your answer was not sent. {run.doubts[-1]} Put that right." if run.doubts else None
+        notes = [str(each) for each in (*run.recalled, *run.lessons)]
+        notes += [f"Your answer was not sent. {each} Put that right." for each in run.doubts[-1:]]
+        given["correction"] = "\n".join(notes) or None
         # The lists are copies, so a trace of this step never comes to show a later one.
         try:
             said = self.act(history=list(run.history), steps=list(run.steps), **given)
@@ -100,37 +128,49 @@ class Decider(dspy.Module):
             )
         if question := next((each for each in said.calls if each.name == ASK.name), None):
             return Move(answer=str(question.arguments.get("question") or "Can you tell me more?"), asks=True)
+        if said.calls and not calling:
+            return Move(objection="No tool can be called now.")
         if first and any(each.name != first for each in said.calls):
             kept = [each for each in said.calls if each.name == first]
             return Move(kept, said.thought, objection=None if kept else f"{first} has to be called first.")
         objection = None if said.calls or said.answer.strip() else "It was empty."
         return Move(said.calls, said.thought, said.answer.strip(), False, objection, said.get("provider_state", {}))
 
-    def _guided(self, run: Transcript, toolbox: Toolbox, first: str | None) -> Move:
-        request, made = in_context(run.request, run.history), list(run.proposed)
-        if all(step.succeeded for step in run.steps):
+    def _guided(self, run: Transcript, toolbox: Toolbox, first: str | None, calling: bool) -> Move:
+        request, made = in_context(run.request, run.history), list(run.proposed[run.attempt_start :])
+        quoting = any(each.fault == "unbacked" for each in run.lessons)
+        if calling and not quoting and all(step.succeeded for step in run.steps[run.attempt_start :]):
             # Among all tools, so that a request for a forbidden one is refused, not given to the next best.
             reading = self.planner.picker.read(request, [each.spec for each in toolbox.tools.values()])
             chosen = [call for call in made if call.name != self.first]
-            picked = (toolbox.tools[first].spec, math.inf) if first else self.planner.pick(reading, chosen)
+            spent = self._avoided(run, toolbox)
+            picked = (toolbox.tools[first].spec, math.inf) if first else self.planner.pick(reading, chosen, spent)
             if picked and not first and picked[0].name == self.first:
-                picked = self.planner.pick(reading, made)
+                picked = self.planner.pick(reading, made, spent)
             if picked and (move := self._filled(run, toolbox, request, *picked)):
                 return move
         return Move(answer=self._reply(run, request))
+
+    def _avoided(self, run: Transcript, toolbox: Toolbox) -> set[str]:
+        """On a further attempt: the tools that failed, and every write, since a second choice is only a guess."""
+        writes = [name for name, tool in toolbox.tools.items() if tool.writes]
+        return {name for each in run.lessons for name in (*each.tools, *writes)}
 
     def _filled(self, run: Transcript, toolbox: Toolbox, request: str, tool: ToolSpec, odds: float) -> Move | None:
         thought = f"The request fits this tool ({1 / (1 + math.exp(-odds)):.0%} likely)."
         thought = "This tool is required first." if math.isinf(odds) else thought
         if tool.name not in _specs(toolbox, run.caller):
             return Move([Call(name=tool.name)], thought)
-        found = [step.observation.text for step in run.steps[-2:] if step.observation]
-        context = "\n".join([*(turn.content for turn in run.history[-4:] if turn.content not in request), *found])
-        worded = self.planner.worded(tool, {name: knob.value for name, knob in self.wordings.items()})
-        filled = self.planner.filler(tool=worded, request=request, context=context[-2000:], earlier=list(run.proposed))
+        filled = self._fill(run, request, tool)
         if filled.missing:
             return Move(answer=question_for(tool, filled.missing), asks=True)
         return None if filled.call in run.proposed else Move([filled.call], thought)
+
+    def _fill(self, run: Transcript, request: str, tool: ToolSpec, part: str | None = None) -> dspy.Prediction:
+        found = [step.observation.text for step in run.steps[-2:] if step.observation]
+        context = "\n".join([*(turn.content for turn in run.history[-4:] if turn.content not in request), *found])
+        given = {"request": request, "context": context[-2000:], "earlier": list(run.proposed), "part": part}
+        return self.planner.filler(tool=self.planner.worded(tool, self._reworded), **given)
 
     def _reply(self, run: Transcript, request: str) -> str:
         """A model words only what reads found. What a write did is told from the record."""
@@ -143,7 +183,9 @@ class Decider(dspy.Module):
                 said.append(text)
             else:
                 findings.append(text)
-        if findings or not run.steps:
+        if findings and any(each.fault == "unbacked" for each in (*run.recalled, *run.lessons)):
+            said.insert(0, quote(request, findings, self.planner.picker.reranker))
+        elif findings or not run.steps:
             given = {"findings": "\n".join(findings) or None, "request": request}
             said.insert(0, self.reply(**given, config={"stop": ["\n"]}).answer.strip())
         return "\n".join(said)

@@ -36,8 +36,8 @@ class Meter:
         if self._sink:
             self._sink(event)
 
-    def count_step(self) -> None:
-        self._spent["steps"] += 1
+    def count_step(self, steps: int = 1) -> None:
+        self._spent["steps"] += steps
 
     def spent(self) -> dict[str, float]:
         return self._spent | {"seconds": time.monotonic() - self._began}

@@ -74,6 +74,16 @@ def precedent(reading: Reading, known: Weights) -> Precedent:
     return Precedent(_near(reading, known) if known else [], _classify(reading, known) if "firsts" in known else {})
 
 
+def commonest(known: Weights) -> list[str]:
+    """The sequence of tools that the most rows expect."""
+    return known.derived(_commonest) if known else []
+
+
+def _commonest(known: Weights) -> list[str]:
+    counts = Counter(tuple(calls) for calls, _ in map(_course, known["courses"].tolist()) if calls)
+    return [name for calls, _ in counts.most_common(1) for name in calls]
+
+
 def _head(readings: Sequence[Reading], firsts: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
     names, classes = np.unique(firsts[rows], return_inverse=True)
     texts, vectors = [readings[at].request for at in rows], np.stack([readings[at].vector for at in rows])
