@@ -149,7 +149,7 @@ class PlannedWrite(Value):
         if self.approvers is None:
             notes.append("not covered: it is decided once its arguments are known")
         else:
-            notes.append(f"approved by {' and '.join(self.approvers)}" if self.approvers else "needs no approval")
+            notes.append(f"approver: {' and '.join(self.approvers)}" if self.approvers else "needs no approval")
         notes += [f"undone by {self.undo} if the plan is abandoned"] * bool(self.undo)
         return f"{self.step}: {self.call.name}({given}) [{'; '.join(notes)}]"
 

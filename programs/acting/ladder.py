@@ -9,11 +9,13 @@ from honed.core.errors import InputError, suggest
 from honed.core.rungs import Rungs
 from honed.models.embedded.encoders import Encoder
 from honed.programs.acting.deciding import Decider, Move, question_for
+from honed.programs.acting.mentions import has_several_parts
 from honed.programs.acting.picker import in_context
 from honed.programs.acting.planning import Drafter, expanded
 from honed.programs.acting.precedents import commonest
 from honed.programs.acting.reflexion import MOST_LESSONS, Evaluator
 from honed.programs.acting.rungs import ReflexionSetting, Rung, RungSetting
+from honed.programs.acting.signals import Reading
 from honed.retrieval.index import Index
 from honed.signatures.acting import ASK
 from honed.signatures.actions import Call, ToolSpec, Turn
@@ -62,7 +64,7 @@ class Ladder(Decider):
         is_answer = not (move.calls or move.plan or move.abandons or move.asks or move.objection or move.rote)
         # After a rejection, another attempt could only be a way round it.
         if is_answer and self.reflexion.value and len(run.lessons) < MOST_LESSONS and not run.rejected:
-            return replace(move, lesson=self.evaluator(run, move.answer, guided=self._guiding))
+            return replace(move, lesson=self.evaluator.lesson(run, move.answer, guided=self._guiding))
         return move
 
     @property
@@ -99,11 +101,10 @@ class Ladder(Decider):
         quoting = any(each.fault == "unbacked" for each in run.lessons)
         while len(steps) < MOST_GUIDED_STEPS and not quoting:
             chosen = [each for each in calls if each.name != self.first]
-            picked = (toolbox.tools[first].spec, 0) if first else self.planner.pick(reading, chosen, spent)
+            picked = (toolbox.tools[first].spec, None) if first else self._next_pick(reading, chosen, spent)
             if not picked:
                 break
-            tool, first = picked[0], None
-            clause = reading.part_for(tool.name, calls)
+            (tool, clause), first = picked, None
             filled = self._fill(replace(run, proposed=calls), request, tool, clause)
             if filled.missing and not steps and toolbox.tools[tool.name].policy.admits(run.caller):
                 return Move(answer=question_for(tool, filled.missing), asks=True)
@@ -116,13 +117,24 @@ class Ladder(Decider):
             return self._answer(run, toolbox)
         return Move(plan=Plan(steps=steps), thought="The request fits these tools.", final=True)
 
+    def _next_pick(self, reading: Reading, calls: list[Call], spent: set[str]) -> tuple[ToolSpec, str | None] | None:
+        """A tool and its clause. When the whole request points to no more, each clause is read on its own."""
+        if picked := self.planner.pick(reading, calls, spent):
+            return picked[0], reading.part_for(picked[0].name, calls)
+        several = calls and len(reading.parts) > 1 and has_several_parts(reading.request)
+        for clause in reading.parts if several else ():
+            picked = self.planner.pick(self.planner.picker.read(clause, [*reading.tools.values()]), [], spent)
+            if picked and all(each.name != picked[0].name for each in calls):
+                return picked[0], clause
+        return None
+
     def _drafted(self, run: Transcript, toolbox: Toolbox, failure: str | None = None) -> Move:
         notes = [*map(str, (*run.recalled, *run.lessons)), *filter(None, [failure])]
         notes += [f"The first step has to call {first}."] if (first := self.required_first(run, toolbox)) else []
         notes += [f"Your plan was refused, and none of it ran. {each} Put that right." for each in run.refusals]
         notes += [f"Your answer was not sent. {each} Put that right." for each in run.doubts[-1:]]
         try:
-            draft = self.drafter(run, self._offered(run, toolbox, run.request, [first or ""]), toolbox, notes)
+            draft = self.drafter.draft(run, self._offered(run, toolbox, run.request, [first or ""]), toolbox, notes)
         except Stuck as flaw:
             return Move(plan=Plan(), objection=str(flaw))
         if draft.steps:

@@ -26,7 +26,7 @@ class Drafter(dspy.Module):
         self.write = dspy.Predict(WritePlan)
         self.write.own_format = self.write.spare = True
 
-    def forward(self, run: Transcript, tools: Sequence[ToolSpec], toolbox: Toolbox, notes: Sequence[str]) -> Draft:
+    def draft(self, run: Transcript, tools: Sequence[ToolSpec], toolbox: Toolbox, notes: Sequence[str]) -> Draft:
         """`notes` say what went wrong so far. Raises `Stuck` if the reply is not a plan."""
         listed = (each.model_dump() | {"returns": returns(toolbox.tools[each.name])} for each in tools)
         if run.calls:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import dspy
 
 from honed.models.embedded.encoders import Encoder, Reranker
-from honed.models.errors import PromptTooLong
+from honed.models.errors import ModelError, PromptTooLong
 from honed.programs.acting.mentions import stems
 from honed.programs.acting.planning import told
 from honed.retrieval.sentences import sentences
 from honed.signatures.actions import Step
 from honed.signatures.plans import JudgeAttempt, Lesson
+from honed.tools.references import value_of
+from honed.tools.rehearsal import current_rehearsal
 from honed.tools.transcript import Transcript
 
 MOST_LESSONS, LONGEST_LESSON = 2, 300
@@ -27,7 +29,7 @@ class Evaluator(dspy.Module):
         self.judge = dspy.Predict(JudgeAttempt)
         self.judge.spare = True
 
-    def forward(self, run: Transcript, answer: str, *, guided: bool) -> Lesson | None:
+    def lesson(self, run: Transcript, answer: str, *, guided: bool) -> Lesson | None:
         """None if the attempt stands. A small model is no judge, so its attempts are held against the record."""
         steps = [each for each in run.steps[run.attempt_start :] if each.effect == "read"]
         statuses = {each.action.name: each.observation.status for each in steps if each.observation}
@@ -38,6 +40,11 @@ class Evaluator(dspy.Module):
             verdict = self.judge(request=run.request, calls=told(run.calls) or "none", answer=answer)
         except (dspy.AdapterParseError, PromptTooLong):
             return None
+        except ModelError:
+            # A live answer is not lost for want of a second opinion.
+            if current_rehearsal():
+                raise
+            return None
         text = " ".join(verdict.lesson.split())[:LONGEST_LESSON] or "It did not do all that was asked."
         return None if verdict.succeeded else Lesson(fault="judged", text=text, tools=failed)
 
@@ -47,9 +54,14 @@ def _by_the_record(run: Transcript, answer: str, reads: Sequence[Step], failed: 
         return None
     if failed:
         return Lesson(fault="failed", text=f"{', '.join(failed)} failed. Try another tool.", tools=failed)
-    found = stems(" ".join(each.observation.text for each in reads if each.observation and each.succeeded))
-    own = stems(answer) - stems(run.request)
-    if found and (not own or len(own & found) < _BACKED * len(own)):
+    texts = [each.observation.text for each in reads if each.observation and each.succeeded]
+    found, own = stems(" ".join(texts)), stems(answer) - stems(run.request)
+    # JSON cannot be quoted to a user.
+    if (
+        found
+        and all(isinstance(value_of(each, None), str) for each in texts)
+        and (not own or len(own & found) < _BACKED * len(own))
+    ):
         return Lesson(fault="unbacked", text="The answer was not in what was found. Quote that.")
     return None
 

@@ -105,7 +105,7 @@ class Reading:
 
     def part_for(self, name: str, done: Sequence[Call]) -> str | None:
         """In a request that asks things of several tools, the stretch that is about this one."""
-        if len(self._parts) < 2 or len(self.tools) < 2 or not (done or said.has_several_parts(self.request)):
+        if len(self.parts) < 2 or len(self.tools) < 2 or not (done or said.has_several_parts(self.request)):
             return None
         names = [*self.tools]
         alike = self._clauses @ np.stack([self._vectors[each] for each in names]).T
@@ -115,18 +115,18 @@ class Reading:
         first = owners.index(name)
         last = max(at for at, owner in enumerate(owners) if owner == name)
         after = next((at for at in range(last, len(owners)) if owners[at] not in (name, None)), None)
-        start = self.request.find(self._parts[first]) if any(owners[:first]) else 0
-        return self.request[start : None if after is None else self.request.find(self._parts[after], start + 1)]
+        start = self.request.find(self.parts[first]) if any(owners[:first]) else 0
+        return self.request[start : None if after is None else self.request.find(self.parts[after], start + 1)]
 
     @cached_property
-    def _parts(self) -> list[str]:
+    def parts(self) -> list[str]:
         parts = [part for a, b in sentences(self.request) for part in _JOINT.split(self.request[a:b])]
         longest = sorted((part for part in parts if len(part.split()) > 2), key=len)[-MOST_CLAUSES:]
         return [part for part in dict.fromkeys(parts) if part in longest] or [self.request]
 
     @cached_property
     def _clauses(self) -> np.ndarray:
-        return self._encoder.encode(self._parts)
+        return self._encoder.encode(self.parts)
 
 
 def _holds(schema: dict[str, object], *wanted: str) -> bool:

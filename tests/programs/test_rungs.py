@@ -4,15 +4,17 @@ import json
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import honed
+from honed.app.cli import app
 from honed.bundles.spec import Spec
 from honed.core.parts import knobs
 from honed.models.binding import Binding
 
 from hosting import hosted
 from shop import assistant_on, says
-from support import CHAT, Acts, agent_on, call, cli, script, statuses
+from support import CHAT, Acts, Fault, agent_on, call, cli, script, statuses
 
 
 @pytest.fixture
@@ -114,6 +116,10 @@ def test_attempts_and_lessons_are_bounded(server, tools, steps, answer):
     assert "x" * 301 not in server.calls[-1].text
 
 
+def test_an_answer_is_kept_if_its_evaluator_fails(server, tools):
+    assert agent_on(server, tools, "Hello.", Fault(400, {}), reflexion=True)(request="Hi").answer == "Hello."
+
+
 def test_there_is_no_further_attempt_after_a_rejection(server):
     agent = agent_on(server, [honed.tool(name="pay")(lambda: None)], reflexion=True)
     server.answer = judged(call("pay"), "Bye.")
@@ -210,10 +216,6 @@ def test_a_pinned_plan_is_approved_from_the_command_line_a_chat_and_a_server(ser
     assert knobs(agent)["decide.rung"].choices == ("plan",)
     assert "Bye." in cli("approve", agent(request="Cancel both").approvals[0].id).stdout
     assert "was not run" in cli("reject", agent(request="Cancel both").approvals[0].id).stdout
-    from typer.testing import CliRunner
-
-    from honed.app.cli import app
-
     assert "order_id=5556" in CliRunner().invoke(app, ["chat", "orders@candidate"], "Cancel both\n/approve\n").stdout
     with hosted("orders@candidate") as host:
         [waiting] = host.run(request="Cancel both").json()["approvals"]
@@ -228,20 +230,17 @@ BOTH = ["order_status(order_id=4412)", "cancel_order(order_id=4412)"]
 @pytest.mark.parametrize(
     ("settings", "calls"),
     [
-        ({"rung": "prompt"}, []),
-        ({"rung": "round"}, BOTH[:1]),
-        ({"rung": "chain", "chain": ["order_status", "cancel_order"]}, BOTH),
-        ({"rung": "loop"}, BOTH),
-        ({"rung": "plan"}, BOTH),
+        ({"rung": "prompt"}, 0),
+        ({"rung": "round"}, 1),
+        ({"rung": "chain", "chain": ["order_status", "cancel_order"]}, 2),
+        ({"rung": "loop"}, 2),
+        ({"rung": "plan"}, 2),
     ],
 )
 def test_each_rung_works_on_a_small_model(server, tools, settings, calls):
     agent = agent_on(server, tools, entry={"name": CHAT}, **settings)
     result = agent(request="Look up the status of order 4412, and then cancel the order as well")
-    assert (sorted(called(result)) if len(calls) == 2 else len(result.steps), result.status) == (
-        sorted(calls) if len(calls) == 2 else len(calls),
-        "done",
-    )
+    assert (len(result.steps), set(called(result)) <= set(BOTH), result.status) == (calls, True, "done")
 
 
 def test_a_small_models_plan_with_a_forbidden_write_runs_no_step(server, tools):

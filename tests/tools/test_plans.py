@@ -137,6 +137,8 @@ def loop(*do, over=None, most=2):
         (when(1, "==", 2, [loop(HOTEL, most=19)]), "21 tool calls"),
         (loop({"id": "x", "tool": "hire", "task": "Hire it"}, most=9), "10 more decisions"),
         ({"id": "x"}, "not a plan"),
+        (json.loads('{"steps": [' * 90 + "]}" * 90), "nested"),
+        (step("x", "hire", car=json.loads("[" * 150 + "]" * 150)), "car"),
     ],
 )
 def test_a_plan_that_fails_any_check_twice_runs_no_step_not_even_a_read(shop, server, bad, why):
@@ -173,8 +175,8 @@ def test_each_approver_sees_every_write_and_nothing_runs_until_all_have_approved
     agent = shop(plan(LOOK, FLIGHT, when(ref("o.state"), "==", "broken", [REFUND])), "Sorted.", booking="caller")
     mine, managers = (result := ask(agent)).approvals
     for shown in (result.answer, cli("approvals").stdout):
-        assert 'book(what="flight") [approved by caller; undone by cancel' in shown
-        assert 'refund(order="A", amount=80) [if <o.state> == "broken"; approved by manager]' in shown
+        assert 'book(what="flight") [approver: caller; undone by cancel' in shown
+        assert 'refund(order="A", amount=80) [if <o.state> == "broken"; approver: manager]' in shown
     with honed.caller("ann"), pytest.raises(honed.HonedError, match='role "manager"'):
         agent.approve(managers.id)
     assert (approve(agent, managers).approvals, shop.ran) == ([mine], [])
