@@ -74,7 +74,7 @@ def story(run: "Transcript") -> str:
             told = [f"{entry.kind}: {json.dumps(detail['plan'], ensure_ascii=False)}"]
             told += [f"because: {detail['why']}"] if "why" in detail else []
         elif entry.kind == "abandoned":
-            told = [f"plan abandoned: {detail['reason']}"]
+            told = ["plan abandoned" + f": {detail['reason']}" * (detail["reason"] != "abandoned")]
         elif entry.kind == "reflected":
             told = [f"held back: {detail['answer']}", f"lesson: {detail['lesson']['text']}"]
         elif entry.kind == "recalled":

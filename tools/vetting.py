@@ -201,7 +201,9 @@ def _typed(tool: Tool, arguments: dict[str, Any], scope: _Scope) -> dict[str, An
         given, wanted = _kinds(value, scope), _numbers(kinds(tool.spec.properties.get(name)))
         if given and wanted and not given & wanted:
             raise Stuck(f'"{name}" takes {" or ".join(sorted(wanted))}, and is given {" or ".join(sorted(given))}.')
-    properties = tool.spec.properties | {name: {} for name in open_ones.keys() & tool.spec.properties.keys()}
+    properties: dict[str, Any] = {
+        name: {} if name in open_ones else each for name, each in tool.spec.properties.items()
+    }
     lenient = tool.spec.model_copy(update={"parameters": tool.spec.parameters | {"properties": properties}})
     return checked_arguments(lenient, arguments)
 
