@@ -12,6 +12,7 @@ from honed.core.files import checksum, checksums, digest, write_json
 from honed.models.entry import ModelEntry
 from honed.models.judge import JudgeSettings
 from honed.programs.acting.limits import RunLimits
+from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.assisting.settings import Caching, MemorySettings, Route
 from honed.programs.guards.settings import GuardSettings
 from honed.programs.routing.intents import Intent
@@ -61,6 +62,9 @@ class Setup(Frozen):
     encoders: list[str] = []
     """The embedded ones that the experiment lists."""
     models_listed: bool = False
+    rung: RungSetting = "auto"
+    chain: list[str] = []
+    reflexion: ReflexionSetting = "auto"
     routes: dict[str, Route] = {}
     guards: GuardSettings = GuardSettings()
     memory: MemorySettings | None = None

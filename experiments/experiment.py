@@ -28,6 +28,7 @@ from honed.models.strategies.settings import Strategies
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Tunable
 from honed.programs.acting.limits import RunLimits
+from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.assisting.settings import Caching, MemorySettings, Route
 from honed.programs.guards.settings import GuardSettings
 from honed.programs.routing.intents import Intent
@@ -99,6 +100,11 @@ class Experiment(Settings):
     """On each run of an agent."""
     first_tool: str | None = None
     """The tool that an agent has to call before any other."""
+    rung: RungSetting = "auto"
+    """How an agent goes about a request. With `auto`, the compiler takes the simplest way that does as well."""
+    chain: list[str] = []
+    """The tools of the rung `chain`, in order. By default, the sequence that the most rows expect."""
+    reflexion: ReflexionSetting = "auto"
     intents: dict[str, Intent] = {}
     """A router's labels, each with a description or rules."""
     routes: dict[str, Route] = {}
@@ -152,7 +158,7 @@ class Experiment(Settings):
         given = {key: value for key, value in given.items() if value is not None or key not in cls.model_fields}
         return given | {
             key: [given[key]]
-            for key in ("models", "include", "tune", "corpus", "encoder")
+            for key in ("models", "include", "tune", "corpus", "encoder", "chain")
             if isinstance(given.get(key), str | dict | Path | ModelEntry)
         }
 

@@ -192,6 +192,9 @@ def _check_keys(experiment: Experiment, maker: Any) -> None:
         if not getattr(experiment, key) and insists_on(maker, parameter):
             needed = "a corpus. Add corpus: FOLDER" if key == "corpus" else f"{key}. Add that key"
             raise InputError(f"The program {name} needs {needed}.")
+    for key in experiment.model_fields_set & {"rung", "chain", "reflexion"}:
+        if not asks_for(maker, key) or not (experiment.tools or experiment.corpus):
+            raise InputError(f"{key} is for an agent, and the program {name} takes none. Remove {key}.")
     for key in experiment.model_fields_set & {"intents", "routes", "guards", "memory", "cache", "drafts"}:
         if not asks_for(maker, key):
             raise InputError(f"The program {name} takes no {key}. Remove {key}, or use program: assistant.")

@@ -20,6 +20,7 @@ from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task, label
 from honed.optimizers.purse import Purse
 from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, ROWS_A_CHALLENGER, Race, handicap, lead
+from honed.optimizers.simplifying import height, holds_up, rungs
 from honed.optimizers.survey import survey
 
 FINALISTS = 3
@@ -56,6 +57,7 @@ class Search(Optimizer):
             self.budget.limit(seconds=self.purse.deadline(RACE_SHARE + 0.1 - RESORT_MINUTES * bool(resorts)))
             self._within_budget(self._climb)
             self.budget.limit(seconds=self.purse.deadline(RACE_SHARE + 0.1))
+            self._within_budget(self._simplify)
             for part in resorts if "knobs" in self.task.tune else ():
                 self._within_budget(partial(self._escalate, part))
             self.budget.limit(seconds=min(self.purse.deadline(1), limits.seconds))
@@ -110,6 +112,17 @@ class Search(Optimizer):
                 break
         for move in moves.dear_strategies(self.trials.reached(self._leaders[-1].spec)):
             self._try_strategy(move, glance)
+
+    def _simplify(self) -> None:
+        """Step down to the lowest rung that does as well as the leader."""
+        for path, knob in rungs(self.task.program).items() if "knobs" in self.task.tune else ():
+            leader = self._leaders[-1]
+            for value in knob.order[: knob.height(leader.spec.knobs[path])]:
+                simpler = self.enter(leader.spec.with_knobs({path: value}), leader)
+                held = holds_up(self._race, simpler, leader, lambda: self.purse.left(BARREN_SHARE))
+                simpler.outcome = "baseline" if simpler is self.baseline else "lost"
+                if held and self._crowned(simpler, len(self.failures(leader))):
+                    break
 
     def _rows_left(self) -> float:
         return self.purse.left(self._race.share) / self.trials.work_a_row
@@ -267,6 +280,6 @@ class Search(Optimizer):
                 else (-objective.shortfall(standing), -math.inf if objective.min_score else score)
             )
             asks = not self.trials.prompted and standing.tokens > 0
-            return -self._known_failures(candidate), *merit, -asks
+            return -self._known_failures(candidate), *merit, -asks, -height(self.task.program, candidate.spec)
 
         return max(finalists, key=rank)

@@ -14,6 +14,7 @@ from honed.data.personal import find
 from honed.models.embedded.encoders import Encoder
 from honed.models.errors import ModelError
 from honed.programs.acting.limits import RunLimits
+from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.agent import Agent
 from honed.programs.assisting import handling
 from honed.programs.assisting.cache import AnswerCache, SemanticCache
@@ -73,6 +74,9 @@ class Assistant(Stage):
         models_listed: bool = False,
         limits: RunLimits | None = None,
         first_tool: str | None = None,
+        rung: RungSetting = "auto",
+        chain: Sequence[str] = (),
+        reflexion: ReflexionSetting = "auto",
     ) -> None:
         """`programs` are the modules that routes name as `module:Class`."""
         encoder = encoder or Encoder()
@@ -89,7 +93,11 @@ class Assistant(Stage):
         self.search = Search(index) if index and self.routes.uses("search") else None
         self.agent = None
         if tools is not None:
-            self.agent = Agent(_screened(tools, screen), index, encoder, limits=limits, first_tool=first_tool)
+            # Too few of an assistant's rows reach its agent for a tie to show that a lower rung would do.
+            way: dict[str, Any] = {"rung": "loop" if rung == "auto" else rung, "reflexion": reflexion is True}
+            self.agent = Agent(
+                _screened(tools, screen), index, encoder, limits=limits, first_tool=first_tool, chain=chain, **way
+            )
             self.agent.origin = {"name": self.known_as}
         self.consent, self.drafts = Consent(self.agent), drafts
         self.talk, self.summarise = SmallTalk(encoder, always_written=self.routes.uses("chat")), Summariser(personal)

@@ -66,12 +66,16 @@ def approved(approve: Approve, asked: Sequence[Approval]) -> dspy.Prediction:
         return dspy.Prediction(answer="That could not be done, because of a fault on my side. Please try again later.")
 
 
-def withdrawn(asked: Sequence[Approval]) -> dspy.Prediction:
-    """End their runs, with no model to talk the user round."""
+def withdrawn(asked: Sequence[Approval], abandon: Approve | None = None) -> dspy.Prediction:
+    """End their runs, with no model to talk the user round. `abandon` rejects a plan's write, and undoes the plan."""
     last = dspy.Prediction(answer="That was no longer waiting.")
     for each in asked:
         from honed.tools.approvals import deciding, reject
 
+        if abandon and any(run.planned for run in runs_of([each.id])):
+            with suppress(HonedError):
+                last = abandon(each.id)
+                continue
         with suppress(HonedError), deciding(each.id) as (run, at):
             reject(run, at, "")
             if not run.paused:

@@ -21,7 +21,7 @@ class Consent:
         if not (waiting and (said := verdict(text, waiting))) or (thread.past.question and not just_shown):
             return None
         if said == "no":
-            outputs = thread.withdraw()
+            outputs = thread.withdraw(self._agent.reject if self._agent else None)
             return None if asks_for_more(text) else outputs
         relayed = current_run().relayed
         if said == "yes" and just_shown and not relayed:

@@ -14,7 +14,7 @@ from honed.memory import slots
 from honed.memory.filling import asked_about, stated
 from honed.memory.state import Conversation, State
 from honed.memory.words import content
-from honed.programs.assisting.confirming import confirming, runs_of, shown_in, withdrawn
+from honed.programs.assisting.confirming import Approve, confirming, runs_of, shown_in, withdrawn
 from honed.programs.assisting.follow_ups import LONGEST_TOPIC, Message
 from honed.programs.assisting.remembering import Remembering
 from honed.programs.base import checked, checked_list
@@ -69,11 +69,11 @@ class Thread:
         waiting = [each for run in self.paused if self.live for each in confirming(run.approvals())]
         return waiting, all(each.id in self.past.state.confirming for each in waiting)
 
-    def withdraw(self) -> dspy.Prediction:
+    def withdraw(self, abandon: Approve | None = None) -> dspy.Prediction:
         """Take back the writes that wait for the user."""
         waiting, _ = self.unconfirmed()
         self.paused = [run for run in self.paused if run.run_id not in {each.run_id for each in waiting}]
-        return withdrawn(waiting)
+        return withdrawn(waiting, abandon)
 
     def notes(self, text: str) -> list[str]:
         """The state of the task, the latest slot first. What the message itself says is not repeated."""
