@@ -122,4 +122,4 @@ def _classed(record: Record, prediction: dspy.Prediction, calls: int) -> Failure
     wanted = {call["name"] for call in labels["expected"]} - set(labels.get("failing", ()))
     if any(_status(step) == "failed" and step.action.name in wanted for step in _steps(prediction)):
         return "tool"
-    return "efficiency" if str(prediction.get("reason")).startswith(("max_", "loop")) else "planning"
+    return "efficiency" if str(prediction.get("reason")).startswith(("max_", "loop", "cycle")) else "planning"

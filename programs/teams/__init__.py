@@ -1,0 +1,1 @@
+"""Teams: several deciders that take turns in one run of an agent."""

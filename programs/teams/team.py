@@ -1,0 +1,53 @@
+"""A team as an agent's decider. The run stays one, so its members share its limits, journal and approvals."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import get_args
+
+from honed.core.knob import Knob
+from honed.models.embedded.encoders import Encoder
+from honed.programs.acting.claims import false_claim
+from honed.programs.acting.deciding import Decider, Move
+from honed.programs.teams.handing import hand_off
+from honed.programs.teams.proposing import propose
+from honed.programs.teams.roster import Roster
+from honed.programs.teams.settings import Pattern, TeamSettings
+from honed.programs.teams.situation import Situation
+from honed.programs.teams.supervising import supervise
+from honed.retrieval.index import Index
+from honed.tools.toolbox import Toolbox
+from honed.tools.transcript import Transcript
+
+_PATTERNS: dict[str, Callable[[Roster, Situation], Move | None]] = {
+    "handoffs": hand_off,
+    "supervisor": supervise,
+    "proposers": propose,
+}
+
+
+class Team(Decider):
+    """Its own predictors are those of the pattern `alone`."""
+
+    def __init__(
+        self, toolbox: Toolbox, encoder: Encoder, index: Index | None, first: str | None, settings: TeamSettings
+    ) -> None:
+        super().__init__(toolbox, encoder, index, first)
+        self.team = Roster(self, settings, toolbox)
+        choices = [settings.pattern] if settings.pattern else get_args(Pattern)
+        self.pattern: Knob[str] = Knob(choices[0], choices=choices)
+
+    def move(self, run: Transcript, toolbox: Toolbox) -> Move:
+        settings = self.team.settings
+        pattern = settings.pattern or self.pattern.value
+        if pattern == "alone" or self._required_first(run, toolbox):
+            return super().move(run, toolbox)
+        now, move = Situation(run, toolbox), None
+        while move is None:
+            move = _PATTERNS[pattern](self.team, now)
+            if reason := now.overrun(settings.hops):
+                return Move(hops=now.fresh, stop=reason)
+        if move.answer and not (move.calls or move.objection):
+            # A member's view has hops among its calls, which must not pass for deeds.
+            writes = [name for name, tool in toolbox.tools.items() if tool.writes]
+            move = replace(move, objection=false_claim(move.answer, run.steps, writes, earlier=bool(run.history)))
+        return replace(move, hops=now.fresh)
