@@ -13,6 +13,7 @@ from rich.text import Text
 
 from honed.app.terminal import printable
 from honed.signatures.actions import Approval, Call, Step
+from honed.signatures.hops import Hop
 from honed.signatures.plans import WHOLE_PLAN
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ def approval(each: Approval, in_full: bool = True) -> str:
         lines.append(
             f"  asked of {each.agent} by {one_line(each.user or 'an unnamed user')}: {one_line(each.request, 500)}"
         )
+    lines += [f"  via: {one_line(str(hop), 300)}" for hop in each.hops]
     lines += [f"  why: {one_line(each.why, 500)}"] if each.why else []
     lines += [f"  evidence: {step_line(step, 400)}" for step in each.evidence if in_full]
     lines += [f"  expires: {moment(each.expires)}"] if each.expires else []
@@ -66,6 +68,10 @@ def story(run: "Transcript") -> str:
             calls = list(enumerate(run.proposed, start=1))[proposed : (proposed := proposed + len(detail["steps"]))]
             told = [f"thought: {each['thought']}" for each in detail["steps"][:1] if each["thought"]]
             told += [f"proposed #{number}: {call}" for number, call in calls]
+        elif entry.kind == "passed":
+            told = [str(Hop.model_validate(each)) for each in detail["hops"]]
+        elif entry.kind == "deferred":
+            told[0] += f": waits for {detail['approval']['name']} in the run {detail['approval']['run_id']}"
         elif entry.kind == "finished":
             told = [f"{detail['reason']}: {detail['answer']}"]
         elif entry.kind == "doubted":
@@ -147,7 +153,7 @@ def conduct(found: "Conduct", without: Mapping[str, "Gain"] | None = None) -> Re
 def step_line(step: Step, length: int = 120) -> str:
     seen = step.observation
     result = "" if seen is None else seen.text if seen.succeeded else f"({seen.status}) {seen.text}"
-    return f"{one_line(str(step.action), length)} -> {one_line(result, length)}"
+    return f"{step.member and f'{step.member}: '}{one_line(str(step.action), length)} -> {one_line(result, length)}"
 
 
 def one_line(text: str, length: int = 120) -> str:

@@ -16,6 +16,7 @@ from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.assisting.settings import Caching, MemorySettings, Route
 from honed.programs.guards.settings import GuardSettings
 from honed.programs.routing.intents import Intent
+from honed.programs.teams.settings import TeamSettings
 from honed.retrieval.recipe import Recipe
 from honed.tools.toolbox import Pin
 
@@ -70,6 +71,7 @@ class Setup(Frozen):
     memory: MemorySettings | None = None
     cache: Caching = "exact"
     drafts: bool = False
+    team: TeamSettings | None = None
 
     @property
     def programs(self) -> list[str]:

@@ -95,6 +95,8 @@ class Run:
     """The compile's `honed.models.tab.Tab`, where replies are stored."""
     results: Sequence[Mapping[str, Any]] = ()
     """What tools return for the row being scored: `name`, perhaps `arguments`, and `result` or `error`."""
+    meter: Any = None
+    """The `honed.programs.acting.limits.Meter` of the agent that is running, which an agent inside it draws on."""
     swap: Any = None
     """The `honed.data.originals.Swap` between that row's placeholders and its personal data."""
     relayed: bool = False

@@ -47,5 +47,6 @@ def _settings(bundle: Bundle, models: set[str]) -> dict[str, Any]:
         },
         **{f"tool {name}": pin.spec.model_dump_json(indent=1) for name, pin in manifest.acting.pins.items()},
         **manifest.acting.model_dump(include={"limits", "first_tool"}, exclude_none=True),
+        "team": manifest.setup.team and manifest.setup.team.model_dump_json(indent=1),
         **files,
     }

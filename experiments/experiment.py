@@ -32,6 +32,7 @@ from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.assisting.settings import Caching, MemorySettings, Route
 from honed.programs.guards.settings import GuardSettings
 from honed.programs.routing.intents import Intent
+from honed.programs.teams.settings import TeamSettings
 from honed.retrieval.recipe import IndexSettings
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
@@ -105,6 +106,8 @@ class Experiment(Settings):
     chain: list[str] = []
     """The tools of the rung `chain`, in order. By default, the sequence that the most rows expect."""
     reflexion: ReflexionSetting = "auto"
+    team: TeamSettings | None = None
+    """The members among whom an agent's tools are shared."""
     intents: dict[str, Intent] = {}
     """A router's labels, each with a description or rules."""
     routes: dict[str, Route] = {}

@@ -183,7 +183,10 @@ def _refuse_leaks(optimizer: str, program: dspy.Module, rows: splits.Splits, lib
 def _check_keys(experiment: Experiment, maker: Any) -> None:
     """Each of these keys is given to a parameter of the program's constructor."""
     name = experiment.program
-    for key, parameter in {"corpus": "index", "tools": "tools", "limits": "limits", "first_tool": "first_tool"}.items():
+    if experiment.team and name == "assistant" and not experiment.tools:
+        raise InputError("An assistant's team works with its tools. Add tools: tools.py, or remove team.")
+    for key in ("corpus", "tools", "limits", "first_tool", "team"):
+        parameter = "index" if key == "corpus" else key
         if getattr(experiment, key) and not asks_for(maker, parameter):
             mend = f", or give its constructor the parameter {parameter}" if is_own(name) else ""
             raise InputError(

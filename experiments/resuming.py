@@ -26,7 +26,7 @@ def approve(approval_id: str, edit: Mapping[str, Any] | None = None, **loading: 
 
     The decision is made as the current `honed.caller`. `loading` takes the keywords of `honed.load`.
     """
-    return _agent_of(transcript_of(approval_id), **loading).approve(approval_id, edit)
+    return agent_of(transcript_of(approval_id), **loading).approve(approval_id, edit)
 
 
 def reject(approval_id: str, note: str = "", **loading: Any) -> dspy.Prediction:
@@ -43,7 +43,7 @@ def _settle(approval_id: str, decide: Callable[[Transcript, int], None], loading
     """A decision that runs nothing has to work even when the agent is gone."""
     run = transcript_of(approval_id)
     try:
-        agent = _agent_of(run, **loading)
+        agent = agent_of(run, **loading)
     except HonedError as error:
         with approvals.deciding(approval_id) as (run, at):
             decide(run, at)
@@ -54,7 +54,7 @@ def _settle(approval_id: str, decide: Callable[[Transcript, int], None], loading
     return agent.resume(approval_id, lambda run, at, _: decide(run, at))
 
 
-def _agent_of(
+def agent_of(
     run: Transcript, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False
 ) -> Agent:
     origin = run.origin

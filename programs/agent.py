@@ -24,6 +24,8 @@ from honed.programs.acting.reflexion import recall
 from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.base import Stage, checked, checked_list, entered
 from honed.programs.knowledge import Knowledge
+from honed.programs.teams.settings import TeamSettings
+from honed.programs.teams.team import Team
 from honed.retrieval.index import Index
 from honed.signatures.acting import ASK, KNOWLEDGE
 from honed.signatures.actions import Step, Turn
@@ -60,6 +62,7 @@ class Agent(Stage):
         rung: RungSetting = "loop",
         chain: Sequence[str] = (),
         reflexion: ReflexionSetting = False,
+        team: TeamSettings | Mapping[str, Any] | None = None,
     ) -> None:
         self.toolbox = tools if isinstance(tools, Toolbox) else Toolbox(tools)
         self.knowledge = Knowledge(index) if index else None
@@ -74,9 +77,11 @@ class Agent(Stage):
         if first_tool and first_tool not in known:
             raise InputError(f'first_tool: there is no tool "{first_tool}". {suggest(first_tool, known)}')
         check_undos(self.toolbox)
-        self.decide: Decider = Ladder(
-            self.tools(), encoder or Encoder(), index, first_tool, rung=rung, chain=chain, reflexion=reflexion
-        )
+        parts = self.tools(), encoder or Encoder(), index, first_tool
+        way: dict[str, Any] = {"rung": rung, "chain": chain, "reflexion": reflexion}
+        self.decide: Decider = Ladder(*parts, **way) if team is None else Team(*parts, TeamSettings.of(team), **way)
+        if isinstance(self.decide, Team):
+            self.toolbox = self.toolbox.shared(self.decide.team.shares)
 
     def forward(self, request: str, history: list[Turn] | None = None) -> dspy.Prediction:
         request, history = checked("request", request), checked_list("history", history or [], Turn)
@@ -120,6 +125,7 @@ class Agent(Stage):
         """Take over the approval's run, record the decision, and go on."""
         from honed.tools.approvals import ApprovalError, deciding
         from honed.tools.journal import current_journal
+        from honed.tools.nesting import pass_down
 
         if current_rehearsal():
             raise ApprovalError("Nothing can be approved while a program is being scored.")
@@ -127,7 +133,11 @@ class Agent(Stage):
             if any(run.origin.get(key) != self.origin.get(key) for key in ("bundle", "part", "tools")):
                 raise ApprovalError(f"Another version started the run {run.run_id}. honed.approve(id) loads that one.")
             switched_off = partial(current_journal().switched_off, run.agent)
-            decision(run, at, Executor(self.tools(), run, switched_off))
+            if at in run.deferred and at in run.open:
+                with running(sink=(meter := Meter(self.limits, run.spent)), meter=meter):
+                    pass_down(run, at, decision, Executor(self.tools(), run, switched_off))
+            else:
+                decision(run, at, Executor(self.tools(), run, switched_off))
             with running(caller=run.caller):
                 return self._drive(run, switched_off)
 
@@ -144,7 +154,7 @@ class Agent(Stage):
         """Go on until the run ends, or has to wait for a person."""
         toolbox, meter = self.tools(), Meter(self.limits, run.spent)
         executor = Executor(toolbox, run, switched_off)
-        with running(sink=meter, deadline=meter.deadline):
+        with running(sink=meter, deadline=meter.deadline, meter=meter):
             while not run.ending:
                 # No limit may leave a plan half undone.
                 with running(deadline=None) if run.abandoned else nullcontext():
@@ -193,7 +203,11 @@ class Agent(Stage):
         if (move.calls or move.plan is not None) and current_run().cancelled.is_set() and not run.holds:
             current_run().check()
         meter.count_step(-int(move.rote))
-        if move.plan is not None:
+        if move.hops:
+            run.add("passed", hops=move.hops, spent=meter.spent())
+        if move.stop:
+            finish(run, move.stop, spent=meter.spent())
+        elif move.plan is not None:
             self._adopt(move, move.plan, run, executor, meter)
         elif move.abandons:
             run.add("abandoned", reason="abandoned", spent=meter.spent())
@@ -203,11 +217,14 @@ class Agent(Stage):
             finish(run, "max_calls", spent=meter.spent())
         elif move.calls:
             placed = zip(move.calls, move.places or [""] * len(move.calls), strict=True)
-            steps = [Step(turn=run.next_turn, thought=move.thought, action=call, place=at) for call, at in placed]
+            shared: dict[str, Any] = {"turn": run.next_turn, "thought": move.thought, "member": move.member}
+            steps = [Step(action=call, place=at, **shared) for call, at in placed]
             steps[0] = steps[0].model_copy(update={"provider_state": move.provider_state})
             executor.propose(steps, meter.spent())
         elif move.lesson and meter.spent()["steps"] + _ATTEMPT <= self.limits.steps and not meter.exhausted():
             run.add("reflected", answer=move.answer, lesson=move.lesson, spent=meter.spent())
+        elif move.passes:
+            return
         elif not move.objection:
             finish(run, "asked" if move.asks else "answered", move.answer, spent=meter.spent())
         else:

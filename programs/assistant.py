@@ -37,6 +37,7 @@ from honed.programs.rag import Rag
 from honed.programs.router import Router
 from honed.programs.routing.intents import Intent
 from honed.programs.search import Search
+from honed.programs.teams.settings import TeamSettings
 from honed.retrieval.index import Index
 from honed.signatures.actions import Approval, Turn
 from honed.signatures.programs import Assist
@@ -77,6 +78,7 @@ class Assistant(Stage):
         rung: RungSetting = "auto",
         chain: Sequence[str] = (),
         reflexion: ReflexionSetting = "auto",
+        team: TeamSettings | None = None,
     ) -> None:
         """`programs` are the modules that routes name as `module:Class`."""
         encoder = encoder or Encoder()
@@ -96,7 +98,14 @@ class Assistant(Stage):
             # Too few of an assistant's rows reach its agent for a tie to show that a lower rung would do.
             way: dict[str, Any] = {"rung": "loop" if rung == "auto" else rung, "reflexion": reflexion is True}
             self.agent = Agent(
-                _screened(tools, screen), index, encoder, limits=limits, first_tool=first_tool, chain=chain, **way
+                _screened(tools, screen),
+                index,
+                encoder,
+                limits=limits,
+                first_tool=first_tool,
+                chain=chain,
+                team=team,
+                **way,
             )
             self.agent.origin = {"name": self.known_as}
         self.consent, self.drafts = Consent(self.agent), drafts

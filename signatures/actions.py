@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from honed.signatures.hops import Hop
+
 Outcome = Literal["ok", "simulated", "failed", "invalid", "denied", "rejected", "expired", "skipped"]
 Status = Literal["done", "needs_approval", "stopped"]
 Reason = Literal[
@@ -20,6 +22,8 @@ Reason = Literal[
     "max_usd",
     "max_seconds",
     "loop",
+    "max_hops",
+    "cycle",
     "invalid_call",
     "invalid_plan",
     "abandoned",
@@ -92,6 +96,8 @@ class Step(Value):
     """`plan` is no call: it is one approver's say on a whole plan, and is left out of an agent's outputs."""
     observation: Observation | None = None
     """None while the call waits."""
+    member: str = Field(default="", exclude_if=lambda name: not name)
+    """In a team, who made it."""
     provider_state: dict[str, Any] = Field(default={}, exclude=True, repr=False)
     """What a provider attached to the call, and wants back with its result."""
     place: str = Field(default="", exclude=True, repr=False)
@@ -131,3 +137,5 @@ class Approval(Value):
     user: str | None
     tenant: str | None
     expires: datetime | None
+    hops: list[Hop] = []
+    """How it came to the member or the inner agent that proposed it."""

@@ -36,7 +36,9 @@ def approvals(*, user: str | None = None) -> list[Approval]:
     for run_id, alive in reversed(journal.runs({"waiting": True, "user_name": user}).items()):
         transcript = Transcript.of(run_id, journal.entries(run_id))
         found += [each for each in transcript.approvals(alive=alive) if _may_see(viewer, transcript, [each.approver])]
-    return found
+    # An inner agent's approval is listed once, under the id that also lets the outermost run go on.
+    passed_up = {each.id.split("-", 2)[-1] for each in found}
+    return [each for each in found if each.id not in passed_up]
 
 
 def expire(journal: Journal) -> None:
@@ -50,7 +52,8 @@ def expire(journal: Journal) -> None:
 def replay(run_id: str) -> dspy.Prediction:
     """The run's outputs, worked out again from its entries, with no model and no tool."""
     run = transcript_of(run_id)
-    if not _may_see(current_run().caller, run, [APPROVER, *(each.approver for each in run.holds.values())]):
+    waits: list[Any] = [*run.holds.values(), *run.deferred.values()]
+    if not _may_see(current_run().caller, run, [APPROVER, *(each.approver for each in waits)]):
         raise ApprovalError(f"Only the user who started the run {run.run_id}, or who may decide it, may see it.")
     return outcome(run, alive=current_journal(create=False).runs({"id": run.run_id}).get(run.run_id, False))
 
@@ -77,7 +80,8 @@ def deciding(approval_id: str) -> Iterator[tuple[Transcript, int]]:
         steps = {transcript.approval_id(at): at for at in (*transcript.holds, *transcript.began)}
         if (at := steps.get(approval_id.strip().lower())) is None:
             raise InputError(f'There is no approval "{approval_id}". See honed approvals.')
-        _require_right(transcript, transcript.holds[at].approver if at in transcript.holds else APPROVER, at)
+        wait = transcript.deferred.get(at) or transcript.holds.get(at)
+        _require_right(transcript, wait.approver if wait else APPROVER, at)
         yield transcript, at
 
 
@@ -131,6 +135,10 @@ def reject(transcript: Transcript, at: int, note: str) -> None:
             return
         raise ApprovalError(f"{transcript.approval_id(at)} has already run. Approve it again to finish the run.")
     text = f"It was rejected: {note}" if note else "It was rejected."
+    if at in transcript.deferred:
+        from honed.tools.nesting import abandon
+
+        text = abandon(transcript, at, note).text
     transcript.add("rejected", step=at, by=_decider(), observation=Observation(status="rejected", text=text))
     if transcript.steps[at].effect == "plan":
         skip_open(transcript)
@@ -154,7 +162,8 @@ def _continued(run_id: str, lease: Lease) -> Iterator[Transcript]:
         transcript.keep = lease.append
         lapsed = _lapsed(transcript)
         for at in lapsed:
-            text = "It was approved, but had not run when it expired." if transcript.holds[at].decided else EXPIRED
+            approved = at not in transcript.deferred and transcript.holds[at].decided
+            text = "It was approved, but had not run when it expired." if approved else EXPIRED
             transcript.add("observed", step=at, observation=Observation(status="expired", text=text))
         if lapsed and not transcript.paused:
             finish(transcript, "approval_expired")
@@ -163,7 +172,9 @@ def _continued(run_id: str, lease: Lease) -> Iterator[Transcript]:
 
 def _lapsed(transcript: Transcript) -> list[int]:
     holds = transcript.holds
-    return [at for at in transcript.open if at in holds and at not in transcript.began and holds[at].expired]
+    inner = [at for at, each in transcript.deferred.items() if each.expires and each.expires.timestamp() <= time.time()]
+    own = [at for at in holds if at not in transcript.began and holds[at].expired]
+    return [at for at in transcript.open if at in (*own, *inner)]
 
 
 def _state(transcript: Transcript, at: int, *wanted: str) -> str:

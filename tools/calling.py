@@ -17,7 +17,7 @@ from honed.core.run import Caller, current_run, running
 from honed.core.threads import in_background
 from honed.signatures.acting import KNOWLEDGE
 from honed.signatures.actions import Call, Observation, Outcome
-from honed.tools.errors import OutcomeUnknown, ToolError
+from honed.tools.errors import OutcomeUnknown, ToolError, Waiting
 from honed.tools.hooks import Hook
 from honed.tools.policy import ask
 from honed.tools.rehearsal import RECEIPT, Rehearsal, disguised, real
@@ -65,6 +65,9 @@ class Permitted:
             tool, work = self.tool, partial(self.retried, self._run)
             result = rehearsal.read(self.call, tool.policy, work, tool) if rehearsal else work()
             return self.observed("ok", self._text(result, "Nothing was found."))
+        except Waiting as inner:
+            # A run pauses only at a write.
+            return self.observed("failed", f"It waits for the approval {inner.approval.id}.")
         except Exception as error:
             return self.observed("failed", explained(error))
 

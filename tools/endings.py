@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import dspy
 
-from honed.signatures.actions import Observation, Reason, Status, Step
+from honed.signatures.actions import Call, Observation, Reason, Status, Step
+from honed.signatures.plans import WHOLE_PLAN
 from honed.tools.policy import CALLER
 from honed.tools.rehearsal import RECEIPT
 from honed.tools.transcript import Transcript
@@ -17,6 +18,8 @@ _LEADS: dict[Reason, str] = {
     "max_usd": "I could not finish within my spending limit. Try a shorter or narrower request.",
     "max_seconds": "I ran out of time before I could finish. Please try again.",
     "loop": "I stopped, because I was repeating the same step. Try saying it another way, or with more detail.",
+    "max_hops": "I could not finish within my limit of hand-offs. Try asking for one thing at a time.",
+    "cycle": "I stopped, because my team was passing the request round in a circle. Try saying it another way.",
     "invalid_call": "I could not work out a valid way to do this. Try giving the details another way.",
     "invalid_plan": "I could not make a plan that passes the checks.",
     "abandoned": "I could not carry out the whole plan, so I gave it up.",
@@ -55,9 +58,9 @@ def outcome(transcript: Transcript, *, alive: bool = False) -> dspy.Prediction:
         reason = "outcome_unknown" if any(each.state == "unknown" for each in waiting) else "approval"
         lines = []
         for each in waiting:
-            step = transcript.steps[int(each.id.rpartition("-")[2]) - 1]
-            listed = ["a plan with these writes", *each.arguments["writes"]] if step.effect == "plan" else []
-            call = "\n- ".join(listed) or step.action
+            whole = each.name == WHOLE_PLAN
+            listed = ["a plan with these writes", *each.arguments["writes"]] if whole else []
+            call = "\n- ".join(listed) or Call(name=each.name, arguments=each.arguments)
             if each.state == "unknown":
                 lines.append(f"I cannot tell whether {call} took effect. A person has to check before I go on.")
             else:

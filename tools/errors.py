@@ -1,6 +1,7 @@
 """How a tool call fails."""
 
-from honed.core.errors import HonedError
+from honed.core.errors import Halt, HonedError
+from honed.signatures.actions import Approval
 
 
 class ToolError(HonedError):
@@ -12,6 +13,13 @@ class InvalidArguments(ToolError):
         super().__init__(problem)
         self.missing = missing
         """The required arguments that were left out."""
+
+
+class Waiting(Halt):
+    """The agent behind a write has paused, so the run that called it pauses too."""
+
+    def __init__(self, approval: Approval) -> None:
+        self.approval = approval
 
 
 class OutcomeUnknown(HonedError):

@@ -12,7 +12,7 @@ from honed.core.threads import in_background
 from honed.signatures.actions import Call, Observation, Outcome, Step
 from honed.signatures.plans import WHOLE_PLAN, Do, Plan, PlannedWrite
 from honed.tools.calling import Permitted, explained, typed_for
-from honed.tools.errors import InvalidArguments, OutcomeUnknown
+from honed.tools.errors import InvalidArguments, OutcomeUnknown, Waiting
 from honed.tools.grants import is_covered, may_repeat
 from honed.tools.policy import AUTOMATIC, CALLER
 from honed.tools.rehearsal import current_rehearsal
@@ -163,6 +163,8 @@ class Executor:
             together = (each for each in earlier if each.turn == step.turn and each.effect == "write")
             if failed := next((each for each in together if each.observation and not each.succeeded), None):
                 raise Refusal("skipped", f"It was not run, because {failed.action.name} before it was not done.")
+        if step.member and step.action.name in self._toolbox.tools.keys() - self._toolbox.shares[step.member]:
+            raise Refusal("denied", f"It is not one of the tools that {step.member} may use.")
         permitted = self.permit(step.action)
         if permitted.tool.policy.effect != step.effect:
             raise Refusal("denied", "The tool's declared effect has changed since the call was proposed.")
@@ -205,6 +207,8 @@ class Executor:
             self._observe(at, *_timed(permitted, permitted.write))
         except OutcomeUnknown as silence:
             transcript.add("unknown", step=at, why=str(silence))
+        except Waiting as inner:
+            transcript.add("deferred", step=at, approval=inner.approval, spent=current_run().meter.spent())
         return transcript.steps[at].observation is not None
 
     def _read(self, reads: dict[int, Permitted]) -> None:

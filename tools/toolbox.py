@@ -43,6 +43,8 @@ class Toolbox:
         counts = Counter(tool.name for _, tool in found)
         self.tools: dict[str, Tool] = {}
         self.pins: dict[str, Pin] = {}
+        self.shares: Mapping[str, frozenset[str]] = {}
+        """In a team, the tools that each member may call."""
         for source, tool in found:
             prefix = re.sub(r"\W+", "_", f"{source}_") if source and counts[tool.name] > 1 else ""
             name = pinned.get((source, tool.name), prefix + tool.name)
@@ -73,6 +75,11 @@ class Toolbox:
         smaller = copy.copy(self)
         smaller.tools = {key: each for key, each in self.tools.items() if key != name}
         return smaller
+
+    def shared(self, shares: Mapping[str, frozenset[str]]) -> "Toolbox":
+        divided = copy.copy(self)
+        divided.shares = shares
+        return divided
 
     @property
     def keeps_secrets(self) -> bool:

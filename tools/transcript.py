@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from honed.core.files import jsonable
 from honed.core.run import Caller
 from honed.signatures.actions import Approval, Call, Observation, Reason, Step, Turn
+from honed.signatures.hops import Hop
 from honed.signatures.plans import Lesson, Plan, PlannedWrite
 
 Kind = Literal[
@@ -28,6 +29,8 @@ Kind = Literal[
     "abandoned",
     "reflected",
     "recalled",
+    "passed",
+    "deferred",
     "finished",
 ]
 
@@ -96,6 +99,9 @@ class Transcript:
     recalled: list[Lesson] = field(default_factory=list)
     """From the same user's earlier runs."""
     attempt_start: int = 0
+    hops: list[Hop] = field(default_factory=list)
+    deferred: dict[int, Approval] = field(default_factory=dict)
+    """For a step whose tool is another agent, what that agent last waited for."""
     spent: dict[str, float] = field(default_factory=lambda: {"steps": 0, "tokens": 0, "usd": 0.0, "seconds": 0.0})
     ending: tuple[Reason, str] | None = None
     entries: list[Entry] = field(default_factory=list)
@@ -153,13 +159,15 @@ class Transcript:
         return "" if action == before else f"A person changed {', '.join(edits) or 'the arguments'}. "
 
     def approval_id(self, at: int) -> str:
-        return f"{self.run_id}-{at + 1}"
+        return f"{self.run_id}-{at + 1}" + (f"-{self.deferred[at].id}" if at in self.deferred else "")
 
     def approvals(self, *, alive: bool = False) -> list[Approval]:
         """What waits for a person. While the run is `alive` in some process, what it has in hand is left out."""
         states: dict[int, Any] = {}
         for at in self.open:
-            if at in self.unknown or (at in self.began and not alive):
+            if at in self.deferred:
+                states[at] = self.deferred[at].state
+            elif at in self.unknown or (at in self.began and not alive):
                 states[at] = "unknown"
             elif (
                 at in self.holds
@@ -173,6 +181,11 @@ class Transcript:
 
     def _approval(self, at: int, state: Any) -> Approval:
         step, hold = self.steps[at], self.holds.get(at)
+        hops = [each for each in self.hops if each.after <= at]
+        if (inner := self.deferred.get(at)) and not step.observation:
+            hops += [Hop(kind="task", by=step.member or self.agent, to=step.action.name, text=inner.request, after=at)]
+            outer = {"run_id": self.run_id, "agent": self.agent, "request": self.request, "hops": hops + inner.hops}
+            return inner.model_copy(update={"id": self.approval_id(at), **outer})
         expires = hold.expires if hold and state == "pending" else None
         return Approval(
             id=self.approval_id(at),
@@ -188,6 +201,7 @@ class Transcript:
             user=self.caller.user,
             tenant=self.caller.tenant,
             expires=datetime.fromtimestamp(expires, UTC) if expires else None,
+            hops=hops,
         )
 
     def _apply(self, entry: Entry) -> None:
@@ -217,6 +231,10 @@ class Transcript:
                 self.began.add(at)
             case "unknown":
                 self.unknown[at] = detail["why"]
+            case "passed":
+                self.hops += map(Hop.model_validate, detail["hops"])
+            case "deferred":
+                self.deferred[at] = Approval.model_validate(detail["approval"])
             case "doubted":
                 self.doubts.append(detail["objection"])
             case "planned":

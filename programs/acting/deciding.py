@@ -18,7 +18,8 @@ from honed.programs.acting.planner import Planner
 from honed.programs.acting.reflexion import quote
 from honed.retrieval.index import Index
 from honed.signatures.acting import ACTION_WORDINGS, ASK, REPLY_DEMOS, CheckAnswer, NextAction, Reply
-from honed.signatures.actions import Call, Step, ToolSpec
+from honed.signatures.actions import Call, Reason, Step, ToolSpec
+from honed.signatures.hops import Hop
 from honed.signatures.plans import Lesson, Plan
 from honed.signatures.schemas import plain
 from honed.tools.endings import done
@@ -51,6 +52,12 @@ class Move:
     """It took no decision of the model's."""
     lesson: Lesson | None = None
     """Why another attempt should take the place of this answer."""
+    member: str = ""
+    hops: Sequence[Hop] = ()
+    """What passed between a team's members first."""
+    passes: bool = False
+    """The move is only its hops."""
+    stop: Reason | None = None
 
 
 class Decider(dspy.Module):

@@ -1,5 +1,6 @@
 """The limits on one run of an agent, and the signs that it is going nowhere."""
 
+import threading
 import time
 from collections.abc import Sequence
 
@@ -28,16 +29,21 @@ class Meter:
         self._began = time.monotonic() - spent["seconds"]
         self.deadline = min(self._began + limits.seconds, time.monotonic() + current_run().seconds_left)
         self._last = {"tokens": 0.0, "usd": 0.0}
+        self._outer: Meter | None = current_run().meter
+        self._lock = threading.Lock()
 
     def __call__(self, event: Event) -> None:
         if event.kind == "lm":
-            self._last = {"tokens": event.usage.tokens, "usd": event.usage.usd}
-            self._spent |= {name: self._spent[name] + amount for name, amount in self._last.items()}
+            with self._lock:
+                self._last = {"tokens": event.usage.tokens, "usd": event.usage.usd}
+                self._spent |= {name: self._spent[name] + amount for name, amount in self._last.items()}
         if self._sink:
             self._sink(event)
 
     def count_step(self, steps: int = 1) -> None:
         self._spent["steps"] += steps
+        if self._outer:
+            self._outer.count_step(steps)
 
     def spent(self) -> dict[str, float]:
         return self._spent | {"seconds": time.monotonic() - self._began}
@@ -51,7 +57,8 @@ class Meter:
             "max_tokens": spent["tokens"] + self._last["tokens"] > limits.tokens,
             "max_usd": limits.usd is not None and spent["usd"] + self._last["usd"] > limits.usd,
         }
-        return next((reason for reason, is_reached in reached.items() if is_reached), None)
+        own = (reason for reason, is_reached in reached.items() if is_reached)
+        return next(own, self._outer.exhausted() if self._outer else None)
 
 
 def is_loop(calls: Sequence[Call], steps: Sequence[Step]) -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
+from honed.core.errors import InputError
 from honed.core.knob import Knob
 from honed.models.embedded.encoders import Encoder
 from honed.programs.acting.claims import false_claim
-from honed.programs.acting.deciding import Decider, Move
+from honed.programs.acting.deciding import Move
+from honed.programs.acting.ladder import Ladder
 from honed.programs.teams.handing import hand_off
 from honed.programs.teams.proposing import propose
 from honed.programs.teams.roster import Roster
@@ -25,13 +27,23 @@ _PATTERNS: dict[str, Callable[[Roster, Situation], Move | None]] = {
 }
 
 
-class Team(Decider):
-    """Its own predictors are those of the pattern `alone`."""
+class Team(Ladder):
+    """Its own predictors, rungs and reflexion are those of the pattern `alone`."""
 
     def __init__(
-        self, toolbox: Toolbox, encoder: Encoder, index: Index | None, first: str | None, settings: TeamSettings
+        self,
+        toolbox: Toolbox,
+        encoder: Encoder,
+        index: Index | None,
+        first: str | None,
+        settings: TeamSettings,
+        **way: Any,
     ) -> None:
-        super().__init__(toolbox, encoder, index, first)
+        if settings.pattern not in (None, "alone"):
+            if way["rung"] not in ("auto", "loop") or way["chain"] or way["reflexion"] is True:
+                raise InputError(f"rung, chain and reflexion have no effect on {settings.pattern}. Remove them.")
+            way |= {"rung": "loop", "reflexion": False}
+        super().__init__(toolbox, encoder, index, first, **way)
         self.team = Roster(self, settings, toolbox)
         choices = [settings.pattern] if settings.pattern else get_args(Pattern)
         self.pattern: Knob[str] = Knob(choices[0], choices=choices)
@@ -39,7 +51,7 @@ class Team(Decider):
     def move(self, run: Transcript, toolbox: Toolbox) -> Move:
         settings = self.team.settings
         pattern = settings.pattern or self.pattern.value
-        if pattern == "alone" or self._required_first(run, toolbox):
+        if pattern == "alone" or self.required_first(run, toolbox):
             return super().move(run, toolbox)
         now, move = Situation(run, toolbox), None
         while move is None:

@@ -50,9 +50,10 @@ print(json.dumps([outputs, [name for name in ("torch", "mlflow", "transformers")
 """
 
 FLOORS = {"search": 80, "rag": 35, "router": 55, "own": 50, "tool_call": 50, "agent": 50, "assistant": 50}
+FLOORS["team"] = 50
 READS = {"list_tickets", "service_status"}
 ROWS = {"router": "two.json", "own": "two.json", "tool_call": "calls.json", "agent": "tasks.json"}
-ROWS["assistant"] = "test.json"
+ROWS |= {"assistant": "test.json", "team": "tasks.json"}
 
 
 @dataclass
@@ -98,6 +99,11 @@ def outputs_of(prediction):
 
 
 def experiment(kind):
+    if kind == "team":
+        members = {"status": {"description": "Outages.", "tools": "service_*"}}
+        members["desk"] = {"description": "Tickets.", "tools": "*_ticket*"}
+        team = {"pattern": "supervisor", "members": members}
+        return experiment("agent") | {"name": kind, "team": team, "optimizer": "none"}
     if kind == "assistant":
         return write_project() | {"models": [READER], "budget": {"lm_calls": 20}}
     questions = [json.loads(line) for line in (SAMPLE / "questions.jsonl").read_text().splitlines()]
@@ -207,7 +213,7 @@ def test_stock_dspy_evaluate_accepts_it(built):
 def test_a_stock_optimizer_accepts_it(built):
     optimizer = dspy.BootstrapFewShot(lambda *_: True, max_bootstrapped_demos=1, max_labeled_demos=0)
     prompted = [each for each in built.examples if built.kind != "tool_call" or "Forecast" in each.request]
-    prompted = [each for each in prompted if built.kind != "agent" or not each.expected]
+    prompted = [each for each in prompted if built.kind not in ("agent", "team") or not each.expected]
     tuned = optimizer.compile(built.program, trainset=prompted[:3])
     assert sum(len(each.demos) for each in tuned.predictors()) == min(1, len(built.program.predictors()))
     assert list(outputs_of(tuned(**inputs(built)[0]))) == list(built.outputs[0])

@@ -39,6 +39,7 @@ export class Approvals {
     const facts = [
       ["Asked by", named(approval)],
       ["Request", approval.request],
+      ["Via", approval.hops.map((hop) => `${hop.by} to ${hop.to}`).join(", ")],
       ["Why", approval.why],
       ["Needs", approval.approver === "caller" ? "the user who asked" : `the role ${approval.approver}`],
       ["Expires", approval.expires && new Date(approval.expires).toLocaleString([], SHORT).replace(/\s/g, " ")],
