@@ -25,6 +25,8 @@ class Evidence:
     """The rank of the hit that it comes from."""
     relevance: float
     """Log-odds that this sentence answers the question."""
+    summary: str = ""
+    """That of the index's tree which led to its hit."""
 
 
 def best_sentences(question: str, hits: Sequence[Hit], judge: Reranker | Encoder, count: int | None) -> list[Evidence]:
@@ -37,7 +39,8 @@ def best_sentences(question: str, hits: Sequence[Hit], judge: Reranker | Encoder
     quotes = list(found.values())
     scores = relevance(question, [f"{source.title}: {text}" for source, text, _ in quotes], judge)
     ranked = sorted(range(len(quotes)), key=lambda i: -(scores[i] + PASSAGE_WEIGHT * hits[quotes[i][2]].score))
-    return [Evidence(*quotes[i], scores[i]) for i in sorted(ranked[:count])]
+    summaries = ["".join(step.summary for step in hit.path) for hit in hits]
+    return [Evidence(*quotes[i], scores[i], summaries[quotes[i][2]]) for i in sorted(ranked[:count])]
 
 
 def relevance(question: str, texts: Sequence[str], judge: Reranker | Encoder) -> list[float]:

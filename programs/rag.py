@@ -16,8 +16,9 @@ from honed.programs.citing import support, verified
 from honed.programs.evidence import Evidence, Order, best_sentences, laid_out, relevance
 from honed.programs.hopping import FIRST_HOP, hop
 from honed.programs.querying import FollowUps, Querying, Strategy, in_turns
-from honed.programs.search import Search
+from honed.programs.search import Search, report_private
 from honed.retrieval.index import Index
+from honed.retrieval.sentences import sentences
 from honed.signatures.actions import Turn
 from honed.signatures.conversing import Background
 from honed.signatures.programs import AnswerWithCitations
@@ -43,6 +44,7 @@ class Rag(Stage):
         self.follow_ups: Knob[FollowUps] = Knob("join", choices=("rewrite", "ignore"))
         self.strategy: Knob[Strategy] = Knob("plain", choices=("hyde", "decompose", "expand"))
         self.retry = Knob(False, choices=(True,))
+        self.summaries = Knob(False, choices=(index.may_have("tree"),))
         self.min_relevance = Threshold(-10.0)
         self.min_confidence = Threshold(0.0)
         self.search = Search(index, passages=True)
@@ -71,25 +73,31 @@ class Rag(Stage):
                 return dspy.Prediction(answer=answer, citations=citations, abstained=False)
         return dspy.Prediction(answer="", citations=[], abstained=True)
 
-    def _gather(self, query: str, where: Any, strategy: Strategy, width: int) -> list[Evidence]:
-        """`width` multiplies the numbers of passages and sentences."""
-
+    def retrieve(self, query: str, where: Any, strategy: Strategy, passages: int) -> list[Hit]:
         def find(text: str, k: int, ids: Sequence[str] = ()) -> list[Hit]:
             narrowed = {**(where or {}), "id": ids} if ids else where
             # The caller's own choice of documents is not widened.
             return [] if ids and "id" in (where or {}) else self.search(query=text, k=k, where=narrowed).hits
 
-        snapshot, hops, passages = self.search.index.snapshot, self.hops.value > 1, width * self.passages.value
-        judge: Reranker | Encoder = self.reranker if self.picker.value == "reranker" else snapshot.encoder
+        catalog, hops = self.search.index.snapshot.catalog, self.hops.value > 1
         depth = max(passages, FIRST_HOP) if hops else passages
         if not (hits := find(query, depth)):
             return []
         others = [find(each, depth) for each in self.ask.other_queries(query, strategy)]
         hits = in_turns(hits, *others)[: depth + len(others)]
         if hops:
-            hits = hop(query, hits, find, lambda texts: relevance(query, texts, judge), snapshot.catalog)[:passages]
+            hits = hop(query, hits, find, lambda texts: relevance(query, texts, self._judge()), catalog)[:passages]
+        return hits
+
+    def _judge(self) -> Reranker | Encoder:
+        return self.reranker if self.picker.value == "reranker" else self.search.index.snapshot.encoder
+
+    def _gather(self, query: str, where: Any, strategy: Strategy, width: int) -> list[Evidence]:
+        """`width` multiplies the numbers of passages and sentences."""
+        if not (hits := self.retrieve(query, where, strategy, width * self.passages.value)):
+            return []
         count = self.sentences.value and width * self.sentences.value
-        found = best_sentences(query, hits, judge, count)
+        found = best_sentences(query, hits, self._judge(), count)
         return (
             [replace(each, text=text) for each in found if (text := self.screen(each.text))] if self.screen else found
         )
@@ -98,9 +106,10 @@ class Rag(Stage):
         return laid_out(evidence, self.order.value, self.titles.value)
 
     def _write(self, question: str, evidence: Sequence[Evidence], told: Background) -> tuple[str, list[Citation]]:
-        told, evidence = self._fitted(question, evidence, told)
+        overview = self._overview(question, evidence)
+        told, evidence = self._fitted(question, evidence, told, overview)
         with listening() as heard:
-            context = "\n".join(filter(None, [told.text, self._context(evidence)]))
+            context = "\n".join(filter(None, [told.text, overview, self._context(evidence)]))
             answer = self.answer(context=context, question=question).answer.strip()
         sure = [_confidence(each, answer) for each in heard if each.kind == "lm"][-1:]
         declined = answer.casefold().strip('."') in ("", UNANSWERABLE)
@@ -108,13 +117,23 @@ class Rag(Stage):
             return "", []
         return answer, support(answer, evidence)
 
+    def _overview(self, question: str, evidence: Sequence[Evidence]) -> str:
+        """The summary that led to the best of the evidence, if it leaves most of the room to that."""
+        text = next((each.summary for each in evidence if each.summary and self.summaries.value), "")
+        text = " ".join(filter(None, map(self.screen or str, (text[slice(*span)] for span in sentences(text)))))
+        if not text or 2 * (window := window_of(self.answer)).count(text) > window.room(context="-", question=question):
+            return ""
+        # A demo that held it would outlive the documents that it is made of.
+        report_private()
+        return " ".join(text.split())
+
     def _fitted(
-        self, question: str, evidence: Sequence[Evidence], told: Background
+        self, question: str, evidence: Sequence[Evidence], told: Background, overview: str
     ) -> tuple[Background, Sequence[Evidence]]:
         """Within the model's limit. If not even the best sentence fits, the model's refusal is left to say so."""
         window, best = window_of(self.answer), sorted(evidence, key=lambda item: -item.relevance)
         titles = " ".join({f"{item.source.title}:" for item in evidence if self.titles.value})
-        room = window.room(context=titles or "-", question=question)
+        room = window.room(context=f"{overview} {titles}".strip() or "-", question=question)
         told, kept = assemble(told, [item.text for item in best], room, window.count)
         chosen = {id(best[at]) for at in kept or [0]}
         return told, [item for item in evidence if id(item) in chosen]

@@ -14,10 +14,12 @@ from honed.core.run import Event, current_run, running
 from honed.models.embedded.encoders import Encoder, Reranker
 from honed.programs.base import Stage, checked
 from honed.retrieval import learning
+from honed.retrieval.descending import descended
 from honed.retrieval.fusion import Method
 from honed.retrieval.index import Index
 from honed.retrieval.ranking import Query, Ranking
 from honed.retrieval.snapshot import Snapshot
+from honed.retrieval.walking import walked
 from honed.signatures.programs import FindDocuments
 from honed.signatures.values import Hit
 
@@ -28,6 +30,8 @@ _TUNED = "encoder."
 
 class Search(Stage):
     """Rank documents by their words (BM25) and by their meaning (embeddings), and fuse the two rankings.
+
+    If the index has a graph or a tree, the passages that they lead to are raised.
 
     With `passages=True` it ranks chunks instead, so one document can give several hits. With `plain=True` the compiler
     tries only its fusion.
@@ -49,6 +53,8 @@ class Search(Stage):
         self.rerank = knob(0, 10)
         self.recency = knob(0.0, *((0.1, 0.4) if catalog.dated else ()))
         self.diversity = knob(0.0, 0.3)
+        self.graph_weight = knob(1.0, *((0.5,) if index.may_have("graph") else ()))
+        self.tree_weight = knob(0.6, *((0.3, 0.9) if index.may_have("tree") else ()))
         self.tuned = knob(False, True, dear=True)
         self.index = index
         self.reranker = None if plain else Reranker()
@@ -67,6 +73,10 @@ class Search(Stage):
             return []
         if self.fusion.value == "learned" and "fusion" in self.weights:
             ranking = learning.applied(ranking, self.weights, k)
+        if snapshot.graph and self.graph_weight.value:
+            ranking = walked(ranking, snapshot.graph, self.graph_weight.value)
+        if snapshot.tree and self.tree_weight.value:
+            ranking = descended(ranking, snapshot.tree, self.tree_weight.value)
         if self.recency.value or boosts:
             ranking = ranking.boosted(self.recency.value, boosts)
         if self.rerank.value and self.reranker:
@@ -110,9 +120,14 @@ class Search(Stage):
 
 def _reported(snapshot: Snapshot, hits: list[Hit]) -> list[Hit]:
     """Tell the run if one of these is restricted, so that nothing made from it becomes a demo or an instruction."""
-    if not all(snapshot.catalog.is_public(hit.doc_id) for hit in hits):
-        current_run().emit(Event("private", "search", time.time(), 0.0, None, None))
+    on_the_way = (step.doc_id for hit in hits for step in hit.path if step.doc_id)
+    if not all(map(snapshot.catalog.is_public, [*(hit.doc_id for hit in hits), *on_the_way])):
+        report_private()
     return hits
+
+
+def report_private() -> None:
+    current_run().emit(Event("private", "search", time.time(), 0.0, None, None))
 
 
 def _tuned(snapshot: Snapshot, labelled: Sequence[tuple[str, Sequence[str]]]) -> Weights:

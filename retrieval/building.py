@@ -20,13 +20,17 @@ from honed.models.embedded.encoders import Encoder
 from honed.models.encoding import open_encoder
 from honed.retrieval import snapshot as files
 from honed.retrieval.catalog import entry_for
-from honed.retrieval.chunking import chunks, context
+from honed.retrieval.chunking import children, chunks, context
+from honed.retrieval.draft import Draft
+from honed.retrieval.extracting import extract
+from honed.retrieval.graph import write_graph
 from honed.retrieval.languages import language_of
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.sentences import Span
 from honed.retrieval.snapshot import Snapshot
+from honed.retrieval.summarising import write_tree
 from honed.retrieval.terms import terms
-from honed.retrieval.vectors import write_vectors
+from honed.retrieval.vectors import mapped, write_vectors
 from honed.retrieval.writing import Writer
 
 _PREFIX_ROOM = 24
@@ -53,6 +57,8 @@ class _Rows:
     """Only for rows that are not taken over."""
     languages: list[str] = field(default_factory=list)
     """Of each document."""
+    before: dict[int, int] = field(default_factory=dict)
+    """For each document that is taken over, its first row in the earlier snapshot."""
 
 
 def write_snapshot(documents: Sequence[Document], recipe: Recipe, folder: Path, earlier: Sequence[Snapshot]) -> Built:
@@ -68,6 +74,12 @@ def write_snapshot(documents: Sequence[Document], recipe: Recipe, folder: Path, 
     with running(memo=None):
         embedded = _write_dense(rows, recipe, encoder, earlier, same, folder)
     _write_lexical(rows, folder)
+    if recipe.graph != "none" or recipe.tree != "none":
+        draft = Draft(documents, prints, rows.languages, np.array(rows.spans), rows.before, same, recipe, writer)
+        if recipe.graph != "none":
+            write_graph(extract(draft), len(rows.spans), folder)
+        if recipe.tree != "none":
+            write_tree(draft, mapped(folder / "vectors.npy"), encoder, folder)
 
     ends = []
     with (folder / files.DOCUMENTS).open("wb") as lines:
@@ -96,6 +108,8 @@ def _cut(
     same: Snapshot | None,
 ) -> _Rows:
     rows, size = _Rows(), min(recipe.chunk_tokens, encoder.context - _PREFIX_ROOM)
+    # A parent is found by its children, so it may be longer than the encoder reads at once.
+    size = recipe.chunk_tokens if recipe.child_tokens else size
     known: dict[bytes, int] = {}
     if same:
         known = {each: number for number, each in enumerate(same.array("prints").tolist())}
@@ -107,6 +121,7 @@ def _cut(
             if same and (old := known.get(prints[number])) is not None:
                 rows.languages.append(languages[old])
                 writer.keep(prints[number])
+                rows.before[number] = same.rows_of(old).start
                 for row in same.rows_of(old):
                     rows.spans.append((number, spans[row][1], spans[row][2]))
                     rows.keys.append(keys[row])
@@ -116,12 +131,12 @@ def _cut(
                 rows.languages.append(language := "english" if document.code else language_of(document.text))
                 found = chunks(
                     document,
-                    encoder.token_starts(document.text),
+                    starts := encoder.token_starts(document.text),
                     size,
                     recipe.chunker,
                     lambda texts: encoder.encode(texts, "document"),
                 )
-                for span, text in _indexed(document, prints[number], found, recipe, writer):
+                for span, text in _indexed(document, prints[number], found, starts, recipe, writer):
                     # bm25s cannot index a chunk with no terms. No query has the empty one.
                     ids = [
                         rows.vocabulary.setdefault(each, len(rows.vocabulary)) for each in terms(text, language) or [""]
@@ -135,14 +150,16 @@ def _cut(
 
 
 def _indexed(
-    document: Document, name: bytes, spans: list[Span], recipe: Recipe, writer: Writer
+    document: Document, name: bytes, spans: list[Span], starts: list[int], recipe: Recipe, writer: Writer
 ) -> list[tuple[Span, str]]:
-    """What is embedded and matched for each chunk. A question is one more row with its chunk's span."""
+    """What is embedded and matched for each chunk. A question, or a child, is one more row with its chunk's span."""
     found = []
     for span, (situation, question) in zip(spans, writer.notes(document, name, spans), strict=True):
         before = [document.title, context(document, span), situation][: {"none": 0, "title": 1}.get(recipe.prefix, 3)]
-        lines = [*(each[:_LONGEST_PREFIX] for each in before if each), document.text[span[0] : span[1]]]
-        found += [(span, "\n".join(lines)), *[(span, question)] * bool(question)]
+        lines = [each[:_LONGEST_PREFIX] for each in before if each]
+        parts = [span, *(children(document, starts, span, recipe.child_tokens) if recipe.child_tokens else ())]
+        found += [(span, "\n".join([*lines, document.text[start:end]])) for start, end in parts]
+        found += [(span, question)] * bool(question)
     return found
 
 

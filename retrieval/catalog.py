@@ -45,6 +45,9 @@ class Catalog:
         """Each document's date as a day's number, or NaN."""
         return np.array([date.fromisoformat(each).toordinal() if each else np.nan for each in self._dates], float)
 
+    def access_of(self, number: int) -> tuple[str, ...]:
+        return self._lists[self._access[number]]
+
     def is_public(self, doc_id: str) -> bool:
         return doc_id in self.numbers and not self.restricted[self.numbers[doc_id]]
 

@@ -1,6 +1,6 @@
 """Cutting a document into chunks that the encoder can read whole, and saying where each one stands."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -45,6 +45,15 @@ def chunks(document: Document, token_starts: Sequence[int], size: int, chunker: 
         if chunker == "structure":
             stretches = _sections([0, *edges, len(document.text)], cutter, size)
     return list(cutter.spans(stretches, worth))
+
+
+def children(document: Document, token_starts: Sequence[int], span: Span, size: int) -> list[Span]:
+    """A chunk's sentences, packed into spans of at most `size` tokens. One that small itself has none."""
+    start, end = span
+    inside = [each - start for each in token_starts[bisect_left(token_starts, start) : bisect_left(token_starts, end)]]
+    part = Document("", "", document.text[start:end], code=document.code)
+    found = chunks(part, inside, size, "sentence", lambda _: np.empty(0))
+    return [(start + first, start + last) for first, last in found] if len(found) > 1 else []
 
 
 def section_at(document: Document, offset: int) -> Section:

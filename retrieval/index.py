@@ -34,6 +34,10 @@ class Index(dspy.Module):
             values = source.choices[name]
             setattr(self, name, Knob(values[0], choices=values, dear=True))
 
+    def may_have(self, part: str) -> bool:
+        """Whether any of its alternatives has a `graph`, or a `tree`."""
+        return any(each != "none" for each in self.source.choices[part])
+
     @property
     def snapshot(self) -> Snapshot:
         """Hold on to it for the whole of a query: the next call may give a newer one."""

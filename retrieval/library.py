@@ -17,7 +17,7 @@ from honed.models.encoding import encoder_entry, open_encoder
 from honed.models.entry import ModelEntry
 from honed.retrieval.catalog import Catalog, entry_for
 from honed.retrieval.languages import language_of
-from honed.retrieval.recipe import KNOBS, IndexSettings, Recipe
+from honed.retrieval.recipe import KNOBS, UNWRITTEN, IndexSettings, Recipe, is_written
 from honed.retrieval.shelf import Shelf, identity_of
 from honed.retrieval.snapshot import Snapshot
 from honed.retrieval.updating import followers, forget_tried, source_names, update_all
@@ -35,6 +35,9 @@ _OTHERS: Sequence[tuple[str, Any]] = (
     ("prefix", "none"),
 )
 """Alternatives to the default recipe, the likeliest to matter first."""
+_FOR_SEVERAL = (("graph", "names", 2), ("tree", "extractive", 3))
+"""Alternatives that are tried only if some rows need at least so many documents. They embed no chunk again."""
+_SOME_ROWS = 0.1
 _FOREIGN = 0.2
 _SAMPLE = 300
 
@@ -71,8 +74,19 @@ class Library:
         room = int(free * minutes * CHARACTERS_A_MINUTE / self.characters)
         for key, value in [(key, value) for key, value in _OTHERS if key not in fixed][:room]:
             self.choices[key].append(value)
+        self._open = [key for key in KNOBS if key not in fixed and room]
         self._built: dict[tuple[Any, ...], Snapshot] = {}
         self._lock = threading.RLock()
+
+    def suit(self, gold: Sequence[Sequence[str]]) -> bool:
+        """Offer a graph or a tree if the rows, whose documents these are, often need several. Says whether they do."""
+        offered = {
+            key: [self.choices[key][0], value]
+            for key, value, fewest in _FOR_SEVERAL
+            if key in self._open and sum(len(each) >= fewest for each in gold) > _SOME_ROWS * len(gold)
+        }
+        self.choices |= offered
+        return bool(offered)
 
     @cached_property
     def id(self) -> str:
@@ -92,18 +106,20 @@ class Library:
 
     def calls_models(self, knobs: Mapping[str, Any]) -> bool:
         """Whether indexing with these settings takes anything that a budget counts."""
-        return _written(knobs) or not self.encoders[knobs["encoder"]].embedded
+        return is_written(knobs) or not self.encoders[knobs["encoder"]].embedded
 
     def snapshot(self, knobs: Mapping[str, Any]) -> Snapshot:
         entry = self.encoders[knobs["encoder"]]
         if dspy.settings.get("honed_dry_run") and self.calls_models(knobs):
             # A dry run's scores are made up, so a snapshot that costs nothing will do.
             entry = entry if entry.embedded else encoder_entry(None, Path())
-            knobs = {**knobs, "encoder": entry.model, "prefix": "headings", "questions": False}
+            free = {name: value for name, value in UNWRITTEN.items() if knobs[name] == "written"}
+            knobs = {**knobs, **free, "encoder": entry.model, "questions": False}
         with self._lock:
             if (key := tuple(knobs.values())) not in self._built:
                 made = {"encoder": entry, "revision": open_encoder(entry).revision}
-                recipe = Recipe(corpus=self.name, writer=self.writer if _written(knobs) else None, **{**knobs, **made})
+                writer = self.writer if is_written(knobs) else None
+                recipe = Recipe(corpus=self.name, writer=writer, **{**knobs, **made})
                 self._built[key] = self._build(recipe)
             return self._built[key]
 
@@ -152,7 +168,3 @@ class Library:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
-
-
-def _written(knobs: Mapping[str, Any]) -> bool:
-    return bool(knobs["prefix"] == "written" or knobs["questions"])

@@ -1,7 +1,7 @@
 """A query's candidates in order, and the steps that reorder them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from honed.core.errors import InputError
 from honed.models.embedded.encoders import Reranker
 from honed.retrieval.fusion import Method, by_range, fuse
 from honed.retrieval.snapshot import Snapshot
-from honed.signatures.values import Hit
+from honed.signatures.values import Hit, Step
 
 DEPTH = 100
 """Documents that each retriever hands to fusion."""
@@ -29,6 +29,15 @@ class Query:
     allowed: np.ndarray | None
 
 
+class Gains(dict[int, tuple[float, tuple[Step, ...]]]):
+    """For each row that the graph or the tree leads to, the most that any path gains it, and that path."""
+
+    def offer(self, rows: np.ndarray, gains: np.ndarray, path: tuple[Step, ...]) -> None:
+        for row, gain in zip(rows.tolist(), gains.tolist(), strict=True):
+            if gain > self.get(row, (0.0, ()))[0]:
+                self[row] = gain, path
+
+
 @dataclass(frozen=True)
 class Ranking:
     snapshot: Snapshot
@@ -36,6 +45,9 @@ class Ranking:
     rows: np.ndarray
     scores: np.ndarray
     """From 0 to 1, the best first."""
+    passages: bool = False
+    paths: Mapping[int, tuple[Step, ...]] = field(default_factory=dict)
+    """For the rows that the graph or the tree has raised."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, query: Query, k: int, dense_weight: float, method: Method, passages: bool) -> Self:
@@ -44,9 +56,8 @@ class Ranking:
         scores = fuse(pool.lexical, pool.dense, dense_weight, method)
         order = np.argsort(-scores, kind="stable")[: np.count_nonzero(~np.isnan(scores))]
         rows = pool.rows[order]
-        units = snapshot.owners[rows] << 32 | (snapshot.chunks[rows, 1] if passages else 0)
-        first = np.sort(np.unique(units, return_index=True)[1])[: max(k, DEPTH)]
-        return cls(snapshot, query, rows[first], scores[order][first])
+        first = np.sort(np.unique(_units(snapshot, rows, passages), return_index=True)[1])[: max(k, DEPTH)]
+        return cls(snapshot, query, rows[first], scores[order][first], passages)
 
     @property
     def owners(self) -> np.ndarray:
@@ -55,6 +66,22 @@ class Ranking:
     def rescored(self, scores: np.ndarray) -> Self:
         order = np.argsort(-scores, kind="stable")
         return replace(self, rows=self.rows[order], scores=np.clip(scores[order] / max(scores.max(), 1), 0, 1))
+
+    def raised(self, gains: Gains, *, overtaking: bool = False) -> Self:
+        """A gain closes that share of the gap to 1, or with `overtaking` is added. New rows start from 0."""
+        if not gains:
+            return self
+        rows, scores, paths = self.rows.tolist(), self.scores.tolist(), dict(self.paths)
+        places = {unit: at for at, unit in enumerate(_units(self.snapshot, self.rows, self.passages).tolist())}
+        best = np.array(sorted(gains, key=lambda row: -gains[row][0])[:DEPTH])
+        units, first = np.unique(_units(self.snapshot, best, self.passages), return_index=True)
+        for unit, row in zip(units.tolist(), best[first].tolist(), strict=True):
+            if (at := places.get(unit, len(rows))) == len(rows):
+                rows.append(row)
+                scores.append(0.0)
+            scores[at] += gains[row][0] * (1 if overtaking else 1 - scores[at])
+            paths.setdefault(rows[at], gains[row][1])
+        return replace(self, rows=np.array(rows), paths=paths).rescored(np.array(scores))
 
     def echo(self) -> tuple[np.ndarray, np.ndarray]:
         """What the best few rows have in common, as a vector and as each row's score for their telling terms."""
@@ -84,10 +111,10 @@ class Ranking:
         return 0.5 ** ((np.nanmax(days) - np.where(np.isnan(days), np.nanmedian(days), days)) / HALF_LIFE_DAYS)
 
     def having(self, pair: str) -> np.ndarray:
-        field, equals, value = pair.partition("=")
+        name, equals, value = pair.partition("=")
         if not equals:
             raise InputError(f'A boost is named as FIELD=VALUE, such as "type=pdf", and not "{pair}".')
-        return self.snapshot.catalog.having(field.strip(), value.strip(), known=False)[self.owners]
+        return self.snapshot.catalog.having(name.strip(), value.strip(), known=False)[self.owners]
 
     def boosted(self, recency: float, boosts: Mapping[str, float]) -> Self:
         """Each boost is a share of the score, so that it never lifts what does not match."""
@@ -115,4 +142,10 @@ class Ranking:
         return replace(self, rows=self.rows[picked], scores=self.scores[: len(picked)])
 
     def hits(self, k: int) -> list[Hit]:
-        return [self.snapshot.hit(*each) for each in zip(self.rows[:k].tolist(), self.scores[:k].tolist(), strict=True)]
+        best = zip(self.rows[:k].tolist(), self.scores[:k].tolist(), strict=True)
+        return [self.snapshot.hit(row, score, self.paths.get(row, ())) for row, score in best]
+
+
+def _units(snapshot: Snapshot, rows: np.ndarray, passages: bool) -> np.ndarray:
+    """Equal for rows of one document, or with `passages` of one chunk."""
+    return snapshot.owners[rows] << 32 | (snapshot.chunks[rows, 1] if passages else 0)

@@ -1,19 +1,34 @@
 """How an index is made, and the alternatives that an experiment leaves open."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from honed.core.files import digest
-from honed.core.validation import Settings
+from honed.core.validation import Settings, type_adapter
 from honed.models.entry import ModelEntry
 from honed.retrieval import terms
 from honed.retrieval.chunking import Chunker
 
 Prefix = Literal["headings", "title", "none", "written"]
 Tokens = Annotated[int, Field(ge=16, le=8192)]
+ChildTokens = Annotated[int, AfterValidator(lambda tokens: tokens and type_adapter(Tokens).validate_python(tokens))]
+Linking = Literal["none", "names", "written"]
+Summaries = Literal["none", "extractive", "written"]
 
-KNOBS = ("encoder", "chunker", "chunk_tokens", "prefix", "questions")
+KNOBS = ("encoder", "chunker", "chunk_tokens", "prefix", "questions", "child_tokens", "graph", "tree")
+UNWRITTEN = {"prefix": "headings", "graph": "names", "tree": "extractive"}
+"""The settings that can be `written` by a model, and what comes nearest with none."""
+
+
+def is_written(settings: Mapping[str, Any]) -> bool:
+    return bool(settings.get("questions")) or any(settings.get(name) == "written" for name in UNWRITTEN)
+
+
+def _off(value: Any) -> Any:
+    """A part that is off is not stored, so a recipe's id does not depend on which parts Honed has."""
+    return Field(value, exclude_if=lambda given: given == value)
 
 
 class Recipe(BaseModel):
@@ -31,8 +46,12 @@ class Recipe(BaseModel):
     """What is put before each chunk when it is indexed."""
     questions: bool = False
     """Whether a chunk is also found by a question that a model has written for it."""
+    child_tokens: ChildTokens = _off(0)
+    """Above 0, a chunk is also found by each of its parts of this size."""
+    graph: Linking = _off("none")
+    tree: Summaries = _off("none")
     writer: ModelEntry | None = None
-    """The model that writes prefixes and questions."""
+    """The model that writes questions, and whatever is `written`."""
     terms: int = terms.VERSION
 
     @property
@@ -68,7 +87,10 @@ class IndexSettings(Settings):
     chunk_tokens: Annotated[list[Tokens], _SEVERAL] = []
     prefix: Annotated[list[Prefix], _SEVERAL] = []
     questions: Annotated[list[bool], _SEVERAL] = []
+    child_tokens: Annotated[list[ChildTokens], _SEVERAL] = []
+    graph: Annotated[list[Linking], _SEVERAL] = []
+    tree: Annotated[list[Summaries], _SEVERAL] = []
 
     @property
     def written(self) -> bool:
-        return "written" in self.prefix or True in self.questions
+        return any(is_written({name: value}) for name, values in self for value in values)

@@ -21,9 +21,11 @@ from honed.models.encoding import open_encoder
 from honed.retrieval import terms
 from honed.retrieval.catalog import Catalog, may_quote
 from honed.retrieval.chunking import section_at, table_header
+from honed.retrieval.graph import Graph
 from honed.retrieval.recipe import Recipe
+from honed.retrieval.tree import Tree
 from honed.retrieval.vectors import Vectors
-from honed.signatures.values import Hit
+from honed.signatures.values import Hit, Step
 
 FORMAT = 1
 CONTENTS, DOCUMENTS, CATALOG, WRITTEN = "index.json", "documents.jsonl", "catalog.json", "written.json"
@@ -88,6 +90,8 @@ class Snapshot:
             k: np.asarray(v) if isinstance(v, np.ndarray) else v for k, v in self.lexical.scores.items()
         }
         self.vectors = Vectors(folder)
+        self.graph = Graph(folder, self.owners) if self.recipe.graph != "none" else None
+        self.tree = Tree(folder, self.owners) if self.recipe.tree != "none" else None
         self.shows = lru_cache(maxsize=1024)(self._shows)
         self._terms, self._term_edges = self.array("terms"), self.array("term_edges")
 
@@ -156,7 +160,12 @@ class Snapshot:
     def rows_of(self, number: int) -> range:
         return range(*self.owners.searchsorted([number, number + 1]))
 
-    def hit(self, row: int, score: float) -> Hit:
+    def passage_of(self, row: int) -> int:
+        """The first row of this one's chunk. Those after it are the chunk's question and its children."""
+        rows = self.rows_of(self.owners[row])
+        return rows.start + int(self.chunks[rows.start : rows.stop, 1].searchsorted(self.chunks[row, 1]))
+
+    def hit(self, row: int, score: float, path: tuple[Step, ...] = ()) -> Hit:
         number, start, end = self.chunks[row].tolist()
         found = self.documents.at(number)
         section = section_at(found, start)
@@ -173,6 +182,7 @@ class Snapshot:
             end=end,
             date=found.date,
             header=table_header(found.text, start) if found.text.startswith("|", start) else "",
+            path=path,
         )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:

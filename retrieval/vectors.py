@@ -86,11 +86,11 @@ class Vectors:
     def __init__(self, folder: Path) -> None:
         facts = _Facts(**json.loads((folder / "vectors.json").read_text(encoding="utf-8")))
         self.kind, self.recall = facts.kind, facts.recall
-        self.exact = _mapped(folder / "vectors.npy")
+        self.exact = mapped(folder / "vectors.npy")
         self._searcher = _Searcher(self.exact, facts)
         if facts.kind != "flat":
             index = faiss.read_index(str(folder / "vectors.faiss"), faiss.IO_FLAG_MMAP_IFC)
-            self._searcher = _Searcher(self.exact, facts, index, _mapped(folder / "vector_rows.npy"))
+            self._searcher = _Searcher(self.exact, facts, index, mapped(folder / "vector_rows.npy"))
 
     def search(self, query: np.ndarray, k: int, allowed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The `k` nearest of the rows that the mask allows and their exact scores, best first and then by row."""
@@ -183,10 +183,10 @@ def _copied(vectors: np.ndarray, path: Path) -> np.ndarray:
             if not np.isfinite(block).all():
                 raise ValueError("Some vectors hold NaN or infinity. Check the encoder that made them.")
             file.write(block.data)
-    return _mapped(path)
+    return mapped(path)
 
 
-def _mapped(path: Path) -> np.ndarray:
+def mapped(path: Path) -> np.ndarray:
     # A plain view, since indexing a memmap is several times slower.
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 

@@ -1,10 +1,11 @@
-"""What a model adds to each chunk when it is indexed: a line that situates it, and a question that it answers."""
+"""What a model writes for an index, such as a line that situates a chunk. Nothing is asked twice."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cached_property
+from typing import TypeVar
 
 import dspy
 
@@ -16,7 +17,11 @@ from honed.models.gateway import Gateway
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.sentences import Span
 from honed.retrieval.snapshot import Snapshot
+from honed.signatures.indexing import ListFacts
 from honed.signatures.prompts import AskAboutPassage, SituatePassage
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 _OPENING = 800
 """Characters of a document that the model is shown beside each of its chunks."""
@@ -31,41 +36,47 @@ class Writer:
             if recipe.writer and each.recipe.writer == recipe.writer
         ]
         self.kept: dict[str, dict[str, str]] = {}
-        """By document, each reply under a hash of what was asked."""
+        """By document or summary, each reply under a hash of what was asked."""
 
     def keep(self, name: bytes) -> None:
-        """Take over what was written for an unchanged document."""
+        """Take over what was written for an unchanged document or summary."""
         if self._earlier:
             self.kept[name.decode()] = self._earlier[0].get(name.decode(), {})
 
     def notes(self, document: Document, name: bytes, spans: Sequence[Span]) -> list[tuple[str, str]]:
         """For each chunk its line and its question, or "" for one that the recipe does not want."""
-        if not self._recipe.writer:
+        if self._recipe.prefix != "written" and not self._recipe.questions:
             return [("", "")] * len(spans)
-        kept = self.kept[name.decode()] = {}
-
-        def ask(signature: type[dspy.Signature], **inputs: str) -> str:
-            key = digest([signature.__name__, inputs])
-            if key not in self._known:
-                # These calls are no part of the row that happened to need the index first.
-                with self._gateway.serving(), running(sink=None), dspy.context(trace=None, callbacks=[]):
-                    try:
-                        [reply] = dspy.Predict(signature)(**inputs).values()
-                    except (PromptTooLong, dspy.AdapterParseError):
-                        reply = ""
-                self._known[key] = " ".join(reply.split())
-            return kept.setdefault(key, self._known[key])
+        self.kept[name.decode()] = {}
 
         def both(span: Span) -> tuple[str, str]:
             passage, recipe = document.text[span[0] : span[1]], self._recipe
             opening = f"{document.title}\n{document.text[:_OPENING]}"
             return (
-                ask(SituatePassage, document=opening, passage=passage) if recipe.prefix == "written" else "",
-                ask(AskAboutPassage, passage=f"{document.title}: {passage}") if recipe.questions else "",
+                self.ask(name, SituatePassage, document=opening, passage=passage) if recipe.prefix == "written" else "",
+                self.ask(name, AskAboutPassage, passage=f"{document.title}: {passage}") if recipe.questions else "",
             )
 
+        return self.each(both, spans)
+
+    def ask(self, name: bytes, signature: type[dspy.Signature], *demos: dspy.Example, **inputs: str) -> str:
+        """The reply is kept under the name of a document or a summary, and goes when that does."""
+        key = digest([signature.__name__, inputs])
+        if key not in self._known:
+            # These calls are no part of the row that happened to need the index first.
+            with self._gateway.serving(), running(sink=None), dspy.context(trace=None, callbacks=[]):
+                try:
+                    [reply] = dspy.Predict(signature)(demos=list(demos), **inputs).values()
+                except (PromptTooLong, dspy.AdapterParseError):
+                    reply = ""
+            # Facts may come one to a line, with no semicolons.
+            self._known[key] = " ".join((reply.replace("\n", ";") if signature is ListFacts else reply).split())
+        return self.kept.setdefault(name.decode(), {}).setdefault(key, self._known[key])
+
+    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """As many at a time as the model takes."""
         with ThreadPoolExecutor(self._gateway.concurrency(batched=True)) as pool:
-            return [each.result() for each in [pool.submit(copy_context().run, both, span) for span in spans]]
+            return [each.result() for each in [pool.submit(copy_context().run, work, item) for item in items]]
 
     @cached_property
     def _known(self) -> dict[str, str]:
