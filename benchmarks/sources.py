@@ -15,6 +15,7 @@ from statistics import fmean
 import numpy as np
 
 import honed
+from honed.core.run import running
 from honed.data.shapes import Queries, Questions
 from honed.evaluation.metrics import f1
 from honed.evaluation.records import score
@@ -44,7 +45,7 @@ SOURCES = {
     "tree": ("tree", 0.5, 1),
 }
 """Each one's index, the embeddings' share, and its hops."""
-WRITTEN_ROWS, MILLION = 16, 1_000_000
+TIMED_ROWS, WRITTEN_ROWS, MILLION = 20, 12, 1_000_000
 
 
 def cpu(work, *arguments, **keywords):
@@ -67,7 +68,7 @@ def recall(ids, gold):
 
 
 def build(data):
-    """From nothing, and then again with 1% of the documents changed."""
+    """The plain index from nothing, and each other on top of it. Then each again with 1% of the documents changed."""
     documents = lines(data / "hotpotqa" / "corpus.jsonl")
     changed = set(random.Random(0).sample(range(len(documents)), len(documents) // 100))
     revised = [
@@ -75,7 +76,9 @@ def build(data):
     ]
     Encoder().encode(["Loading the model is not timed."])
     for name, settings in INDEXES.items():
-        shutil.rmtree(name, ignore_errors=True)
+        if settings:
+            shutil.rmtree(name, ignore_errors=True)
+            shutil.copytree("plain", name)
         full, _ = cpu(honed.index, write("corpus.jsonl", documents), name, **settings)
         shutil.copytree(name, f"{name}-updated", dirs_exist_ok=True)
         update, _ = cpu(honed.index, write("corpus.jsonl", revised), f"{name}-updated")
@@ -90,17 +93,21 @@ def answer(sources, rows):
         rag = programs[name] = serve(Rag(honed.open_index(index).index), Gateway([ModelEntry(name=DEFAULT_READER)]))
         rag.search.dense_weight.value, rag.hops.value = share, hops
         rag(question="Is loading the models timed?")
-    for row in rows:
+    memo = {}
+    for at, row in enumerate(rows):
         for name, rag in programs.items():
-            found = [hit.doc_id for hit in rag.retrieve(row.inputs["question"], None, "plain", 5)]
-            records[name].append((*cpu(score, rag, row, f1), recall(found, row.labels["gold_ids"])))
+            # After the timed rows, what another source has already had a model read is not read again.
+            with running(memo=memo if at >= TIMED_ROWS else None):
+                seconds, record = cpu(score, rag, row, f1)
+                found = [hit.doc_id for hit in rag.retrieve(row.inputs["question"], None, "plain", 5)]
+            records[name].append((seconds, record, recall(found, row.labels["gold_ids"])))
     first = [record for _, record, _ in next(iter(records.values()))]
     for name, results in records.items():
         seconds, scored, recalls = zip(*results, strict=True)
         calls, gain = fmean(sum(e.kind == "lm" for e in each.events) for each in scored), compare(first, scored)
         print(
             f"{name}: recall@5 {fmean(recalls):.1f}, F1 {100 * fmean(each.score for each in scored):.1f} "
-            f"({gain.low:+.1f} to {gain.high:+.1f}), {calls:.2f} calls, {fmean(seconds):.2f} s a question, "
+            f"({gain.low:+.1f} to {gain.high:+.1f}), {calls:.2f} calls, {fmean(seconds[:TIMED_ROWS]):.2f} s a row, "
             f"{sum(bool(each.error) for each in scored)} errors in {len(scored)} rows",
             flush=True,
         )

@@ -44,7 +44,7 @@ class Rag(Stage):
         self.follow_ups: Knob[FollowUps] = Knob("join", choices=("rewrite", "ignore"))
         self.strategy: Knob[Strategy] = Knob("plain", choices=("hyde", "decompose", "expand"))
         self.retry = Knob(False, choices=(True,))
-        self.summaries = Knob(False, choices=(index.may_have("tree"),))
+        self.summaries = Knob(False, choices=(index.starts_with("tree"),))
         self.min_relevance = Threshold(-10.0)
         self.min_confidence = Threshold(0.0)
         self.search = Search(index, passages=True)

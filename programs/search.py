@@ -53,8 +53,8 @@ class Search(Stage):
         self.rerank = knob(0, 10)
         self.recency = knob(0.0, *((0.1, 0.4) if catalog.dated else ()))
         self.diversity = knob(0.0, 0.3)
-        self.graph_weight = knob(1.0, *((0.5,) if index.may_have("graph") else ()))
-        self.tree_weight = knob(0.6, *((0.3, 0.9) if index.may_have("tree") else ()))
+        self.graph_weight = knob(1.0, *((0.5,) if index.starts_with("graph") else ()))
+        self.tree_weight = knob(0.6, *((0.3, 0.9) if index.starts_with("tree") else ()))
         self.tuned = knob(False, True, dear=True)
         self.index = index
         self.reranker = None if plain else Reranker()

@@ -34,9 +34,9 @@ class Index(dspy.Module):
             values = source.choices[name]
             setattr(self, name, Knob(values[0], choices=values, dear=True))
 
-    def may_have(self, part: str) -> bool:
-        """Whether any of its alternatives has a `graph`, or a `tree`."""
-        return any(each != "none" for each in self.source.choices[part])
+    def starts_with(self, part: str) -> bool:
+        """Whether the baseline has a `graph`, or a `tree`. If not, turning their knobs would only waste trials."""
+        return bool(self.source.choices[part][0] != "none")
 
     @property
     def snapshot(self) -> Snapshot:

@@ -145,3 +145,19 @@ def test_a_compile_tries_a_graph_or_a_tree_only_where_rows_need_several_document
 def test_an_index_with_no_graph_or_tree_keeps_the_id_that_its_versions_know_it_by():
     stored = Recipe(encoder={"name": "local/x"}, revision="1").model_dump()
     assert not stored.keys() & {"graph", "tree", "child_tokens"}
+
+
+def test_the_compiler_turns_the_graph_on_for_rows_that_need_it(store):
+    firms = [f"{a}{b}" for a in ("Vor", "Kel", "Zan", "Mip") for b in ("dax", "lune", "trio", "quist", "bek")]
+    tools = [Document(f"t{n}", f"Tool T{n}", f"Tool T{n} is made by {firm} Works.") for n, firm in enumerate(firms)]
+    makers = [Document(f"m{n}", f"{firm} Works", "A firm in the city of Bergen.") for n, firm in enumerate(firms)]
+    rows = [
+        {"query": f"In which city is the firm behind Tool T{n}?", "gold_ids": [f"t{n}", f"m{n}"]}
+        for n in range(len(firms))
+    ]
+    Path("q.json").write_text(json.dumps(rows))
+    fixed = {"chunker": "structure", "chunk_tokens": 224, "prefix": "headings"}
+    experiment = {"name": "s", "program": "search", "corpus": save(tools + makers), "data": "q.json", "index": fixed}
+    result = honed.compile(experiment)
+    assert "index.graph: none -> names" in result.changes
+    assert paths(honed.load(result.ref), rows[3]["query"])["m3"][-1] == ("t3", "Vorquist Works")
