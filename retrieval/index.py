@@ -34,6 +34,10 @@ class Index(dspy.Module):
             values = source.choices[name]
             setattr(self, name, Knob(values[0], choices=values, dear=True))
 
+    def starts_with(self, part: str) -> bool:
+        """Whether the baseline has a `graph`, or a `tree`. If not, turning their knobs would only waste trials."""
+        return bool(self.source.choices[part][0] != "none")
+
     @property
     def snapshot(self) -> Snapshot:
         """Hold on to it for the whole of a query: the next call may give a newer one."""
