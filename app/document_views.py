@@ -60,6 +60,7 @@ def hits(found: Sequence[Mapping[str, Any]], query: str = "") -> str:
     for hit in found:
         where = " > ".join(filter(None, [place(hit), hit.get("heading")]))
         lines += [f"{hit['score']:.2f}  {where}", f"      {_snippet(hit['text'], query)}"]
+        lines += [f"      via {' > '.join(map(_step, hit['path']))}"] if hit.get("path") else []
     return "\n".join(lines) or "(Nothing matches.)"
 
 
@@ -73,6 +74,12 @@ def diagnosis(found: "Diagnosis") -> RenderableType:
     for each in found.findings:
         table.add_row(each.cause, str(each.count), each.remedy)
     return Group(scores, table) if found.findings else scores
+
+
+def _step(step: Mapping[str, Any]) -> str:
+    if step["summary"]:
+        return f"the summary: {textwrap.shorten(step['summary'], _SNIPPET // 2, placeholder=' ...')}"
+    return f"{' '.join(step['entity'].split())} (in {step['doc_id'] or 'the query'})"
 
 
 def _snippet(text: str, query: str) -> str:

@@ -20,10 +20,11 @@ def index(
     chunk_tokens: Annotated[int | None, typer.Option(help="The most tokens in a chunk.")] = None,
     prefix: Annotated[str | None, typer.Option(help="Before each chunk: headings, title, none or written.")] = None,
     questions: Annotated[bool | None, typer.Option(help="Also index a model's question for each chunk.")] = None,
-    writer: Annotated[str | None, typer.Option(help="The model that writes prefixes and questions.")] = None,
-    image_encoder: Annotated[
-        str | None, typer.Option(help="A CLIP or SigLIP model, to find pictures, or none.")
-    ] = None,
+    child_tokens: Annotated[int | None, typer.Option(help="Also find each chunk by its parts of this size.")] = None,
+    graph: Annotated[str | None, typer.Option(help="A graph of entities: names, written or none.")] = None,
+    tree: Annotated[str | None, typer.Option(help="A tree of summaries: extractive, written or none.")] = None,
+    writer: Annotated[str | None, typer.Option(help="The model for questions, and for whatever is written.")] = None,
+    image_encoder: Annotated[str | None, typer.Option(help="CLIP or SigLIP, to find pictures, or none.")] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Let other paths take the place of most documents.")
     ] = False,
@@ -36,7 +37,7 @@ def index(
     from honed.experiments.indexing import index as build
 
     recipe = {"encoder": encoder, "chunker": chunker, "chunk_tokens": chunk_tokens, "prefix": prefix}
-    recipe["image_encoder"] = image_encoder
+    recipe |= {"child_tokens": child_tokens, "graph": graph, "tree": tree, "image_encoder": image_encoder}
     with session(as_json) as output:
         result = build(
             paths, out, program=program, replace=replace, trust=trust, questions=questions, writer=writer, **recipe

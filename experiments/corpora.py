@@ -127,7 +127,7 @@ def indexing_notes(library: Library | None) -> list[str]:
         notes.append(f"On top of this, {entry.name} embeds about {tokens:,} tokens for each index{cost}.")
     if library.writer:
         calls = max(tokens // min(library.choices["chunk_tokens"]), len(library.documents))
-        notes.append(f"On top of this, {library.writer.name} is called about {calls:,} times to index, or twice that.")
+        notes.append(f"On top of this, {library.writer.name} is called about {calls:,} times for each written part.")
     return notes
 
 

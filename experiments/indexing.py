@@ -23,7 +23,7 @@ from honed.models.entry import DEFAULT_READER, ModelEntry
 from honed.programs.search import Search
 from honed.retrieval.index import Following, Index
 from honed.retrieval.library import encoders_for
-from honed.retrieval.recipe import KNOBS, Recipe
+from honed.retrieval.recipe import KNOBS, Recipe, is_written
 from honed.retrieval.shelf import LOCK, Shelf
 from honed.retrieval.updating import followers, forget_tried, read, source_names, update, update_all
 
@@ -63,7 +63,7 @@ def index(
     """Index documents, or bring an index up to date. Programs that are running take it from their next query.
 
     With neither `out` nor `program`, every index that this project's compiles made of any of these files is updated.
-    `recipe` takes `encoder`, `chunker`, `chunk_tokens`, `prefix`, `questions`, `writer` and `image_encoder`.
+    `recipe` takes `encoder`, `writer`, and the settings of an experiment's `index:`.
     """
     started, roots = time.perf_counter(), [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
     given, following = {name: value for name, value in recipe.items() if value is not None}, followers(roots)
@@ -155,8 +155,7 @@ def _recipe(known: Recipe | None, given: Mapping[str, Any], corpus: Corpus) -> R
             entry = encoder_entry(given["encoder"], Path()) if "encoder" in given else encoders_for(corpus.documents)[0]
             values |= {"encoder": entry, "revision": open_encoder(entry).revision}
         writer = ModelEntry.model_validate(values.get("writer") or DEFAULT_READER).found_from(Path())
-        writes = values.get("prefix") == "written" or values.get("questions")
-        return Recipe.model_validate(values | {"writer": writer if writes else None})
+        return Recipe.model_validate(values | {"writer": writer if is_written(values) else None})
     except ValidationError as error:
         raise InputError(explain(error)) from None
 

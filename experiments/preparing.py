@@ -107,6 +107,8 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     rows, must_pass = read_rows(experiment, shape, privacy, notes)
     if library:
         rows = replace(rows, train=marked(rows.train, library), dev=marked(rows.dev, library))
+        if library.suit([row.labels.get("gold_ids") or () for row in (*rows.train, *rows.dev)]):
+            made = None
         notes += unseen_notes([row for each in rows.named().values() for row in each], library)
 
     program = made or make()

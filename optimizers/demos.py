@@ -17,6 +17,7 @@ from honed.models.gateway import Gateway
 from honed.optimizers.plan import Exam
 from honed.optimizers.probing import Probe, probes, quoted
 from honed.optimizers.trials import Trials
+from honed.signatures.values import Hit
 
 RETRIEVED_ROWS = 48
 """The most labelled demos of a program that has to search for each."""
@@ -90,6 +91,9 @@ def demo_of(
     if takes_images(signature):
         return None
     demo = Demo.of({**inputs, **outputs}, signature)
+    if any(isinstance(hit, Hit) and hit.path for each in inputs.values() if isinstance(each, list) for hit in each):
+        # A hit's path quotes other documents, whose deletion would not drop the demo.
+        return None
     found = quoted(events, str(demo.fields))
     return demo.model_copy(update={"documents": sorted(found), "quotes": sorted(set().union(*found.values()))})
 

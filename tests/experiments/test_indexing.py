@@ -113,6 +113,9 @@ def test_settings_stay_with_an_index_until_others_are_given():
         "chunk_tokens": 32,
         "prefix": "none",
         "questions": False,
+        "child_tokens": 0,
+        "graph": "none",
+        "tree": "none",
     }
 
 
