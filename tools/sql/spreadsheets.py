@@ -1,0 +1,146 @@
+"""CSV and XLSX files as tables: a private SQLite copy, made again when a file changes."""
+
+import re
+import shutil
+import sqlite3
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from honed.core.errors import InputError
+from honed.data import sheets
+from honed.data.rows import as_text
+from honed.data.tables import MAX_ROWS
+from honed.tools.sql.engine import Limits
+from honed.tools.sql.fencing import Fenced, quoted
+from honed.tools.sql.results import Rows
+from honed.tools.sql.sqlite import Sqlite, stamp_of
+
+SUFFIXES = (".csv", ".tsv", ".xlsx")
+
+_MISSING = frozenset({"-", "n/a", "#n/a", "na", "nan", "null", "none", "\\n"})
+_UNITS = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥%]$")
+# By decimal mark. A leading zero or a plus makes a code, and so do more digits than a spreadsheet keeps.
+_NUMBERS = {
+    ".": re.compile(r"-?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d\d?)?"),
+    ",": re.compile(r"-?(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
+}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?")
+
+
+class Spreadsheets(Sqlite):
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._files = [file for path in paths for file in _files(path)]
+        folder = tempfile.mkdtemp(prefix="honed-tables-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        super().__init__(Path(folder) / "tables.sqlite")
+        self._copied, self._lock = None, threading.Lock()
+        self._refresh()
+
+    def stamp(self) -> Any:
+        return stamp_of(self._files)
+
+    def run(self, query: Fenced, limits: Limits) -> Rows:
+        self._refresh()
+        return super().run(query, limits)
+
+    def _refresh(self) -> None:
+        with self._lock:
+            if (stamp := self.stamp()) == self._copied:
+                return
+            (draft := self.path.with_suffix(".new")).unlink(missing_ok=True)
+            names: set[str] = set()
+            with closing(sqlite3.connect(draft)) as connection, connection:
+                for file, name, sheet in _sheets(self._files):
+                    if name in names:
+                        raise InputError(f'{file}: there is a table "{name}" already. Rename the file or the sheet.')
+                    names.add(name)
+                    _copy(connection, file, name, sheet)
+            draft.replace(self.path)
+            self._copied = stamp
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        if path.suffix.lower() not in SUFFIXES:
+            raise InputError(f"database: {path} is not a CSV, TSV or XLSX file. A SQLite file is given alone.")
+        return [path]
+    found = [each for each in sorted(path.iterdir()) if each.suffix.lower() in SUFFIXES and each.name[0] not in ".~"]
+    if not found:
+        raise InputError(f"database: {path} holds no CSV, TSV or XLSX file.")
+    return found
+
+
+def _sheets(files: Sequence[Path]) -> Iterator[tuple[Path, str, sheets.Sheet]]:
+    """A table is named after its sheet, unless that has only the name that it was born with."""
+    for file in files:
+        if file.suffix.lower() != ".xlsx":
+            yield file, _name(file.stem) or "data", sheets.delimited(file, lambda header: 0)
+            continue
+        filled = {title: each for title, each in sheets.each_worksheet(file, lambda header: 0).items() if each.header}
+        for title, sheet in filled.items():
+            unnamed = len(filled) == 1 and re.fullmatch(r"(?i)(sheet|tabelle|feuil|hoja|blad|foglio) ?1?", title)
+            yield file, _name(file.stem if unnamed else title) or "data", sheet
+
+
+def _copy(connection: sqlite3.Connection, file: Path, name: str, sheet: sheets.Sheet) -> None:
+    width, rows = len(sheet.header), list[list[str]]()
+    for number, cells in sheet.rows:
+        cells = [as_text(each) for each in cells]
+        if any(cells[width:]):
+            raise InputError(f"{file}, row {number}: it has more cells than headings. Quote a cell with a separator.")
+        if len(rows) == MAX_ROWS:
+            raise InputError(f"{file} has more than the limit of {MAX_ROWS:,} rows. Load it into SQLite.")
+        if any(cells := (cells + [""] * width)[:width]) and cells != sheet.header:
+            rows.append(cells)
+    columns: dict[str, list[str]] = {}
+    for at, heading in enumerate(sheet.header):
+        if (column := _name(heading) or f"column_{at + 1}") in columns:
+            raise InputError(f'{file} has two "{column}" columns. Rename or delete one.')
+        if heading or any(row[at] for row in rows):
+            columns[column] = [row[at] for row in rows]
+    if not columns:
+        raise InputError(f"{file} is empty.")
+    marks = {column: _marks(cells) for column, cells in columns.items()}
+    certain = {each[0] for each in marks.values() if len(each) == 1}
+    typed = {column: _typed(f'{file}, "{column}"', cells, marks[column], certain) for column, cells in columns.items()}
+    declared = ", ".join(f"{quoted(column)} {kind}" for column, (kind, _) in typed.items())
+    try:
+        connection.execute(f"CREATE TABLE {quoted(name)} ({declared})")
+    except sqlite3.Error as error:
+        raise InputError(f"{file} cannot be made a table: {error}.") from None
+    values = zip(*(cells for _, cells in typed.values()), strict=True)
+    connection.executemany(f"INSERT INTO {quoted(name)} VALUES ({', '.join('?' * len(typed))})", values)
+
+
+def _name(heading: str) -> str:
+    return re.sub(r"[\W_]+", "_", as_text(heading).lower()).strip("_")
+
+
+def _figure(cell: str) -> str:
+    if cell.lower() in _MISSING:
+        return ""
+    return _UNITS.sub("", re.sub(r"^\((.*)\)$", r"-\1", cell.replace("\u2212", "-").replace("\u202f", " ")))
+
+
+def _marks(cells: list[str]) -> list[str]:
+    """The decimal marks under which the whole column is numbers."""
+    figures = set(filter(None, map(_figure, set(cells))))
+    return [mark for mark, number in _NUMBERS.items() if figures and all(map(number.fullmatch, figures))]
+
+
+def _typed(place: str, cells: list[str], marks: list[str], certain: set[str]) -> tuple[str, list[Any]]:
+    """`certain` are the decimal marks that other columns show the file to use."""
+    if not marks:
+        dates = any(cells) and all(_DATE.fullmatch(each) for each in cells if each)
+        return "DATE" if dates else "TEXT", [each or None for each in cells]
+    if len(marks) > 1 and len(certain) != 1 and (doubtful := next((each for each in cells if "," in each), None)):
+        raise InputError(f'{place}: the comma in "{doubtful}" may mark thousands or decimals. Save it without.')
+    mark = next(iter(certain)) if len(marks) > 1 and len(certain) == 1 else marks[0]
+    plain = str.maketrans({**dict.fromkeys(".,' "), mark: "."})
+    numbers = [float(figure.translate(plain)) if (figure := _figure(each)) else None for each in cells]
+    return "INTEGER" if all(each is None or each.is_integer() for each in numbers) else "REAL", numbers
