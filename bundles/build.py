@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dspy
 
@@ -13,6 +13,9 @@ from honed.models.embedded.encoders import Encoder
 from honed.programs.catalog import PROGRAMS
 from honed.retrieval.index import Index
 from honed.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from honed.tools.sql.database import Database
 
 
 def program_class(name: str, code: Code) -> Any:
@@ -27,7 +30,7 @@ def program_class(name: str, code: Code) -> Any:
 
 
 def asks_for(maker: Any, argument: str) -> bool:
-    """A constructor is given the corpus if it has a parameter `index`, and likewise `encoder` and `tools`."""
+    """A constructor is given the corpus if it has a parameter `index`, and likewise `encoder`, `tools`, `database`."""
     return argument in _parameters(maker)
 
 
@@ -40,17 +43,30 @@ def _parameters(maker: Any) -> Mapping[str, inspect.Parameter]:
 
 
 def construct(
-    name: str, code: Code, index: Index | None, encoder: str | None, tools: Toolbox | None, acting: Acting, setup: Setup
+    name: str,
+    code: Code,
+    index: Index | None,
+    encoder: str | None,
+    tools: Toolbox | None,
+    acting: Acting,
+    setup: Setup,
+    database: "Database | None" = None,
 ) -> dspy.Module:
     maker = program_class(name, code)
-    given = {"index": index, "tools": tools, "limits": acting.limits, "first_tool": acting.first_tool}
+    given = {
+        "index": index,
+        "tools": tools,
+        "database": database,
+        "limits": acting.limits,
+        "first_tool": acting.first_tool,
+    }
     arguments = {
         key: value for key, value in (given | dict(setup)).items() if value is not None and asks_for(maker, key)
     }
     if setup.programs and asks_for(maker, "programs"):
         inner = setup.model_copy(update={"routes": {}})
         arguments["programs"] = {
-            each: construct(each, code, index, encoder, tools, acting, inner) for each in setup.programs
+            each: construct(each, code, index, encoder, tools, acting, inner, database) for each in setup.programs
         }
     if asks_for(maker, "encoder"):
         arguments["encoder"] = Encoder(encoder)

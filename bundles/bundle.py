@@ -4,7 +4,7 @@ import json
 import shutil
 import zipfile
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from honed.bundles.build import construct
 from honed.bundles.code import Code, is_own
+from honed.bundles.databases import Whereabouts
 from honed.bundles.manifest import CODE, FILE, Manifest, seal, verify
 from honed.bundles.rebinding import Rebinding, rebound, stand_ins
 from honed.bundles.spec import Spec, changes
@@ -101,7 +102,14 @@ class Bundle:
         for entry in (each for each in entries if each.needs_trust):
             self._require_trust(trust, entry.destination)
 
-    def load(self, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False) -> dspy.Module:
+    def load(
+        self,
+        *,
+        models: Rebinding | None = None,
+        tools: Tools | None = None,
+        database: Whereabouts | None = None,
+        trust: bool = False,
+    ) -> dspy.Module:
         manifest, code = (
             self.manifest,
             self.code(trust, next(iter(self.manifest.setup.programs), self.manifest.program)),
@@ -111,9 +119,13 @@ class Bundle:
         self.require_trust_for([manifest.index.recipe.encoder] if manifest.index else [], trust)
         source, toolbox = self._source(), self._toolbox(tools, trust)
         index = Index(source) if source else None
+        if database is not None and not manifest.database:
+            raise InputError(f"database=: {manifest.name} was compiled with no database.")
+        used = manifest.database
+        tables = used.open(manifest.name, self.folder, database, partial(self._require_trust, trust)) if used else None
         with pinned(manifest.revisions):
             program = construct(
-                manifest.program, code, index, manifest.encoder, toolbox, manifest.acting, manifest.setup
+                manifest.program, code, index, manifest.encoder, toolbox, manifest.acting, manifest.setup, tables
             )
         for change in changes(manifest.fingerprint, fingerprint(program)):
             raise BundleError(
@@ -142,7 +154,7 @@ class Bundle:
             return serve(spec.apply(program), gateway)
 
     def export(self, target: Path) -> None:
-        """Copy the bundle and its index to a new or empty folder, which then needs nothing from this project."""
+        """Copy the bundle and its index to a new or empty folder, which then needs only its database, if it has one."""
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
             raise InputError(f"{target} already exists and is not empty. Choose a new folder.")
         source = self._source()

@@ -11,6 +11,7 @@ from honed.core.protocols import Metric
 from honed.evaluation.assisting import handled, route_accuracy
 from honed.evaluation.calls import argument_values, exact_calls, task_success, tool_choice
 from honed.evaluation.coverage import key_facts
+from honed.evaluation.execution import execution
 from honed.evaluation.grounding import GROUNDING
 from honed.evaluation.ranking import RANKING
 from honed.evaluation.replies import require_answers
@@ -54,6 +55,7 @@ METRICS: dict[str, Metric] = (
             exact_calls,
             tool_choice,
             argument_values,
+            execution,
             handled,
             route_accuracy,
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 import dspy
 
 from honed.bundles.bundle import SPEC, Bundle
+from honed.bundles.databases import Whereabouts
 from honed.bundles.manifest import FILE
 from honed.bundles.rebinding import Rebinding
 from honed.bundles.toolfile import Tools
@@ -17,15 +18,20 @@ _REGISTERED = re.compile(rf"(?P<name>{NAME})(?:@(?P<alias>[\w-]+)|/(?P<version>\
 
 
 def load(
-    ref: str | Path, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False
+    ref: str | Path,
+    *,
+    models: Rebinding | None = None,
+    tools: Tools | None = None,
+    database: Whereabouts | None = None,
+    trust: bool = False,
 ) -> dspy.Module:
     """The compiled program, safe to call from many threads.
 
     `ref` is `NAME` (the champion), `NAME@alias`, `NAME/3` or a bundle folder. `models` stands in for the models that
-    it was compiled with, and `tools` for an agent's tools. `trust` lets a bundle from another project run its code and
-    reach its servers.
+    it was compiled with, `tools` for an agent's tools, and `database` says where its database is now. `trust` lets a
+    bundle from another project run its code and reach its servers and files.
     """
-    return served(open_bundle(ref), models, trust, tools)
+    return served(open_bundle(ref), models, trust, tools, database)
 
 
 def open_bundle(ref: str | Path) -> Bundle:
@@ -49,8 +55,14 @@ def registered(ref: str, default: str) -> tuple[str, str] | None:
     return (parts["name"], parts["version"] or parts["alias"] or default) if parts else None
 
 
-def served(bundle: Bundle, models: Rebinding | None, trust: bool, tools: Tools | None = None) -> dspy.Module:
-    program = bundle.load(models=models, tools=tools, trust=trust)
+def served(
+    bundle: Bundle,
+    models: Rebinding | None,
+    trust: bool,
+    tools: Tools | None = None,
+    database: Whereabouts | None = None,
+) -> dspy.Module:
+    program = bundle.load(models=models, tools=tools, database=database, trust=trust)
     program._origin = _Origin(bundle, trust)
     if isinstance(program, Assistant):
         program.consent.elsewhere = lambda approval_id: _approve(approval_id, trust)

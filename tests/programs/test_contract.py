@@ -50,9 +50,10 @@ print(json.dumps([outputs, [name for name in ("torch", "mlflow", "transformers")
 """
 
 FLOORS = {"search": 80, "rag": 35, "router": 55, "own": 50, "tool_call": 50, "agent": 50, "assistant": 50}
+FLOORS["sql"] = 50
 READS = {"list_tickets", "service_status"}
 ROWS = {"router": "two.json", "own": "two.json", "tool_call": "calls.json", "agent": "tasks.json"}
-ROWS["assistant"] = "test.json"
+ROWS |= {"assistant": "test.json", "sql": "solved.json"}
 
 
 @dataclass
@@ -100,6 +101,11 @@ def outputs_of(prediction):
 def experiment(kind):
     if kind == "assistant":
         return write_project() | {"models": [READER], "budget": {"lm_calls": 20}}
+    if kind == "sql":
+        data = {"train": SAMPLE / "shop" / "questions.jsonl", "test": SAMPLE / "shop" / "questions-test.jsonl"}
+        Path("solved.json").write_text(json.dumps(list(map(json.loads, data["test"].read_text().splitlines()))))
+        shop = {"database": SAMPLE / "shop" / "shop.sqlite", "data": data, "models": [READER]}
+        return {"name": kind, "program": kind, "budget": {"lm_calls": 2}, **shop}
     questions = [json.loads(line) for line in (SAMPLE / "questions.jsonl").read_text().splitlines()]
     Path("questions.json").write_text(json.dumps([each for each in questions if each["answers"]][:64]))
     with (SAMPLE / "messages.csv").open(encoding="utf-8") as file:
@@ -209,5 +215,7 @@ def test_a_stock_optimizer_accepts_it(built):
     prompted = [each for each in built.examples if built.kind != "tool_call" or "Forecast" in each.request]
     prompted = [each for each in prompted if built.kind != "agent" or not each.expected]
     tuned = optimizer.compile(built.program, trainset=prompted[:3])
-    assert sum(len(each.demos) for each in tuned.predictors()) == min(1, len(built.program.predictors()))
+    # On an embedded model, sql prompts only once a compile has shown that it helps.
+    prompts = built.program.predictors() and built.kind != "sql"
+    assert sum(len(each.demos) for each in tuned.predictors()) == bool(prompts)
     assert list(outputs_of(tuned(**inputs(built)[0]))) == list(built.outputs[0])

@@ -1,0 +1,145 @@
+"""Finding the values that a question mentions, among those that its caller may read."""
+
+import re
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any, Self
+
+from sqlglot import exp
+
+from honed.core.run import Caller, current_run
+from honed.programs.tabular.wording import FILLERS, WORD, words
+from honed.tools.sql.checking import Checked, parse
+from honed.tools.sql.database import Database
+from honed.tools.sql.fencing import quoted
+from honed.tools.sql.places import place_compared
+from honed.tools.sql.results import QueryError
+from honed.tools.sql.schema import Place
+
+KEPT_VALUES = 20_000
+"""A column with more is searched for each question."""
+READ_WORDS, LONGEST_WORDS, LONGEST = 80, 8, 100
+
+_KEPT_COLUMNS, _BYTES = 2048, 4 * KEPT_VALUES * LONGEST
+_SPELT = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_QUOTED = re.compile(r"""(?<!\w)["“']([^"“”']{1,100})["”'](?!\w)""")
+
+
+@dataclass(frozen=True)
+class Mention:
+    start: int
+    end: int
+    """Positions among the question's words."""
+    values: dict[Place, str] = field(default_factory=dict, compare=False)
+    """As each column that holds it spells it."""
+    kind: str = "text"
+    """Or `number`, `date`, or `quoted` for text in quotation marks."""
+    text: str = ""
+
+    def overlaps(self, other: "Mention") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+@dataclass(frozen=True)
+class _Column:
+    values: dict[str, str]
+    """By their words."""
+    complete: bool
+
+
+class Linker:
+    """Values are kept until the database changes, and for each caller apart where a table has a filter."""
+
+    def __init__(self, database: Database) -> None:
+        self._database, self._lock = database, threading.Lock()
+        self._kept: OrderedDict[tuple[Place, Caller], _Column] = OrderedDict()
+        self._akin: dict[tuple[Place, Place, Caller], bool] = {}
+        self._stamp: Any = None
+        tables = database.tables.items()
+        self._places = [(name, each) for name, table in tables for each in table.columns if table.kind(each) == "text"]
+        if queries := database.settings.queries:
+            # Whether some other column holds a value is not for a caller to learn.
+            blanks = (
+                b for each in queries.values() for b in parse(each.sql, database.dialect).find_all(exp.Placeholder)
+            )
+            compared = {place_compared(each, database.tables) for each in blanks}
+            self._places = [each for each in self._places if each in compared]
+
+    def mentions(self, question: str) -> list[Mention]:
+        with self._lock:
+            if (stamp := self._database.stamp()) != self._stamp:
+                self._kept, self._akin, self._stamp = OrderedDict(), {}, stamp
+        found = list(WORD.finditer(question))[:READ_WORDS]
+        said = words(question)[:READ_WORDS]
+        spans = [(at, end) for at in range(len(said)) for end in range(at + 1, min(at + LONGEST_WORDS, len(said)) + 1)]
+        texts = {span: question[found[span[0]].start() : found[span[1] - 1].end()] for span in spans}
+        keys = {(at, end): " ".join(said[at:end]) for at, end in spans}
+        held: dict[tuple[int, int], dict[Place, str]] = {}
+        deadline = time.monotonic() + self._database.settings.timeout
+        for place in takewhile(lambda _: time.monotonic() < deadline, self._places):
+            column = self._column(place)
+            known = column.values if column.complete else column.values | self._read(place, texts.values()).values
+            for span in (span for span, key in keys.items() if key in known):
+                # "in" is not Indiana, and "IN" is.
+                if keys[span] not in FILLERS or (texts[span] == known[keys[span]] and texts[span].isupper()):
+                    held.setdefault(span, {})[place] = known[keys[span]]
+        mentions = [Mention(*span, values, text=texts[span]) for span, values in held.items()]
+        in_quotes = set(_QUOTED.findall(question))
+        mentions += [Mention(*span, kind="quoted", text=text) for span, text in texts.items() if text in in_quotes]
+        return sorted([*mentions, *figures(said)], key=lambda each: (each.start, -each.end))
+
+    def values(self, place: Place) -> dict[str, str]:
+        return self._column(place).values if place in self._places else {}
+
+    def akin(self, one: Place, other: Place) -> bool:
+        """Whether two columns hold the same sort of thing, so that a value of one can be asked for in the other."""
+        if (key := (one, other, current_run().caller if self._database.filtered else Caller())) not in self._akin:
+            first, second = self.values(one), self.values(other)
+            if len(self._akin) > 16 * _KEPT_COLUMNS:
+                self._akin = {}
+            self._akin[key] = 2 * len(first.keys() & second.keys()) > max(min(len(first), len(second)), 2)
+        return self._akin.get(key, False)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def _column(self, place: Place) -> _Column:
+        key = place, current_run().caller if self._database.tables[place[0]].filter else Caller()
+        with self._lock:
+            if key in (kept := self._kept):
+                kept.move_to_end(key)
+                return kept[key]
+        column = self._read(place)
+        with self._lock:
+            kept[key] = column
+            if len(kept) > _KEPT_COLUMNS + len(self._places):
+                kept.popitem(last=False)
+        return column
+
+    def _read(self, place: Place, among: Iterable[str] = ()) -> _Column:
+        text = f"CAST({quoted(place[1])} AS TEXT)"
+        sql = f"SELECT DISTINCT {text} FROM {quoted(place[0])} WHERE LENGTH({text}) <= {LONGEST}"
+        spellings = sorted({each.lower().replace("\0", "") for each in among})
+        if wanted := ", ".join(exp.Literal.string(each).sql(self._database.dialect) for each in spellings):
+            sql += f" AND LOWER({text}) IN ({wanted})"
+        # A column that is too slow to read links nothing.
+        with suppress(QueryError):
+            rows = self._database.read(Checked(sql, place[:1]), current_run().caller, KEPT_VALUES, _BYTES)
+            return _Column({" ".join(words(value)): value for (value,) in sorted(rows)}, not rows.truncated)
+        return _Column({}, True)
+
+
+def figures(said: list[str]) -> Iterator[Mention]:
+    """Numbers and dates, which need not be in the database."""
+    for at, word in enumerate(said):
+        if word in _SPELT:
+            yield Mention(at, at + 1, kind="number", text=str(_SPELT.index(word) + 2))
+        elif re.fullmatch(r"-?[0-9][0-9,.]{0,20}", word):
+            yield Mention(at, at + 1, kind="number", text=word.replace(",", ""))
+        elif re.fullmatch(r"\d{4}-[\d-]+", word):
+            yield Mention(at, at + 1, kind="date", text=word)
