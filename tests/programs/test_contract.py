@@ -105,7 +105,8 @@ def experiment(kind):
         data = {"train": SAMPLE / "shop" / "questions.jsonl", "test": SAMPLE / "shop" / "questions-test.jsonl"}
         Path("solved.json").write_text(json.dumps(list(map(json.loads, data["test"].read_text().splitlines()))))
         shop = {"database": SAMPLE / "shop" / "shop.sqlite", "data": data, "models": [READER]}
-        return {"name": kind, "program": kind, "budget": {"lm_calls": 2}, **shop}
+        # The examples here are called outside a scoring run, where a placeholder would stand for no customer.
+        return {"name": kind, "program": kind, "budget": {"lm_calls": 2}, "personal_data": False, **shop}
     questions = [json.loads(line) for line in (SAMPLE / "questions.jsonl").read_text().splitlines()]
     Path("questions.json").write_text(json.dumps([each for each in questions if each["answers"]][:64]))
     with (SAMPLE / "messages.csv").open(encoding="utf-8") as file:

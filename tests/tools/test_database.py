@@ -359,6 +359,15 @@ def test_cells_are_typed_as_people_write_them_and_an_edit_is_seen():
         Database(file)
 
 
+def test_dates_are_made_comparable_and_a_total_is_not_counted_twice():
+    Path("sales.csv").write_text("day,amount\n01/02/2025,1.5\n13/01/2025,2\nTotal,3.5\n")
+    assert Database("sales.csv").query("SELECT MAX(day), SUM(amount) FROM sales") == [["2025-02-01", 3.5]]
+    for rows, message in (("01/02/2025,1\n", "month first"), ("a,1.5\nb,2.5\nc,3.5\nd,about 4\n", "about 4")):
+        Path("sales.csv").write_text(f"day,amount\n{rows}")
+        with pytest.raises(InputError, match=message):
+            Database("sales.csv")
+
+
 def test_a_hidden_sheet_is_no_table():
     book = openpyxl.Workbook()
     for sheet in (book.active, book.create_sheet("pay")):

@@ -15,6 +15,7 @@ from honed.core.errors import InputError
 from honed.data import sheets
 from honed.data.rows import as_text
 from honed.data.tables import MAX_ROWS
+from honed.tools.sql.cells import is_number, typed_columns
 from honed.tools.sql.engine import Limits
 from honed.tools.sql.fencing import Fenced, quoted
 from honed.tools.sql.results import Rows
@@ -22,14 +23,8 @@ from honed.tools.sql.sqlite import Sqlite, stamp_of
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
 
-_MISSING = frozenset({"-", "n/a", "#n/a", "na", "nan", "null", "none", "\\n"})
-_UNITS = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥%]$")
-# By decimal mark. A leading zero or a plus makes a code, and so do more digits than a spreadsheet keeps.
-_NUMBERS = {
-    ".": re.compile(r"-?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d\d?)?"),
-    ",": re.compile(r"-?(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
-}
-_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?")
+_TOTAL = re.compile(r"(?i)(?:sub|grand )?(?:totals?|sum):?")
+_UNIT = re.compile(r"\W*|[(\[].*[)\]]")
 
 
 class Spreadsheets(Sqlite):
@@ -97,17 +92,16 @@ def _copy(connection: sqlite3.Connection, file: Path, name: str, sheet: sheets.S
             raise InputError(f"{file} has more than the limit of {MAX_ROWS:,} rows. Load it into SQLite.")
         if any(cells := (cells + [""] * width)[:width]) and cells != sheet.header:
             rows.append(cells)
+    header, rows = _trimmed(sheet.header, rows)
     columns: dict[str, list[str]] = {}
-    for at, heading in enumerate(sheet.header):
+    for at, heading in enumerate(header):
         if (column := _name(heading) or f"column_{at + 1}") in columns:
             raise InputError(f'{file} has two "{column}" columns. Rename or delete one.')
         if heading or any(row[at] for row in rows):
             columns[column] = [row[at] for row in rows]
     if not columns:
         raise InputError(f"{file} is empty.")
-    marks = {column: _marks(cells) for column, cells in columns.items()}
-    certain = {each[0] for each in marks.values() if len(each) == 1}
-    typed = {column: _typed(f'{file}, "{column}"', cells, marks[column], certain) for column, cells in columns.items()}
+    typed = typed_columns(str(file), columns)
     declared = ", ".join(f"{quoted(column)} {kind}" for column, (kind, _) in typed.items())
     try:
         connection.execute(f"CREATE TABLE {quoted(name)} ({declared})")
@@ -117,30 +111,20 @@ def _copy(connection: sqlite3.Connection, file: Path, name: str, sheet: sheets.S
     connection.executemany(f"INSERT INTO {quoted(name)} VALUES ({', '.join('?' * len(typed))})", values)
 
 
+def _trimmed(header: list[str], rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:
+    """Without headings that span columns, a row of units, or totals, which would be counted twice."""
+    if rows and 2 * header.count("") >= len(header) > 2 and all(each and not is_number(each) for each in rows[0]):
+        header, rows = rows[0], rows[1:]
+    if rows and all(map(_UNIT.fullmatch, rows[0])):
+        rows = rows[1:]
+
+    def is_total(row: list[str], last: bool) -> bool:
+        label, *others = filter(None, row)
+        said = _TOTAL.fullmatch(label) and (last or label.lower().startswith("sub"))
+        return bool(said) and all(map(is_number, others))
+
+    return header, [row for at, row in enumerate(rows) if not is_total(row, at == len(rows) - 1)]
+
+
 def _name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", as_text(heading).lower()).strip("_")
-
-
-def _figure(cell: str) -> str:
-    if cell.lower() in _MISSING:
-        return ""
-    return _UNITS.sub("", re.sub(r"^\((.*)\)$", r"-\1", cell.replace("\u2212", "-").replace("\u202f", " ")))
-
-
-def _marks(cells: list[str]) -> list[str]:
-    """The decimal marks under which the whole column is numbers."""
-    figures = set(filter(None, map(_figure, set(cells))))
-    return [mark for mark, number in _NUMBERS.items() if figures and all(map(number.fullmatch, figures))]
-
-
-def _typed(place: str, cells: list[str], marks: list[str], certain: set[str]) -> tuple[str, list[Any]]:
-    """`certain` are the decimal marks that other columns show the file to use."""
-    if not marks:
-        dates = any(cells) and all(_DATE.fullmatch(each) for each in cells if each)
-        return "DATE" if dates else "TEXT", [each or None for each in cells]
-    if len(marks) > 1 and len(certain) != 1 and (doubtful := next((each for each in cells if "," in each), None)):
-        raise InputError(f'{place}: the comma in "{doubtful}" may mark thousands or decimals. Save it without.')
-    mark = next(iter(certain)) if len(marks) > 1 and len(certain) == 1 else marks[0]
-    plain = str.maketrans({**dict.fromkeys(".,' "), mark: "."})
-    numbers = [float(figure.translate(plain)) if (figure := _figure(each)) else None for each in cells]
-    return "INTEGER" if all(each is None or each.is_integer() for each in numbers) else "REAL", numbers

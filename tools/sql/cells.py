@@ -1,0 +1,82 @@
+"""A spreadsheet's columns of text as numbers and dates, where all their cells are."""
+
+import re
+import unicodedata
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from honed.core.errors import InputError
+
+_MISSING = frozenset({"-", "n/a", "#n/a", "na", "nan", "null", "none", "\\n"})
+_UNITS = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥%]$")
+# By decimal mark. A leading zero or a plus makes a code, and so do more digits than a spreadsheet keeps.
+_NUMBERS = {
+    ".": re.compile(r"-?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d\d?)?"),
+    ",": re.compile(r"-?(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
+}
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?")
+_DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
+_MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y")
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+def typed_columns(file: str, columns: dict[str, list[str]]) -> dict[str, tuple[str, list[Any]]]:
+    """Each column's SQL type and values."""
+    marks = {column: _marks(cells) for column, cells in columns.items()}
+    certain = {each[0] for each in marks.values() if len(each) == 1}
+    return {column: _typed(f'{file}, "{column}"', cells, marks[column], certain) for column, cells in columns.items()}
+
+
+def is_number(cell: str) -> bool:
+    return bool(_marks([cell]))
+
+
+def _figure(cell: str) -> str:
+    if cell.lower() in _MISSING or re.fullmatch(r"#[A-Z/0]+[!?]", cell):
+        return ""
+    return _UNITS.sub("", re.sub(r"^\((.*)\)$", r"-\1", unicodedata.normalize("NFKC", cell).replace("\u2212", "-")))
+
+
+def _marks(cells: list[str]) -> list[str]:
+    """The decimal marks under which the whole column is numbers."""
+    figures = set(filter(None, map(_figure, set(cells))))
+    return [mark for mark, number in _NUMBERS.items() if figures and all(map(number.fullmatch, figures))]
+
+
+def _typed(place: str, cells: list[str], marks: list[str], certain: set[str]) -> tuple[str, list[Any]]:
+    """`certain` are the decimal marks that other columns show the file to use."""
+    if not marks:
+        if dates := _dates(place, cells):
+            return "DATE", dates
+        _refuse_strays(place, cells)
+        return "TEXT", [each or None for each in cells]
+    if len(marks) > 1 and len(certain) != 1 and (doubtful := next((each for each in cells if "," in each), None)):
+        raise InputError(f'{place}: the comma in "{doubtful}" may mark thousands or decimals. Save it without.')
+    mark = next(iter(certain)) if len(marks) > 1 and len(certain) == 1 else marks[0]
+    plain = str.maketrans({**dict.fromkeys(".,' "), mark: "."})
+    numbers = [float(figure.translate(plain)) if (figure := _figure(each)) else None for each in cells]
+    return "INTEGER" if all(each is None or each.is_integer() for each in numbers) else "REAL", numbers
+
+
+def _dates(place: str, cells: list[str]) -> list[str | None] | None:
+    """In ISO form, which sorts and compares."""
+    given = {each for each in cells if _figure(each)}
+    if all(map(_DATE.fullmatch, given)):
+        return [each if each in given else None for each in cells] if given else None
+    readings = []
+    for form in (day + time for day in (*_DAYS, *_MONTHS) for time in _TIMES):
+        with suppress(ValueError):
+            readings.append({each: str(datetime.strptime(each, form)).removesuffix(" 00:00:00") for each in given})
+    if doubtful := min((each for each in given if len({one[each] for one in readings}) > 1), default=None):
+        raise InputError(f'{place}: "{doubtful}" may have its day or its month first. Save dates as 2025-03-31.')
+    return [readings[0].get(each) for each in cells] if readings else None
+
+
+def _refuse_strays(place: str, cells: list[str]) -> None:
+    """As text, a column of amounts would be sorted and compared wrongly. Whole numbers may well be codes."""
+    sample = [each for each in dict.fromkeys(cells) if _figure(each)]
+    if 3 * sum(bool(re.search(r"\d[.,]\d", each)) and is_number(each) for each in sample[:200]) > len(sample[:200]):
+        strays = [each for each in sample if not is_number(each)]
+        if 0 < 4 * len(strays) <= len(sample):
+            raise InputError(f'{place} holds numbers, and also "{strays[0][:40]}". Mend or empty that cell.')
