@@ -21,6 +21,7 @@ from honed.programs.base import serve
 from honed.programs.sql import Sql
 from honed.tools.sql.database import Database
 
+from hosting import hosted
 from support import SAMPLE, agent_on, call, cli, script
 
 SHOP = SAMPLE / "shop"
@@ -89,7 +90,7 @@ def test_with_no_solved_question_a_simple_query_is_built_from_names():
         "Average quantity per status": "SELECT status, AVG(quantity) FROM orders GROUP BY status",
         "What is the highest price?": "SELECT 520",
         "Total amount of orders in 2024-05": "SELECT SUM(amount) FROM orders WHERE order_date LIKE '2024-05%'",
-        "Count orders from Oslo": "SELECT COUNT(*) FROM orders, customers c ON c.id = customer_id AND city='Oslo'",
+        "Count orders in Oslo": "SELECT COUNT(*) FROM orders JOIN customers c ON c.id=customer_id AND city='Oslo'",
         "How many orders are not pending?": "",
         "How many customers are in Oslo or Leeds?": "",
     }.items():
@@ -214,7 +215,9 @@ def test_a_mistake_is_told_before_the_compile(server):
 def test_an_export_holds_no_rows_and_finds_its_database_or_says_how(server, store, monkeypatch):
     bundle = open_bundle(honed.compile(experiment(server)).ref)
     bundle.export(Path("out"))
-    assert "5" in cli("run", "out", "How much is a Webcam?").stdout.splitlines()[0]
+    assert cli("run", "out", "How much is a Webcam?").stdout.splitlines()[0] == "59.5"
+    with hosted("out") as client:
+        assert client.run(question="How much is a Webcam?").json()["rows"] == [[59.5]]
     assert not [each for each in Path("out").iterdir() if b"Webcam" in each.read_bytes().replace(b"\0", b"")]
 
     monkeypatch.setenv("HONED_HOME", "elsewhere/.honed")

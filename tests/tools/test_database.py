@@ -10,14 +10,17 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import dspy
 import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import honed
+from honed.bundles.databases import DatabaseUsed
 from honed.core.errors import Cancelled, InputError
 from honed.core.run import Caller, running
+from honed.programs.sql import Sql
 from honed.tools.sql.checking import Checked
 from honed.tools.sql.database import Database
 from honed.tools.sql.engine import Limits
@@ -332,7 +335,21 @@ def test_a_password_is_refused_and_not_repeated(url):
 
 def test_a_url_with_a_password_comes_from_the_environment(postgres, monkeypatch):
     monkeypatch.setenv("SHOP_URL", postgres.replace("owner", "owner:hunter2"))
-    assert "hunter2" not in Database({"url_env": "SHOP_URL"}).pinned().model_dump_json()
+    used, asked = DatabaseUsed.of(Database({"url_env": "SHOP_URL"})), []
+    stored = used.model_dump_json()
+    assert "hunter2" not in stored
+    again = DatabaseUsed.model_validate_json(stored).open("shop", Path(), None, asked.append)
+    assert again.query("SELECT COUNT(*) FROM vault") == [[1]] and "the URL in SHOP_URL" in asked[0]
+
+
+def test_the_program_answers_in_either_dialect(database):
+    program = Sql(database)
+    solved = {"question": "Who does one play for?", "sql": "SELECT s.team FROM staff s WHERE s.name = 'one'"}
+    program.precedents.fit([dspy.Example(solved)])
+    with honed.caller(tenant="a"):
+        assert program(question="Who does TWO play for?").answer == "blue"
+        assert program(question="What is the average unit price?").answer == "3.25"
+        assert program(question="Who does Secret play for?").abstained
 
 
 def test_csv_and_xlsx_files_are_the_same_tables_as_the_sqlite_file():
