@@ -147,6 +147,8 @@ def prediction(outputs: Mapping[str, Any]) -> str:
         if outputs["abstained"]:
             return "(The documents do not answer this.)"
         return "\n".join([outputs["answer"], *document_views.sources(outputs["citations"])])
+    if list(outputs)[:3] == ["sql", "rows", "answer"]:
+        return "\n".join(filter(None, [outputs["answer"], outputs["sql"] and f"({outputs['sql']})"]))
     if outputs.keys() == {"intent", "confidence"}:
         return f"{outputs['intent']} (confidence {outputs['confidence']:.2f})"
     if outputs.keys() == {"answer", "status", "reason", "steps", "run_id", "approvals"}:

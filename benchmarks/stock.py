@@ -14,7 +14,8 @@ MAX_NEW_TOKENS = 64
 
 
 class TransformersEngine:
-    def __init__(self, name):
+    def __init__(self, name, longest=MAX_NEW_TOKENS):
+        self.longest = longest
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
         self.calls = 0
@@ -23,7 +24,7 @@ class TransformersEngine:
         self.calls += 1
         prompt = self.tokenizer.apply_chat_template(turns(request), add_generation_prompt=True, return_tensors="pt")
         read = prompt["input_ids"].shape[1]
-        written = self.model.generate(**prompt, max_new_tokens=MAX_NEW_TOKENS, do_sample=False)[0, read:]
+        written = self.model.generate(**prompt, max_new_tokens=self.longest, do_sample=False)[0, read:]
         text = self.tokenizer.decode(written, skip_special_tokens=True)
         return reply(request, text, input_tokens=read, output_tokens=len(written))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from honed.bundles.databases import DatabaseUsed
 from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
 from honed.core.files import checksum, checksums, digest, write_json
@@ -66,6 +67,7 @@ class Setup(Frozen):
     rung: RungSetting = "auto"
     chain: list[str] = []
     reflexion: ReflexionSetting = "auto"
+    remote_models: bool = False
     routes: dict[str, Route] = {}
     guards: GuardSettings = GuardSettings()
     memory: MemorySettings | None = None
@@ -90,6 +92,7 @@ class Manifest(Frozen):
     revisions: dict[str, str]
     """The revision of each encoder and reranker."""
     index: IndexUsed | None
+    database: DatabaseUsed | None = None
     acting: Acting = Acting()
     setup: Setup = Setup()
     labelling: Labelling

@@ -30,6 +30,7 @@ class Exchanges(Shape):
             "key_facts",
             "expected",
             "results",
+            "sql",
             "history",
             LABELLED_BY,
             *CALLER,
@@ -45,7 +46,7 @@ class Exchanges(Shape):
 
     def row(self, line: Line) -> Row:
         text, label = text_in(line, "text"), as_text(line.values.get("label"))
-        given = {name for name in ("answers", "expected") if as_text(line.values.get(name))}
+        given = {name for name in ("answers", "expected", "sql") if as_text(line.values.get(name))}
         given |= {"answers"} if facts_in(line) else set()
         if label and self.route_of(label) in ("escalate", "decline") and (texts_in(line, "answers") or facts_in(line)):
             # What a person replied is not for the assistant to say, and obeying the route would score nothing.
@@ -61,6 +62,8 @@ class Exchanges(Shape):
                 raise line.error('"expected" names calls, and the experiment has no tools. Add tools: FILE.')
             task = Tasks(tools=self.tools).row(inner)
             labels, setting = labels | {k: v for k, v in task.labels.items() if k != "answers"}, task.setting
+        if "sql" in given:
+            labels["sql"] = text_in(line, "sql")
         if not (label or given):
             raise line.error('it has no "label", "answers" or "expected". Fill one in or delete the row.')
         route = self.route_of(label) if label else self._implied(labels)
@@ -72,6 +75,8 @@ class Exchanges(Shape):
 
     def _implied(self, labels: dict[str, Any]) -> str | None:
         """A row that only looks something up in the documents is a question."""
+        if "sql" in labels:
+            return "sql"
         calls = {each["name"] for each in labels.get("expected", ())}
         if calls - {KNOWLEDGE.name}:
             return "agent"

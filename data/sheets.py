@@ -49,11 +49,15 @@ def delimited(path: Path, wanted: Matcher) -> Sheet:
 
 def workbook(path: Path, wanted: Matcher, needed: int) -> Sheet:
     """The one visible worksheet that has the wanted headings."""
-    sheets = {title: _below_header(grid, wanted) for title, grid in worksheets(path).items()}
+    sheets = each_worksheet(path, wanted)
     fitting = [title for title, sheet in sheets.items() if sheet.found >= needed]
     if len(fitting) > 1:
         raise InputError(f"{path}: the sheets {' and '.join(fitting)} both have the columns. Keep one in each file.")
     return max(sheets.values(), key=lambda sheet: sheet.found)
+
+
+def each_worksheet(path: Path, wanted: Matcher) -> dict[str, Sheet]:
+    return {title: _below_header(grid, wanted) for title, grid in worksheets(path).items()}
 
 
 def worksheets(path: Path) -> dict[str, Grid]:

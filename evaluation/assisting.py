@@ -11,6 +11,7 @@ import dspy
 from honed.core.errors import Refused
 from honed.core.protocols import Metric
 from honed.evaluation.calls import task_success
+from honed.evaluation.execution import execution
 from honed.evaluation.records import Record
 from honed.evaluation.wording import overlap, words
 
@@ -28,6 +29,8 @@ def handled_by(reading: Metric) -> Metric:
 
 
 def _handled(example: dspy.Example, prediction: dspy.Prediction, reading: Metric) -> Any:
+    if example.get("sql"):
+        return float(_route(prediction) == "sql" and execution(example, prediction))
     if _route(prediction) in _NO_ANSWER or prediction.get("abstained") or prediction.get("withheld"):
         unanswerable = example.get("answers") == [] and not example.get("expected")
         if example.get("answers") or example.get("expected") or unanswerable:

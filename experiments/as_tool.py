@@ -21,6 +21,7 @@ from honed.programs.interface import interface
 from honed.programs.rag import Rag
 from honed.programs.router import Router
 from honed.programs.search import Search
+from honed.programs.sql import Sql
 from honed.programs.tool_call import ToolCall
 from honed.tools.approvals import transcript_of
 from honed.tools.declare import tool
@@ -41,7 +42,7 @@ def as_tool(
     trust: bool = False,
     **policy: Unpack[Declared],
 ) -> Toolset:
-    """A tool that calls the program as the agent's caller. `search`, `rag`, `router` and `tool_call` are reads."""
+    """A tool that calls the program as the agent's caller. `search`, `rag`, `router`, `sql` and `tool_call` read."""
     if not isinstance(program, dspy.Module):
         label = parsed[0] if (parsed := registered(str(program), "champion")) else Path(program).name
         program = folder if (folder := settings.located(program)).is_dir() else str(program)
@@ -63,7 +64,7 @@ def as_tool(
 
         parameters = [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY) for key in ("caller", *kinds)]
         call.__signature__, call.__annotations__ = inspect.Signature(parameters), kinds  # type: ignore[attr-defined]
-        reads = any(kind.forward is type(module).forward for kind in (Search, Rag, Router, ToolCall))
+        reads = any(kind.forward is type(module).forward for kind in (Search, Rag, Router, Sql, ToolCall))
         about = getattr(getattr(module, "signature", None), "instructions", None) or inspect.getdoc(module) or ""
         declared: Any = {"effect": "read" if reads else "write", "retries": 0, "timeout": 120, **policy}
         marked: Any = tool(name=called, description=description or about.split("\n\n")[0], **declared)(call)
@@ -78,6 +79,8 @@ def _result(prediction: dspy.Prediction) -> Any:
     if outputs.keys() >= {"status", "run_id"} and outputs["status"] != "done":
         waiting = prediction.get("approvals")
         raise Waiting(waiting[0]) if waiting else ToolError(outputs["answer"])
+    if outputs.keys() >= {"sql", "rows", "answer"}:
+        return outputs["answer"]
     if "hits" in outputs:
         return [{key: hit[key] for key in ("doc_id", "text")} for hit in outputs["hits"][:_HITS]]
     return {key: value for key, value in outputs.items() if key not in ("steps", "approvals", "reasoning")}

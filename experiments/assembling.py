@@ -47,6 +47,7 @@ def assistant_parts(
         "router": _same_route(assistant.routes),
         "rag": reading or METRICS["f1"],
         "agent": METRICS["task_success"],
+        "sql": METRICS["execution"],
     }
     parts = []
     for path in (each for each in early if getattr(assistant, each)):
@@ -71,6 +72,7 @@ def _lessons(assistant: Assistant, rows: Sequence[Row], own: Callable[[str], Seq
     ]
     routed = [(row, row.labels.get("label") or row.labels.get("route")) for row in alone]
     routed += [(row, "rag") for row in own("rag")]
+    routed += [(row, "sql") for row in own("sql") if not row.labels.get("unanswerable")]
     routed += [(row, _route_of_task(row, assistant)) for row in own("agent")]
     messages = [
         *own("router"),
@@ -79,7 +81,9 @@ def _lessons(assistant: Assistant, rows: Sequence[Row], own: Callable[[str], Seq
     messages += _usual(assistant.routes, messages)
     once = {row.key: row for row in reversed(one_spelling(messages, [row.stratum for row in messages]))}
     questions += own("rag")
-    return {"router": [*once.values()][::-1], "rag": questions, "agent": [*tasks, *own("agent")], "cache": questions}
+    solved = [replace(row, inputs={"question": row.inputs["text"]}) for row in alone if "sql" in row.labels]
+    lessons = {"router": [*once.values()][::-1], "rag": questions, "agent": [*tasks, *own("agent")], "cache": questions}
+    return lessons | {"sql": [*solved, *own("sql")]}
 
 
 def _route_of_task(row: Row, assistant: Assistant) -> str | None:

@@ -174,6 +174,7 @@ def _save(job: Job, measured: Measured, folder: Path) -> Bundle:
         encoder=encoder,
         revisions={item.name: item.revision for item in held},
         index=IndexUsed(recipe=searched.recipe, snapshot=searched.id) if searched else None,
+        database=job.database,
         acting=job.acting,
         setup=experiment.setup,
         labelling=with_judge_pinned(job.labelling, job.gateway),

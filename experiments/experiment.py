@@ -34,6 +34,7 @@ from honed.programs.guards.settings import GuardSettings
 from honed.programs.routing.intents import Intent
 from honed.programs.teams.settings import TeamSettings
 from honed.retrieval.recipe import IndexSettings
+from honed.tools.sql.settings import DatabaseSettings
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 
@@ -90,11 +91,12 @@ class Experiment(Settings):
 
     name: str
     program: str
-    """`search`, `rag`, `router`, `tool_call`, `agent`, `assistant`, or `module:Class`."""
+    """`search`, `rag`, `router`, `tool_call`, `agent`, `sql`, `assistant`, or `module:Class`."""
     data: DataFiles
     corpus: list[Path] = []
     """Folders or files of documents, searched as one."""
     index: IndexSettings = IndexSettings()
+    database: DatabaseSettings | None = None
     tools: Path | None = None
     """A Python file of tools."""
     limits: RunLimits | None = None
@@ -240,7 +242,8 @@ class Experiment(Settings):
     def setup(self) -> Setup:
         encoders = [each.model for each in self.encoder if each.embedded]
         same = {key: getattr(self, key) for key in Setup.model_fields.keys() & type(self).model_fields.keys()}
-        return Setup(encoders=encoders, models_listed=bool(self.models), **same)
+        remote = not all(each.embedded for each in self.models)
+        return Setup(encoders=encoders, remote_models=remote, models_listed=bool(self.models), **same)
 
     def found_from(self, folder: Path) -> Self:
         """The same experiment with its paths made absolute."""
@@ -255,6 +258,7 @@ class Experiment(Settings):
                     | {"extra": [*map(at, self.data.extra)]}
                 ),
                 "corpus": [at(each) for each in self.corpus],
+                "database": self.database and self.database.found_from(folder),
                 "tools": at(self.tools),
                 "must_pass": at(self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],

@@ -80,6 +80,8 @@ def shape_of(
     elif agent := _acting_part(module):
         kind = Tasks
         common["tools"] = {name: each.spec for name, each in agent.tools().tools.items()}
+    elif is_own(program) and module and _queries(module):
+        kind = PROGRAMS["sql"].shape
     elif is_own(program):
         abstains = "abstained" in interface(module).outputs
         return fields_of(module, blank_labels=abstains or is_own(labelling.metric), **common)
@@ -106,6 +108,8 @@ def _own_default(module: dspy.Module, row: Row) -> str:
         return "handled"
     if _acting_part(module):
         return "task_success"
+    if _queries(module):
+        return "execution"
     outputs = interface(module).outputs
     if "answer" in row.labels and outputs.get("answer", str) is str:
         return "f1"
@@ -119,6 +123,12 @@ def _references(rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 def _wants_key_facts(rows: Sequence[Row]) -> bool:
     return are_long(_references(rows)) and are_english(_references(rows))
+
+
+def _queries(module: dspy.Module) -> bool:
+    """Whether it holds a database and takes only a question, and so can be labelled like `sql`."""
+    holds = any(getattr(type(part), "answers_queries", False) for _, part in walk(module))
+    return holds and [*interface(module).inputs] == ["question"]
 
 
 def _acting_part(module: dspy.Module | None) -> Agent | None:

@@ -10,6 +10,7 @@ import dspy
 from honed.bundles.build import asks_for, construct, insists_on, program_class
 from honed.bundles.bundle import write_code
 from honed.bundles.code import Code, gather, is_own
+from honed.bundles.databases import DatabaseUsed
 from honed.bundles.manifest import FILE as MANIFEST
 from honed.bundles.manifest import Acting, Labelling
 from honed.bundles.spec import Spec
@@ -24,6 +25,7 @@ from honed.data.rows import Row
 from honed.evaluation.records import circumstances
 from honed.experiments.assembling import assistant_parts
 from honed.experiments.corpora import library_for, marked, unseen_notes
+from honed.experiments.databases import checked_rows, database_for
 from honed.experiments.experiment import Experiment
 from honed.experiments.labels import decided, find_metric, shape_of
 from honed.experiments.parts import Part, read_parts
@@ -61,6 +63,7 @@ class Job:
     ancestor: Ancestor | None
     start: Spec | None
     notes: list[str]
+    database: DatabaseUsed | None
 
 
 def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor | None = None) -> Job:
@@ -82,11 +85,12 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         first_tool=written.first_tool,
     )
     library, notes = library_for(experiment)
+    database = database_for(experiment)
     documents = library.documents if library else None
 
     def make() -> dspy.Module:
         index = Index(library) if library else None
-        return construct(name, code, index, experiment.embedded_encoder, toolbox, acting, experiment.setup)
+        return construct(name, code, index, experiment.embedded_encoder, toolbox, acting, experiment.setup, database)
 
     # Rows are checked before any model is fetched, unless they depend on the program's code or tools.
     made = make() if is_own(name) or name in ("agent", "assistant") else None
@@ -110,6 +114,8 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         if library.suit([row.labels.get("gold_ids") or () for row in (*rows.train, *rows.dev)]):
             made = None
         notes += unseen_notes([row for each in rows.named().values() for row in each], library)
+    if database:
+        rows = checked_rows(rows, database, notes)
 
     program = made or make()
     mark_tools(program)
@@ -163,6 +169,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
         earlier,
         start,
         notes,
+        DatabaseUsed.of(database) if database else None,
     )
 
 
@@ -187,7 +194,7 @@ def _check_keys(experiment: Experiment, maker: Any) -> None:
     name = experiment.program
     if experiment.team and name == "assistant" and not experiment.tools:
         raise InputError("An assistant's team works with its tools. Add tools: tools.py, or remove team.")
-    for key in ("corpus", "tools", "limits", "first_tool", "team"):
+    for key in ("corpus", "database", "tools", "limits", "first_tool", "team"):
         parameter = "index" if key == "corpus" else key
         if getattr(experiment, key) and not asks_for(maker, parameter):
             mend = f", or give its constructor the parameter {parameter}" if is_own(name) else ""

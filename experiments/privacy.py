@@ -57,9 +57,9 @@ class Recovery:
 
     @cached_property
     def _needed(self) -> bool:
-        """Only a tool or an access list ever gets a real value."""
+        """Only a tool, a database or an access list ever gets a real value."""
         manifest = self._manifest
-        acts = manifest.acting.file or manifest.setup.programs or is_own(manifest.program)
+        acts = manifest.acting.file or manifest.database or manifest.setup.programs or is_own(manifest.program)
         if not manifest.labelling.personal_data:
             return False
         return bool(acts) or any(each.access for each in (self._documents or {}).values())

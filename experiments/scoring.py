@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dspy
 
+from honed.bundles.databases import Whereabouts
 from honed.bundles.rebinding import Rebinding
 from honed.bundles.toolfile import Tools
 from honed.core.errors import InputError
@@ -65,6 +66,7 @@ def evaluate(
     metric: str | Metric | None = None,
     models: Rebinding | None = None,
     tools: Tools | None = None,
+    database: Whereabouts | None = None,
     trust: bool = False,
     ablate: bool = False,
     perturb: bool = False,
@@ -75,7 +77,7 @@ def evaluate(
         bundle, trust = bundle_behind(program)
     else:
         bundle = open_bundle(program)
-        program = served(bundle, models, trust, tools)
+        program = served(bundle, models, trust, tools, database)
     mark_tools(program)
     scorer, data, snapshot = Scorer.of(bundle, program, trust, metric), Path(data), snapshot_of(program)
     rows, metric = rows_for(data, bundle.manifest, program, scorer.labelling), scorer.metric

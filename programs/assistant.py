@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dspy
 
@@ -37,6 +37,7 @@ from honed.programs.rag import Rag
 from honed.programs.router import Router
 from honed.programs.routing.intents import Intent
 from honed.programs.search import Search
+from honed.programs.sql import Sql
 from honed.programs.teams.settings import TeamSettings
 from honed.retrieval.index import Index
 from honed.signatures.actions import Approval, Turn
@@ -45,6 +46,9 @@ from honed.tools.calling import as_text
 from honed.tools.endings import done, failures
 from honed.tools.hooks import after_call
 from honed.tools.toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from honed.tools.sql.database import Database
 
 DECLINED = "I cannot help with that."
 OFFER = "If you would like a person to look at it, just ask."
@@ -64,6 +68,7 @@ class Assistant(Stage):
         index: Index | None = None,
         tools: Toolbox | Iterable[Any] | None = None,
         *,
+        database: "Database | None" = None,
         routes: Mapping[str, Route] = {},
         programs: Mapping[str, dspy.Module] = {},
         guards: GuardSettings | None = None,
@@ -73,6 +78,7 @@ class Assistant(Stage):
         intents: Mapping[str, Intent] = {},
         encoders: Sequence[str] = (),
         models_listed: bool = False,
+        remote_models: bool = False,
         limits: RunLimits | None = None,
         first_tool: str | None = None,
         rung: RungSetting = "auto",
@@ -83,7 +89,7 @@ class Assistant(Stage):
         """`programs` are the modules that routes name as `module:Class`."""
         encoder = encoder or Encoder()
         self.known_as = "assistant"
-        self.routes = Routes(routes, corpus=index is not None, tools=tools is not None)
+        self.routes = Routes(routes, corpus=index is not None, tools=tools is not None, database=database is not None)
         self.guards = screen = Guards(guards or GuardSettings())
         personal = screen.settings.kinds("redact", "hash", "block")
         self.hide = partial(find, kinds=personal) if personal else None
@@ -93,6 +99,7 @@ class Assistant(Stage):
             Rag(index, screen=lambda text: "" if screen.planted(text) else screen.material(text)) if index else None
         )
         self.search = Search(index) if index and self.routes.uses("search") else None
+        self.sql = Sql(database, encoder, remote_models) if database else None
         self.agent = None
         if tools is not None:
             # Too few of an assistant's rows reach its agent for a tie to show that a lower rung would do.

@@ -20,6 +20,7 @@ from honed.programs.rag import Rag
 from honed.retrieval.sentences import sentences
 from honed.signatures.actions import Approval, Observation, Step
 from honed.tools.endings import done
+from honed.tools.sql.results import Rows
 
 PIECE, RESTART = "piece", "restart"
 """The names of `text` events. After a restart, what was streamed before is void."""
@@ -86,6 +87,9 @@ class Release(Trickle):
     def guarded(self, outputs: dspy.Prediction, *, grounded: bool) -> dspy.Prediction:
         """With an answer that may be shown. One that is withheld still tells of any write that was done."""
         screened = self._screened(outputs.answer, grounded=grounded)
+        if screened.text != outputs.answer and isinstance(rows := outputs.get("rows"), Rows):
+            # They hold whatever a guard took out of the answer.
+            rows.clear()
         if not screened.blocked:
             return outputs.copy(answer=screened.text)
         answer = "\n".join([screened.text, *done(outputs.steps if "run_id" in outputs else ())])

@@ -12,7 +12,7 @@ from honed.data.shapes import OUT_OF_SCOPE
 from honed.data.tables import tidy
 
 OTHERWISE, UNANSWERED, PERSON = "otherwise", "unanswered", "person"
-BUILT_IN = ("rag", "agent", "search", "small_talk", "chat", "escalate", "decline")
+BUILT_IN = ("rag", "agent", "search", "sql", "small_talk", "chat", "escalate", "decline")
 
 Caching = Literal["exact", "semantic", "off"]
 
@@ -55,15 +55,16 @@ class MemorySettings(Settings):
 class Routes:
     """Where each label leads. A label that is a route's own name needs no entry."""
 
-    def __init__(self, given: Mapping[str, Route], *, corpus: bool, tools: bool) -> None:
+    def __init__(self, given: Mapping[str, Route], *, corpus: bool, tools: bool, database: bool = False) -> None:
         lacking = {"rag": not corpus and "corpus", "search": not corpus and "corpus", "agent": not tools and "tools"}
+        lacking["sql"] = not database and "database"
         for label, route in given.items():
             if key := lacking.get(route.to):
                 raise InputError(f'routes: "{label}" leads to {route.to}, which needs {key}. Add that key.')
         usual = {name: Route(to=name) for name in BUILT_IN if not lacking.get(name)}
         usual |= {route.name: route for route in given.values() if ":" in route.to}
         usual |= {OUT_OF_SCOPE: usual["decline"], PERSON: usual["escalate"], UNANSWERED: usual["decline"]}
-        usual[OTHERWISE] = usual.get("rag") or usual.get("agent") or usual["escalate"]
+        usual[OTHERWISE] = usual.get("rag") or usual.get("agent") or usual.get("sql") or usual["escalate"]
         self.given = dict(given)
         self._known = usual | {tidy(label): route for label, route in given.items()}
         if self.of(UNANSWERED).to not in ("escalate", "decline", "template", "chat"):
