@@ -1,4 +1,4 @@
-"""Each reasoning strategy on the sample's agent tasks and on arithmetic word problems, with the default chat model.
+"""Each rung, team and reasoning strategy on the sample's agent tasks, and the last on word problems too.
 
 A variant is a name and the keys that it adds to the experiment. To add a row to a table, add one to its dictionary.
 Nothing is searched: each variant is built as written, and all meet the same test rows. The data folder is not read.
@@ -26,8 +26,17 @@ from honed.optimizers.optimizer import Optimizer, Task
 import harness
 
 STRATEGIES = {name: {"strategy": name} for name in ("direct", "reasoned", "vote", "tree", "refine")}
-AGENT_VARIANTS = dict(STRATEGIES)
-SUM_VARIANTS = dict(STRATEGIES)
+MEMBERS = {
+    "librarian": {"description": "Answers questions about policies and how to do things.", "tools": "search_knowledge"},
+    "monitor": {"description": "Knows which services are down.", "tools": "service_status"},
+    "desk": {"description": "Opens, looks up and closes tickets.", "tools": "*_ticket*"},
+}
+AGENT_VARIANTS = {
+    **{rung: {"rung": rung} for rung in ("loop", "prompt", "round", "chain", "plan")},
+    **{f"{rung} with reflexion": {"rung": rung, "reflexion": True} for rung in ("loop", "plan")},
+    **{name: {"team": {"members": MEMBERS, "pattern": name}} for name in ("handoffs", "supervisor", "proposers")},
+    **{name: keys for name, keys in STRATEGIES.items() if name != "direct"},
+}
 PROBLEMS = 40
 
 SOLVER = '''
@@ -91,10 +100,10 @@ def sums(data):
         "name": "sums",
         "program": "solver:Solver",
         "data": {"train": "train.json", "test": "test.json"},
-        "models": [{"name": DEFAULT_CHAT, "max_tokens": 96}],
+        "models": [{"name": DEFAULT_CHAT, "max_tokens": 192}],
         "metric": "accuracy",
     }
-    table(experiment, SUM_VARIANTS, Path.cwd())
+    table(experiment, STRATEGIES, Path.cwd())
 
 
 def problem(chance):
