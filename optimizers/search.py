@@ -20,7 +20,7 @@ from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task, label
 from honed.optimizers.purse import Purse
 from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, ROWS_A_CHALLENGER, Race, handicap, lead
-from honed.optimizers.simplifying import height, holds_up, rungs
+from honed.optimizers.simplifying import Descent, height, rungs
 from honed.optimizers.survey import survey
 
 FINALISTS = 3
@@ -114,15 +114,17 @@ class Search(Optimizer):
             self._try_strategy(move, glance)
 
     def _simplify(self) -> None:
-        """Step down to the lowest rung that does as well as the leader."""
-        for path, knob in rungs(self.task.program).items() if "knobs" in self.task.tune else ():
+        """Step down to the lowest rung that does all that the leader does."""
+        if "knobs" not in self.task.tune or not (found := rungs(self.task.program)):
+            return
+        descent = Descent(self.trials, self.plan, self.purse)
+        for path, knob in found.items():
             leader = self._leaders[-1]
-            for value in knob.order[: knob.height(leader.spec.knobs[path])]:
-                simpler = self.enter(leader.spec.with_knobs({path: value}), leader)
-                held = holds_up(self._race, simpler, leader, lambda: self.purse.left(BARREN_SHARE))
-                simpler.outcome = "baseline" if simpler is self.baseline else "lost"
-                if held and self._crowned(simpler, len(self.failures(leader))):
-                    break
+            for value in knob.below(leader.spec.knobs[path], [each.row.labels for each in descent.exams]):
+                if descent.holds_up(spec := leader.spec.with_knobs({path: value}), leader):
+                    self._race.score(simpler := self.enter(spec, leader), len(self._race.exams))
+                    if self._crowned(simpler, len(self.failures(leader))):
+                        break
 
     def _rows_left(self) -> float:
         return self.purse.left(self._race.share) / self.trials.work_a_row

@@ -80,12 +80,14 @@ class Decider(dspy.Module):
     def move(self, run: Transcript, toolbox: Toolbox) -> Move:
         return self._stepped(run, toolbox, calling=True)
 
-    def _stepped(self, run: Transcript, toolbox: Toolbox, *, calling: bool) -> Move:
-        """Unless it is `calling`, it can only answer."""
+    def _stepped(self, run: Transcript, toolbox: Toolbox, *, calling: bool, instead: Sequence[ToolSpec] = ()) -> Move:
+        """Unless it is `calling`, it can only answer, or stop the run by calling one of `instead`."""
         first = self.required_first(run, toolbox) if calling else None
         guided = self.planner.guides(self.act)
-        move = self._guided(run, toolbox, first, calling) if guided else self._free(run, toolbox, first, calling)
-        if move.calls or move.objection:
+        move = (
+            self._guided(run, toolbox, first, calling) if guided else self._free(run, toolbox, first, calling, instead)
+        )
+        if move.calls or move.objection or move.stop:
             return move
         if first and not (guided or move.asks):
             return replace(move, objection=f"{first} has to be called first.")
@@ -109,10 +111,12 @@ class Decider(dspy.Module):
         )
         return self.first if not tried and self.first in _specs(toolbox, run.caller) else None
 
-    def _free(self, run: Transcript, toolbox: Toolbox, first: str | None, calling: bool) -> Move:
+    def _free(
+        self, run: Transcript, toolbox: Toolbox, first: str | None, calling: bool, instead: Sequence[ToolSpec]
+    ) -> Move:
         specs, reworded = _specs(toolbox, run.caller), self._reworded
         if not calling:
-            tools = []
+            tools = [*instead]
         elif first:
             tools = [self.planner.worded(specs[first], reworded)]
         else:
@@ -136,7 +140,7 @@ class Decider(dspy.Module):
         if question := next((each for each in said.calls if each.name == ASK.name), None):
             return Move(answer=str(question.arguments.get("question") or "Can you tell me more?"), asks=True)
         if said.calls and not calling:
-            return Move(objection="No tool can be called now.")
+            return Move(stop="beyond_rung") if instead else Move(objection="No tool can be called now.")
         if first and any(each.name != first for each in said.calls):
             kept = [each for each in said.calls if each.name == first]
             return Move(kept, said.thought, objection=None if kept else f"{first} has to be called first.")

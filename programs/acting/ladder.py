@@ -14,10 +14,10 @@ from honed.programs.acting.picker import in_context
 from honed.programs.acting.planning import Drafter, expanded
 from honed.programs.acting.precedents import commonest
 from honed.programs.acting.reflexion import MOST_LESSONS, Evaluator
-from honed.programs.acting.rungs import ReflexionSetting, Rung, RungSetting
+from honed.programs.acting.rungs import ReflexionSetting, Rung, RungSetting, suits
 from honed.programs.acting.signals import Reading
 from honed.retrieval.index import Index
-from honed.signatures.acting import ASK
+from honed.signatures.acting import ASK, GIVE_UP
 from honed.signatures.actions import Call, ToolSpec, Turn
 from honed.signatures.plans import Do, Node, Plan
 from honed.tools.calling import as_text
@@ -55,13 +55,17 @@ class Ladder(Decider):
         for name in (each for each in chain if each not in toolbox.tools):
             raise InputError(f'chain: there is no tool "{name}". {suggest(name, toolbox.tools)}')
         self.chain = tuple(chain)
-        self.rung = Rungs[str]("loop" if rung == "auto" else rung, simplest_first=rungs if rung == "auto" else [rung])
+        self.rung = Rungs[str](
+            "loop" if rung == "auto" else rung,
+            simplest_first=rungs if rung == "auto" else [rung],
+            suits=partial(suits, first, self.chain),
+        )
         self.reflexion = Rungs(reflexion is True, simplest_first=[False, True] if reflexion == "auto" else [reflexion])
         self.drafter, self.evaluator = Drafter(), Evaluator()
 
     def move(self, run: Transcript, toolbox: Toolbox) -> Move:
         move = self._on_its_rung(run, toolbox)
-        is_answer = not (move.calls or move.plan or move.abandons or move.asks or move.objection or move.rote)
+        is_answer = not any([move.calls, move.plan, move.abandons, move.asks, move.objection, move.rote, move.stop])
         # After a rejection, another attempt could only be a way round it.
         if is_answer and self.reflexion.value and len(run.lessons) < MOST_LESSONS and not run.rejected:
             return replace(move, lesson=self.evaluator.lesson(run, move.answer, guided=self._guiding))
@@ -78,11 +82,22 @@ class Ladder(Decider):
         if rung == "plan":
             return self._picked(run, toolbox) if self._guiding else self._drafted(run, toolbox)
         if rung == "chain" and chain:
-            return self._answer(run, toolbox) if run.plans else self._chained(run, chain)
+            return self._last_word(run, toolbox) if run.plans else self._chained(run, chain)
         rounds = any(step.action.name != self.first for step in run.steps[run.attempt_start :])
         if rung == "prompt" or (rung == "round" and rounds and not self.required_first(run, toolbox)):
-            return self._answer(run, toolbox)
+            return self._last_word(run, toolbox)
         return super().move(run, toolbox)
+
+    def _last_word(self, run: Transcript, toolbox: Toolbox) -> Move:
+        """When a rung has no call left: the answer, or a stop if the request needs another."""
+        if self.rung.value == "plan" or not all(step.succeeded for step in run.steps):
+            return self._answer(run, toolbox)
+        made = [call for call, step in zip(run.proposed, run.steps, strict=True) if step.effect != "plan"]
+        seen = replace(run, steps=run.calls, proposed=made)
+        if not self._guiding:
+            return self._stepped(seen, toolbox, calling=False, instead=[GIVE_UP])
+        move = super().move(seen, toolbox)
+        return Move(stop="beyond_rung") if move.calls or move.asks else move
 
     def _answer(self, run: Transcript, toolbox: Toolbox) -> Move:
         return self._stepped(replace(run, steps=run.calls), toolbox, calling=False)
@@ -155,7 +170,7 @@ class Ladder(Decider):
         if run.rejected:
             return Move(abandons=bool(run.written), rote=True)
         if course.finished:
-            return self._answer(run, toolbox)
+            return self._last_word(run, toolbox)
         if course.failure:
             return self._after_failure(run, toolbox, course.failure)
         if ready := [each for each in course.due if not each.node.in_words]:

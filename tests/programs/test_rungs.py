@@ -1,6 +1,7 @@
 """The rungs of an agent, reflexion, and the compiler's choice among them."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from honed.models.binding import Binding
 
 from hosting import hosted
 from shop import assistant_on, says
+from speaking import A2a
 from support import CHAT, Acts, Fault, agent_on, call, cli, script, statuses
 
 
@@ -46,20 +48,27 @@ STATUS, CANCEL = call("order_status", order_id=7), call("cancel_order", order_id
 
 
 def test_one_prompt_is_offered_no_tool_and_can_call_none(server, tools):
-    result = agent_on(server, tools, CANCEL, "Hello.", rung="prompt")(request="Hi")
-    assert (result.answer, result.steps, server.calls[0].offered) == ("Hello.", [], [])
+    agent = agent_on(server, tools, "Hello.", CANCEL, rung="prompt")
+    assert (agent(request="Hi").answer, server.calls[0].offered) == ("Hello.", ["cannot_finish"])
+    assert ((result := agent(request="Cancel 7")).reason, result.steps) == ("beyond_rung", [])
+
+
+@pytest.mark.parametrize("way", [{"rung": "round"}, {"rung": "chain", "chain": ["cancel_order"]}])
+def test_a_lower_rung_that_cannot_finish_says_so_and_what_it_did(server, tools, way):
+    result = agent_on(server, tools, CANCEL, call("cannot_finish"), **way)(request="Cancel 7, then find 8")
+    assert (result.status, result.reason, "Done: cancel_order" in result.answer) == ("stopped", "beyond_rung", True)
 
 
 def test_one_round_makes_its_calls_together_and_then_has_to_answer(server, tools):
     both = Acts([("order_status", {"order_id": 7}), ("order_status", {"order_id": 8})])
     result = agent_on(server, tools, both, "On their way.", rung="round")(request="Where are 7 and 8?")
-    assert (statuses(result), [len(each.offered) for each in server.calls]) == (["ok", "ok"], [3, 0])
+    assert (statuses(result), [len(each.offered) for each in server.calls]) == (["ok", "ok"], [3, 1])
 
 
 def test_a_chain_offers_one_tool_at_a_time_in_its_order(server, tools):
     agent = agent_on(server, tools, STATUS, CANCEL, "Bye.", rung="chain", chain=["order_status", "cancel_order"])
     assert statuses(agent(request="Stop order 7")) == ["ok", "ok"]
-    assert [each.offered[:1] for each in server.calls] == [["order_status"], ["cancel_order"], []]
+    assert [each.offered[:1] for each in server.calls] == [["order_status"], ["cancel_order"], ["cannot_finish"]]
 
 
 @pytest.mark.parametrize(
@@ -158,6 +167,22 @@ def test_an_assistants_yes_approves_the_plan_that_it_showed(server, tools, done)
         assert (assistant("yes", "c").status, done) == ("done", [5555, 5556])
 
 
+def test_in_draft_mode_a_plan_that_was_approved_and_undone_is_told_so(server):
+    tools = [
+        honed.tool(name="hold", approval="approver", undo="release")(lambda order_id: None),
+        honed.tool(name="release", approval="auto")(lambda order_id: None),
+        honed.tool(name="pay", approval="auto")(lambda order_id: 1 / 0),
+    ]
+    assistant, server.answer = (
+        assistant_on(server, tools, rung="plan", drafts=True),
+        script(plan_of("hold", "pay"), "{}"),
+    )
+    assistant("Cancel order 5555", "c")
+    assert (
+        "Done, and then undone: hold" in assistant.tell(None, assistant.agent.approve(honed.approvals()[0].id)).answer
+    )
+
+
 def test_an_assistants_no_to_a_later_write_undoes_the_plan(server, done):
     tools = [
         honed.tool(name="hold", approval="auto", undo="release")(lambda order_id: order_id),
@@ -189,10 +214,11 @@ def cancel_order(order_id: int) -> str:
 '''
 
 
-def compiled(server, expected, rows, **settings):
-    Path("tools.py").write_text(TOOLS)
+def compiled(server, expected, rows, tools=TOOLS, **settings):
+    Path("tools.py").write_text(tools)
     for name, numbers in {"train": range(rows), "test": range(100, 104)}.items():
-        lines = (json.dumps({"request": f"See to order {n} for {n * 'x'}", "expected": expected}) for n in numbers)
+        each = {n: expected(n) if callable(expected) else expected for n in numbers}
+        lines = (json.dumps({"request": f"See to order {n} for {n * 'x'}", "expected": each[n]}) for n in numbers)
         Path(f"{name}.jsonl").write_text("\n".join(lines))
     data = {"train": "train.jsonl", "test": "test.jsonl"}
     experiment = {"name": "orders", "program": "agent", "tools": "tools.py", "data": data, "models": [server.entry()]}
@@ -200,14 +226,27 @@ def compiled(server, expected, rows, **settings):
     return honed.load("orders@candidate")
 
 
-def test_the_compiler_takes_the_lowest_rung_that_does_the_job(server, store):
+@pytest.mark.parametrize(
+    ("looks", "two_steps", "slips", "rung"),
+    [(2, None, None, "round"), (1, None, None, "loop"), (2, 11, None, "loop"), (2, None, 11, "loop")],
+    ids=["it does them all for less", "it saves nothing", "one row needs two calls", "it fails one row"],
+)
+def test_the_compiler_steps_down_only_to_a_rung_that_loses_no_task_and_saves_tokens(
+    server, store, monkeypatch, looks, two_steps, slips, rung
+):
     def answer(asked):
-        made = asked.text.count("tool_call_id")
-        left = [name for name in ("order_status", "cancel_order")[made : made + 1] if name in asked.offered]
-        return call(left[0], order_id=7) if left else "Bye."
+        made, number = asked.text.count("tool_call_id"), len("".join(re.findall(r" for (x+)\b", asked.text)))
+        if "order_status" not in asked.offered:
+            return call("cannot_finish") if number == slips else "Bye."
+        if number == two_steps and made == 1:
+            return call("cancel_order", order_id=7)
+        return call("order_status", order_id=made) if made < looks else "Bye."
 
     server.answer = answer
-    assert compiled(server, ["order_status", "cancel_order"], 16).decide.rung.value == "chain"
+    monkeypatch.setattr("honed.optimizers.moves.Moves.__call__", lambda *_: iter(()))
+    agent = compiled(server, lambda n: ["order_status", *["cancel_order"] * (n == two_steps)], 16)
+    assert agent.decide.rung.value == rung
+    assert two_steps is None or all("cannot_finish" not in each.offered for each in server.calls)
 
 
 def test_a_pinned_plan_is_approved_from_the_command_line_a_chat_and_a_server(server, store):
@@ -222,6 +261,30 @@ def test_a_pinned_plan_is_approved_from_the_command_line_a_chat_and_a_server(ser
         assert len(waiting["arguments"]["writes"]) == 2
         assert host.http.post(f"/v1/approvals/{waiting['id']}", json={"action": "approve"}).json()["status"] == "done"
     assert Path("cancelled.txt").read_text().split() == ["5555", "5556"] * 3
+
+
+UNDONE = """
+@honed.tool(approval="auto", undo="release")
+def hold(order_id: int) -> int:
+    return order_id
+
+@honed.tool(approval="auto")
+def release(order_id: int) -> None:
+    open("released.txt", "w").close()
+
+@honed.tool(approval="caller")
+def pay(order_id: int) -> None: ...
+"""
+
+
+def test_cancelling_an_a2a_task_undoes_its_plan(server, store):
+    steps = json.loads(plan_of("hold", "pay"))
+    steps["steps"][1]["arguments"]["order_id"] = {"$from": "s0"}
+    server.answer = lambda asked: json.dumps(steps) if "Plan all" in asked.text else "Bye."
+    compiled(server, ["hold"], 6, TOOLS + UNDONE, rung="plan", reflexion=False, optimizer="none")
+    with hosted("orders@candidate") as host:
+        (client := A2a(host)).cancel(client.send("Hold it, and pay"))
+    assert Path("released.txt").exists()
 
 
 BOTH = ["order_status(order_id=4412)", "cancel_order(order_id=4412)"]
@@ -240,7 +303,8 @@ BOTH = ["order_status(order_id=4412)", "cancel_order(order_id=4412)"]
 def test_each_rung_works_on_a_small_model(server, tools, settings, calls):
     agent = agent_on(server, tools, entry={"name": CHAT}, **settings)
     result = agent(request="Look up the status of order 4412, and then cancel the order as well")
-    assert (len(result.steps), set(called(result)) <= set(BOTH), result.status) == (calls, True, "done")
+    assert (len(result.steps), set(called(result)) <= set(BOTH)) == (calls, True)
+    assert result.reason == ("answered" if calls == 2 else "beyond_rung")
 
 
 def test_a_small_models_plan_with_a_forbidden_write_runs_no_step(server, tools):
