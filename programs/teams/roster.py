@@ -37,7 +37,7 @@ class Roster(dspy.Module):
             role = f"You are {name}, one of a team. Your part: {each.description}"
             setattr(self, f"of_{name}", Member(lead, role, each.instructions))
         for name, pattern in ((SUPERVISOR, "supervisor"), (AGGREGATOR, "proposers")):
-            if settings.pattern in (None, pattern):
+            if pattern in settings.patterns:
                 setattr(self, name, Member(lead, _ROLES[name], settings.instructions))
 
     def __getitem__(self, name: str) -> Member:

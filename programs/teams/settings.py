@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationError, field_validator, model_validator
 
@@ -35,8 +35,8 @@ class MemberSettings(Settings):
 class TeamSettings(Settings):
     members: dict[str, MemberSettings] = Field(min_length=2, max_length=MOST_MEMBERS)
     """With hand-offs, the first begins."""
-    pattern: Pattern | None = None
-    """Left out, the compiler chooses."""
+    pattern: Pattern | Annotated[list[Pattern], Field(min_length=1)] | None = None
+    """One, or those that the compiler chooses among."""
     instructions: str = ""
     """For the supervisor and the aggregator."""
     hops: PositiveInt = 6
@@ -60,6 +60,14 @@ class TeamSettings(Settings):
             for other in (each for each in member.hands_to or () if each not in others):
                 raise ValueError(f'{name} hands to "{other}", which is no other member. {suggest(other, others)}')
         return self
+
+    @property
+    def patterns(self) -> list[Pattern]:
+        """The baseline's first. By default, those that keep the members' tools apart and heed any `hands_to`."""
+        if self.pattern:
+            return self.pattern if isinstance(self.pattern, list) else [self.pattern]
+        routed = any(each.hands_to is not None for each in self.members.values())
+        return ["handoffs"] if routed else ["handoffs", "supervisor", "proposers"]
 
     def next_to(self, name: str) -> list[str]:
         allowed = self.members[name].hands_to

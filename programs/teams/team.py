@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 from honed.core.errors import InputError
 from honed.core.knob import Knob
 from honed.models.embedded.encoders import Encoder
 from honed.programs.acting.claims import false_claim
-from honed.programs.acting.deciding import Move
+from honed.programs.acting.deciding import Decider, Move
 from honed.programs.acting.ladder import Ladder
 from honed.programs.teams.handing import hand_off
 from honed.programs.teams.proposing import propose
 from honed.programs.teams.roster import Roster
-from honed.programs.teams.settings import Pattern, TeamSettings
+from honed.programs.teams.settings import TeamSettings
 from honed.programs.teams.situation import Situation
 from honed.programs.teams.supervising import supervise
 from honed.retrieval.index import Index
@@ -39,20 +39,21 @@ class Team(Ladder):
         settings: TeamSettings,
         **way: Any,
     ) -> None:
-        if settings.pattern not in (None, "alone"):
+        if "alone" not in settings.patterns:
             if way["rung"] not in ("auto", "loop") or way["chain"] or way["reflexion"] is True:
-                raise InputError(f"rung, chain and reflexion have no effect on {settings.pattern}. Remove them.")
+                raise InputError("rung, chain and reflexion are only for a team's pattern alone. Remove them.")
             way |= {"rung": "loop", "reflexion": False}
         super().__init__(toolbox, encoder, index, first, **way)
         self.team = Roster(self, settings, toolbox)
-        choices = [settings.pattern] if settings.pattern else get_args(Pattern)
-        self.pattern: Knob[str] = Knob(choices[0], choices=choices)
+        self.pattern: Knob[str] = Knob(settings.patterns[0], choices=settings.patterns)
 
     def move(self, run: Transcript, toolbox: Toolbox) -> Move:
-        settings = self.team.settings
-        pattern = settings.pattern or self.pattern.value
-        if pattern == "alone" or self.required_first(run, toolbox):
+        settings, pattern = self.team.settings, self.pattern.value
+        if pattern == "alone":
             return super().move(run, toolbox)
+        if self.required_first(run, toolbox):
+            # On no rung, since a plan's calls would be no member's.
+            return Decider.move(self, run, toolbox)
         now, move = Situation(run, toolbox), None
         while move is None:
             move = _PATTERNS[pattern](self.team, now)

@@ -10,6 +10,7 @@ import dspy
 import pytest
 
 import honed
+from honed.app.serving.happenings import Happenings
 from honed.core.errors import InputError
 from honed.core.parts import knobs
 from honed.evaluation.calls import exact_calls, task_success
@@ -175,6 +176,20 @@ def test_for_a_guided_model_the_picker_finds_the_member(server, pattern):
     assert ("desk handed off to billing" in cli("replay", result.run_id).stdout) == (pattern == "handoffs")
 
 
+def test_by_default_no_pattern_that_the_compiler_may_choose_undoes_what_the_user_wrote_down(server):
+    result = team_on(server, None, orders=[PAY, "I cannot."])(request="Refund A")
+    assert (statuses(result), result.approvals) == (["denied"], [])
+    routed = MEMBERS | {"orders": MEMBERS["orders"] | {"hands_to": []}}
+    choices = [Agent(TOOLS, team={"members": each}).decide.pattern.choices for each in (MEMBERS, routed)]
+    assert choices == [("handoffs", "supervisor", "proposers"), ("handoffs",)]
+
+
+def test_a_teams_first_call_is_no_plan_that_could_use_every_members_tools(server):
+    team = {"members": MEMBERS, "pattern": ["handoffs", "alone"]}
+    result = agent_on(server, TOOLS, LOOK, "Lost.", team=team, rung="plan", first_tool="find_order")(request="Find A")
+    assert (result.answer, server.calls[0].offered) == ("Lost.", ["find_order"])
+
+
 def test_members_add_no_knob_but_the_pattern():
     team, alone = Agent(TOOLS, team={"members": MEMBERS}), Agent(TOOLS)
     assert knobs(team).keys() - knobs(alone).keys() == {"decide.pattern"}
@@ -202,6 +217,15 @@ def test_an_assistants_agent_can_be_a_team(server):
     assert [each.to for each in waiting.hops] == ["billing"]
 
 
+@pytest.mark.parametrize("drafts", [False, True])
+def test_a_members_note_meets_the_output_guards_and_draft_mode_like_any_other_words(server, drafts):
+    members = MEMBERS | {"library": {"description": "Knows the policies.", "tools": "search_knowledge"}}
+    assistant = assistant_on(server, TOOLS, team={"pattern": "handoffs", "members": members}, drafts=drafts)
+    server.answer = script(to("billing", "Use the card 4111 1111 1111 1111"), PAY)
+    said = assistant(text="Refund order 7777")
+    assert "4111 1111" not in f"{said} {assistant.show(*honed.approvals())}"
+
+
 FILE = '''
 import honed
 
@@ -227,7 +251,8 @@ def test_the_compiler_takes_the_simplest_team_that_helps_and_a_fresh_load_resume
     Path("tools.py").write_text(FILE)
     Path("rows.json").write_text(json.dumps([{"request": f"Refund {n}", "expected": ["refund"]} for n in range(12)]))
     given = {"name": "shop", "program": "agent", "tools": "tools.py", "data": "rows.json", "models": [server.entry()]}
-    result = honed.compile(given | {"team": {"members": MEMBERS}, "tune": "knobs", "cross_validate": False})
+    team = {"members": MEMBERS, "pattern": ["alone", "handoffs", "supervisor", "proposers"]}
+    result = honed.compile(given | {"team": team, "tune": "knobs", "cross_validate": False})
     assert (result.baseline.score, result.compiled.score) == (0, 100)
     assert result.changes == ["decide.pattern: alone -> handoffs"]
     [waiting] = honed.load(result.ref)(request="Refund A").approvals
@@ -286,6 +311,51 @@ def test_an_inner_approval_that_expires_ends_both_runs(server):
 def test_an_inner_agent_spends_the_outer_budget(server):
     result = nested(server, *(call("find_order", order=str(n)) for n in range(9)), limits={"tokens": 80})(request="Go")
     assert (result.reason, len(server.calls)) == ("max_tokens", 3)
+
+
+def test_an_inner_agents_calls_count_against_the_outer_limit(server):
+    looks = (call("find_order", order=str(n)) for n in range(6))
+    result = nested(server, *looks, "Found.", limits={"calls": 3})(request="Go")
+    assert (statuses(result), "limit of tool calls" in result.answer, len(server.calls)) == (["failed"], True, 5)
+
+
+def planning_over(server, inner, *replies):
+    """An agent whose plan is to call another, and then to pay."""
+    steps = [
+        {"id": "a", "tool": "clerk", "arguments": {"request": "Pay"}},
+        {"id": "b", "tool": "tip", "arguments": {}},
+    ]
+    tip = honed.tool(name="tip", approval="auto")(lambda: PAID.append("tip"))
+    plans, others = script(json.dumps({"steps": steps}), "{}"), script(*replies)
+    server.answer = lambda asked: (plans if "Plan all" in asked.text else others)(asked)
+    return agent_on(server, [honed.as_tool(agent_on(server, inner), "clerk", approval="auto"), tip], rung="plan")
+
+
+def test_a_rejection_inside_another_agent_ends_the_plan_that_called_it(server):
+    agent = planning_over(server, TOOLS, PAY, "Sorry.")
+    result = agent.reject(agent(request="Go").approvals[0].id, "Too much")
+    assert (statuses(result), PAID, "Too much" in result.answer) == (["rejected"], [], True)
+
+
+@pytest.mark.parametrize("reply", [call("pay"), call("ask_user", question="Which order?")], ids=["failed", "asked"])
+def test_an_inner_agent_that_did_not_do_its_task_is_not_taken_to_have(server, reply):
+    result = planning_over(server, [honed.tool(name="pay", approval="auto")(lambda: 1 / 0)], reply, "Sorry.")("Go")
+    assert (PAID, "Done" in result.answer) == ([], False)
+
+
+def test_what_an_inner_agent_spent_is_remembered_across_the_outer_runs_pause(server):
+    outer, inner = script(Acts([("clerk", {"request": "Look"}), *PAY.calls]), LOOK), script(LOOK, "Lost.")
+    server.answer = lambda asked: (outer if "clerk" in asked.offered else inner)(asked)
+    clerk = honed.as_tool(agent_on(server, [find_order]), "clerk", approval="auto")
+    agent = agent_on(server, [clerk, *TOOLS], limits={"calls": 3})
+    result = agent.approve(agent(request="Go").approvals[0].id)
+    assert (result.reason, len(result.steps)) == ("max_calls", 2)
+
+
+def test_a_webhook_hears_that_a_run_has_finished_which_waited_only_for_an_inner_agent(server):
+    agent = nested(server, PAY, "Paid.")
+    result = agent.approve(agent(request="Refund A").approvals[0].id)
+    assert result.run_id in [each.identity for each in Happenings("agent").after(0, thorough=False)]
 
 
 def test_a_chain_of_agents_is_bounded(server):
