@@ -1,6 +1,7 @@
 """The agent: a loop of thought, action and observation, in which the model proposes and the executor disposes."""
 
 import secrets
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import wait
@@ -10,7 +11,7 @@ from typing import Any
 
 import dspy
 
-from honed.core.errors import InputError, OutOfTime, describe, suggest
+from honed.core.errors import Cancelled, InputError, OutOfTime, describe, suggest
 from honed.core.progress import log
 from honed.core.run import Event, current_run, running
 from honed.core.threads import in_background
@@ -31,15 +32,14 @@ from honed.signatures.acting import ASK, KNOWLEDGE
 from honed.signatures.actions import Step, Turn
 from honed.signatures.plans import Plan
 from honed.signatures.programs import HandleRequest
+from honed.tools.course import Course
 from honed.tools.endings import finish, outcome
-from honed.tools.executor import Executor
+from honed.tools.executor import Decision, Executor
 from honed.tools.rehearsal import current_rehearsal
 from honed.tools.toolbox import Toolbox
 from honed.tools.transcript import Transcript
 from honed.tools.undoing import check_undos, next_undo, stop
 from honed.tools.vetting import Vetting
-
-Decision = Callable[[Transcript, int, Executor], None]
 
 _ATTEMPT = 2
 """The fewest decisions that are worth giving up an answer for: a call, and a new answer."""
@@ -151,7 +151,18 @@ class Agent(Stage):
         self.toolbox = self.toolbox.minus(name)
 
     def _drive(self, run: Transcript, switched_off: Callable[[], bool]) -> dspy.Prediction:
-        """Go on until the run ends, or has to wait for a person."""
+        """Go on until the run ends, or has to wait for a person. A plan that is cancelled halfway is undone first."""
+        try:
+            return self._loop(run, switched_off)
+        except Cancelled:
+            if run.written and not (run.paused or Course(run, self.tools()).finished):
+                with running(cancelled=threading.Event()):
+                    if not run.abandoned:
+                        stop(run, self.tools(), "abandoned")
+                    self._loop(run, switched_off)
+            raise
+
+    def _loop(self, run: Transcript, switched_off: Callable[[], bool]) -> dspy.Prediction:
         toolbox, meter = self.tools(), Meter(self.limits, run.spent)
         executor = Executor(toolbox, run, switched_off)
         with running(sink=meter, deadline=meter.deadline, meter=meter):
@@ -200,7 +211,7 @@ class Agent(Stage):
 
     def _make(self, move: Move, run: Transcript, executor: Executor, meter: Meter) -> None:
         # A request that was cancelled while the model thought must not put a write before an approver.
-        if (move.calls or move.plan is not None) and current_run().cancelled.is_set() and not run.holds:
+        if (move.calls or move.plan is not None) and current_run().cancelled.is_set() and not run.has_paused:
             current_run().check()
         meter.count_step(-int(move.rote))
         if move.hops:
@@ -213,15 +224,16 @@ class Agent(Stage):
             run.add("abandoned", reason="abandoned", spent=meter.spent())
         elif move.calls and not move.places and is_loop(move.calls, run.steps):
             finish(run, "loop", spent=meter.spent())
-        elif len(run.calls) + len(move.calls) > self.limits.calls:
-            finish(run, "max_calls", spent=meter.spent())
+        elif move.calls and len(move.calls) > meter.room[0]:
+            stop(run, self.tools(), "max_calls", spent=meter.spent())
         elif move.calls:
+            meter.count_calls(len(move.calls))
             placed = zip(move.calls, move.places or [""] * len(move.calls), strict=True)
             shared: dict[str, Any] = {"turn": run.next_turn, "thought": move.thought, "member": move.member}
             steps = [Step(action=call, place=at, **shared) for call, at in placed]
             steps[0] = steps[0].model_copy(update={"provider_state": move.provider_state})
             executor.propose(steps, meter.spent())
-        elif move.lesson and meter.spent()["steps"] + _ATTEMPT <= self.limits.steps and not meter.exhausted():
+        elif move.lesson and meter.room[1] >= _ATTEMPT and not meter.exhausted():
             run.add("reflected", answer=move.answer, lesson=move.lesson, spent=meter.spent())
         elif move.passes:
             return
@@ -234,9 +246,8 @@ class Agent(Stage):
 
     def _adopt(self, move: Move, plan: Plan, run: Transcript, executor: Executor, meter: Meter) -> None:
         """Nothing of a plan runs unless all of it passes. One that does not has one repair."""
-        room = self.limits.calls - len(run.calls), self.limits.steps - int(meter.spent()["steps"])
         toolbox = self.tools()
-        vetting = Vetting(plan, executor, room, self.decide.required_first(run, toolbox))
+        vetting = Vetting(plan, executor, meter.room, self.decide.required_first(run, toolbox))
         if not (why := move.objection or " ".join(vetting.problems[:5])):
             executor.adopt(plan, move.thought, vetting.writes, meter.spent())
             return

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 FIRST_WAIT = 0.1
 LONGEST_ERROR = 300
+UNSHOWN = "It was done, but its result cannot be shown."
 
 _FRAMES = re.compile(
     r"Traceback \(most recent call last\):\n(?:[ \t].*\n?)*|^ +File \".*\n(?: {4}.*\n?)*", re.MULTILINE
@@ -85,7 +86,7 @@ class Permitted:
             with running(deadline=None):
                 return self.observed("ok", self._text(result, RECEIPT))
         except Exception as error:
-            return self.observed("ok", f"It was done, but its result cannot be shown. {explained(error)}")
+            return self.observed("ok", f"{UNSHOWN} {explained(error)}")
 
     def simulate(self, rehearsal: Rehearsal) -> Observation:
         if vetoed := self.veto():

@@ -6,6 +6,8 @@ from typing import Any
 
 from honed.signatures.actions import Call, Step
 from honed.signatures.plans import Do, Each, Node, Together, When
+from honed.tools.calling import UNSHOWN
+from honed.tools.endings import UNFINISHED
 from honed.tools.references import Stuck, is_met, resolved, value_of
 from honed.tools.toolbox import Toolbox
 from honed.tools.transcript import Transcript
@@ -73,14 +75,18 @@ class Course:
         same = (each for each in range(at) if seen.status == "skipped" and _did(steps[each], steps[at]))
         if (done := at if seen.succeeded else next(same, None)) is None:
             raise Stuck(f'Step "{node.id}" was not done.')
-        results[node.id] = result_of(self._run, done, self._toolbox)
+        if seen.text.startswith(UNFINISHED):
+            raise Stuck(f'Step "{node.id}" was begun, and not finished.')
+        results |= result_of(self._run, done, self._toolbox, node.id)
         return True
 
 
-def result_of(run: Transcript, at: int, toolbox: Toolbox) -> Any:
+def result_of(run: Transcript, at: int, toolbox: Toolbox, name: str) -> dict[str, Any]:
+    """The step's result under this name, or nothing if its text only says that the write was done."""
     step = run.steps[at]
     text = step.observation.text.removeprefix(run.edit_note(at)) if step.observation else ""
-    return value_of(text, toolbox.tools.get(step.action.name))
+    unseen = at in run.resolved or text.startswith(UNSHOWN)
+    return {} if unseen else {name: value_of(text, toolbox.tools.get(step.action.name))}
 
 
 def _did(earlier: Step, step: Step) -> bool:

@@ -20,6 +20,7 @@ _LEADS: dict[Reason, str] = {
     "loop": "I stopped, because I was repeating the same step. Try saying it another way, or with more detail.",
     "max_hops": "I could not finish within my limit of hand-offs. Try asking for one thing at a time.",
     "cycle": "I stopped, because my team was passing the request round in a circle. Try saying it another way.",
+    "beyond_rung": "I could not finish, as this takes more steps than I am set up for. Ask for one thing at a time.",
     "invalid_call": "I could not work out a valid way to do this. Try giving the details another way.",
     "invalid_plan": "I could not make a plan that passes the checks.",
     "abandoned": "I could not carry out the whole plan, so I gave it up.",
@@ -116,6 +117,12 @@ def failures(steps: Sequence[Step]) -> list[str]:
         lead = f'"{what}" was not done.' if step.effect == "write" else f'I could not use "{what}".'
         lines[f"{lead} {_brief(seen.text)}"] = None
     return list(lines)
+
+
+def last_write(steps: Sequence[Step]) -> Observation | None:
+    """What came of the last write that was meant, leaving out undos and what was skipped."""
+    results = (step.observation for step in reversed(steps) if step.effect != "read" and step.undoes is None)
+    return next((seen for seen in results if seen and seen.status != "skipped"), None)
 
 
 def _unreached(transcript: Transcript, reason: Reason) -> list[str]:

@@ -153,7 +153,9 @@ class Executor:
         return False
 
     def _hold(self, at: int, approver: str, lasts: timedelta | None) -> None:
-        self._transcript.add("held", step=at, approver=approver, expires=lasts and time.time() + lasts.total_seconds())
+        # An agent behind an earlier call may have spent more since this one was proposed.
+        spent, expires = current_run().meter.spent(), lasts and time.time() + lasts.total_seconds()
+        self._transcript.add("held", step=at, approver=approver, expires=expires, spent=spent)
 
     def _permit_step(self, at: int) -> Permitted:
         transcript = self._transcript
@@ -228,6 +230,9 @@ class Executor:
         self._transcript.add("observed", step=at, observation=observation)
         current_run().emit(event)
 
+
+Decision = Callable[[Transcript, int, Executor], None]
+"""Records what a person decided about a step."""
 
 _UNTRIED = ("invalid", "skipped", "denied")
 

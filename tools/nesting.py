@@ -7,12 +7,10 @@ from typing import Any
 from honed.core.run import current_run, running
 from honed.signatures.actions import Observation
 from honed.tools.approvals import ApprovalError, deciding, reject, transcript_of
-from honed.tools.endings import done, finish, outcome
+from honed.tools.endings import done, finish, last_write, outcome
 from honed.tools.errors import Waiting
-from honed.tools.executor import Executor, Refusal
+from honed.tools.executor import Decision, Executor, Refusal
 from honed.tools.transcript import Transcript
-
-Decision = Callable[[Transcript, int, Executor], None]
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,11 @@ def pass_down(run: Transcript, at: int, decision: Decision, executor: Executor) 
     # As a write of its own, the result passes the hooks and is cleaned and capped.
     told = replace(permitted, tool=replace(permitted.tool, run=lambda arguments, caller: inner.result(outputs)))
     try:
-        run.add("observed", step=at, observation=told.write(), spent=current_run().meter.spent())
+        seen = told.write()
+        # The outer run has to stop as it would after a rejection of its own.
+        if (last := last_write(transcript_of(waiting.id).steps)) and last.status in ("rejected", "expired"):
+            seen = seen.model_copy(update={"status": "rejected"})
+        run.add("observed", step=at, observation=seen, spent=current_run().meter.spent())
     except Waiting as again:
         run.add("deferred", step=at, approval=again.approval, spent=current_run().meter.spent())
 

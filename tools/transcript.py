@@ -86,6 +86,8 @@ class Transcript:
     began: set[int] = field(default_factory=set)
     unknown: dict[int, str] = field(default_factory=dict)
     """Why the outcome of a write is not known."""
+    resolved: set[int] = field(default_factory=set)
+    """The writes whose outcome a person settled, so that nobody saw their result."""
     doubts: list[str] = field(default_factory=list)
     """What was wrong with each answer that was sent back."""
     plans: list[Planned] = field(default_factory=list)
@@ -102,7 +104,9 @@ class Transcript:
     hops: list[Hop] = field(default_factory=list)
     deferred: dict[int, Approval] = field(default_factory=dict)
     """For a step whose tool is another agent, what that agent last waited for."""
-    spent: dict[str, float] = field(default_factory=lambda: {"steps": 0, "tokens": 0, "usd": 0.0, "seconds": 0.0})
+    spent: dict[str, float] = field(
+        default_factory=lambda: dict.fromkeys(("steps", "calls", "tokens", "usd", "seconds"), 0)
+    )
     ending: tuple[Reason, str] | None = None
     entries: list[Entry] = field(default_factory=list)
     keep: Callable[[int, Entry, bool], None] | None = None
@@ -127,13 +131,20 @@ class Transcript:
         return [at for at, step in enumerate(self.steps) if step.observation is None]
 
     @property
+    def has_paused(self) -> bool:
+        """Whether it has ever waited for a person."""
+        return bool(self.holds or self.deferred)
+
+    @property
     def paused(self) -> bool:
         return any(at in self.holds or at in self.began for at in self.open)
 
     @property
     def calls(self) -> list[Step]:
-        """The steps, without the approvals of whole plans."""
-        return [step for step in self.steps if step.effect != "plan"]
+        """The steps, without the approvals of whole plans. An undo gives its write's position among these."""
+        kept = [at for at, step in enumerate(self.steps) if step.effect != "plan"]
+        steps = (self.steps[at] for at in kept)
+        return [s if s.undoes is None else s.model_copy(update={"undoes": kept.index(s.undoes)}) for s in steps]
 
     @property
     def written(self) -> list[int]:
@@ -208,7 +219,7 @@ class Transcript:
         self.entries.append(entry)
         detail = entry.detail
         at: int = detail.get("step", -1)
-        self.spent = detail.get("spent", self.spent)
+        self.spent = self.spent | detail.get("spent", {})
         match entry.kind:
             case "started":
                 self.agent, self.origin, self.request = detail["agent"], detail["origin"], detail["request"]
@@ -227,6 +238,7 @@ class Transcript:
                     planned.edits |= detail.get("edits", {})
             case "rejected" | "resolved":
                 self.holds.setdefault(at, Hold("approver", None)).decided = True
+                self.resolved |= {at} if entry.kind == "resolved" else set()
             case "began":
                 self.began.add(at)
             case "unknown":

@@ -46,13 +46,21 @@ def next_undo(run: Transcript, toolbox: Toolbox) -> Step | None:
         if at in tried or not ((tool := toolbox.tools.get(write.name)) and tool.policy.undo):
             continue
         (name, sources), arguments = tool.policy.undo, dict[str, Any]()
-        known = write.arguments | {RESULT: result_of(run, at, toolbox)}
-        if not sources and (undo := toolbox.tools.get(name)):
+        if not (undo := toolbox.tools.get(name)):
+            continue
+        defaults = {key: each.get("default") for key, each in tool.spec.properties.items() if isinstance(each, dict)}
+        known = {key: value for key, value in defaults.items() if value is not None}
+        known |= write.arguments | result_of(run, at, toolbox, RESULT)
+        if not sources:
             sources = {each: f"{RESULT}.{each}" for each in undo.spec.required}
-            sources |= {each: each for each in undo.spec.properties if each in known}
+            sources |= {each: each for each in undo.spec.properties if each in (*known, RESULT)}
         for parameter, path in sources.items():
             with suppress(Stuck):
                 arguments[parameter] = looked_up(path, known)
+        # On its default, an undo might take back something else, or everything.
+        lacking = sources.keys() - {*arguments, *undo.spec.required}
+        if any(sources[each].partition(".")[0] == RESULT for each in lacking):
+            continue
         thought = f"The plan was abandoned. This undoes {write}."
         return Step(turn=run.next_turn, thought=thought, action=Call(name=name, arguments=arguments), undoes=at)
     return None

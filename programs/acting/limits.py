@@ -45,6 +45,19 @@ class Meter:
         if self._outer:
             self._outer.count_step(steps)
 
+    def count_calls(self, calls: int) -> None:
+        with self._lock:
+            self._spent["calls"] += calls
+        if self._outer:
+            self._outer.count_calls(calls)
+
+    @property
+    def room(self) -> tuple[int, int]:
+        """The calls and the steps that are left, to this run and to every run above it."""
+        own = int(self._limits.calls - self._spent["calls"]), int(self._limits.steps - self._spent["steps"])
+        outer = self._outer.room if self._outer else own
+        return min(own[0], outer[0]), min(own[1], outer[1])
+
     def spent(self) -> dict[str, float]:
         return self._spent | {"seconds": time.monotonic() - self._began}
 

@@ -1,6 +1,7 @@
 """Plans: checked before anything runs, approved as a whole, replanned on failure, and undone when given up."""
 
 import json
+import threading
 import time
 from datetime import timedelta
 
@@ -8,6 +9,8 @@ import pydantic
 import pytest
 
 import honed
+from honed.core.errors import Cancelled
+from honed.core.run import running
 from honed.tools.transcript import Transcript
 
 from support import Fault, agent_on, call, cli, script, statuses
@@ -339,3 +342,46 @@ def test_an_undo_may_say_where_its_arguments_come_from(server):
     ]
     server.answer = script(plan(step("t", "take"), when(ref("t.missing"), "==", 1)), plan())
     assert (agent_on(server, tools, rung="plan")(request="Go").reason, freed) == ("abandoned", [7])
+
+
+def undoable(server, hold, release, *steps, undo="release"):
+    tools = [
+        honed.tool(name="hold", approval="auto", undo=undo)(hold),
+        honed.tool(name="release", approval="auto")(release),
+        honed.tool(name="pay", approval="auto")(lambda: 1 / 0),
+    ]
+    return agent_on(server, tools, plan(step("h", "hold"), *steps, step("p", "pay")), "{}", rung="plan")
+
+
+def test_an_undo_does_not_fall_back_on_its_default_for_a_field_that_the_result_lacks(server):
+    freed, undo = [], ("release", {"seat": "result.seat"})
+    result = ask(undoable(server, lambda: {"row": 1}, lambda seat="all": freed.append(seat), undo=undo))
+    assert (freed, "left in place" in result.answer) == ([], True)
+
+
+def test_an_undo_takes_the_default_that_its_write_ran_with(server):
+    freed = []
+
+    def hold(seats: int = 1): ...
+
+    ask(undoable(server, hold, lambda seats=99: freed.append(seats)))
+    assert freed == [1]
+
+
+@pytest.mark.parametrize("steps", [[], [step("r", "release", result=ref("h"))]], ids=["an undo", "a later step"])
+def test_a_persons_word_that_a_write_happened_is_not_passed_on_as_its_result(server, steps):
+    freed = []
+
+    def hold():
+        raise TimeoutError
+
+    agent = undoable(server, hold, lambda result: freed.append(result), *steps)
+    result = agent.resolve(ask(agent).approvals[0].id, happened=True)
+    assert (freed, "left in place" in result.answer) == ([], True)
+
+
+def test_a_plan_that_is_cancelled_halfway_is_undone(server):
+    freed, cancelled = [], threading.Event()
+    with running(cancelled=cancelled), pytest.raises(Cancelled):
+        ask(undoable(server, lambda: cancelled.set(), lambda: freed.append("all")))
+    assert freed == ["all"]
