@@ -1,5 +1,6 @@
 """What a user says about strategies, in the experiment file or on a module, and what that means for each predictor."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, get_args
 
 import dspy
@@ -7,7 +8,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, field_validator, mode
 
 from honed.core.errors import InputError, suggest
 from honed.core.parts import predictors, walk
-from honed.models.binding import Binding, Effort, StrategyName
+from honed.models.binding import REASONING, Binding, Effort, StrategyName
 
 NAMES: tuple[str, ...] = get_args(StrategyName)
 
@@ -59,11 +60,15 @@ class Strategy(Effort):
     def effort_over(self, effort: Effort) -> Effort:
         return effort.model_copy(update=self._given(Effort))
 
-    def imposed_on(self, binding: Binding) -> Binding:
+    def imposed_on(self, binding: Binding, demos: Iterable[Any]) -> Binding:
         """The binding with a strategy that is allowed, and the sizes that are given."""
-        if self.use and binding.strategy not in self.use:
-            return binding.using(self.use[0], self.effort_over(Effort()))
-        return binding.using(binding.strategy, self.effort_over(binding.effort))
+        name, effort = binding.strategy, binding.effort
+        if self.use and name not in self.use:
+            name, effort = self.use[0], Effort()
+        # Demos with no reasoning would be lost on samples that reason.
+        if name == "vote" and effort.reasons is None and any(not each.get(REASONING) for each in demos):
+            effort = effort.model_copy(update={"reasons": False})
+        return binding.using(name, self.effort_over(effort))
 
     def _given(self, kind: type[Effort]) -> dict[str, Any]:
         return {name: value for name, value in self if name in kind.model_fields and name in self.model_fields_set}

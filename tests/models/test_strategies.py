@@ -7,6 +7,7 @@ import dspy
 import pytest
 
 import honed
+from honed.bundles.spec import Spec
 from honed.core.budget import Budget, Limits
 from honed.core.errors import BudgetReached, Cancelled
 from honed.core.run import listening, running
@@ -276,3 +277,12 @@ def test_an_embedded_model_gives_typed_outputs_under_each_strategy(model, use):
     record = predict(predictor, Row({"question": "What colour is the sky?", "history": {"messages": []}}, {}))
     assert record.error is None and record.prediction.colour in ("red", "blue") and record.usage.calls > 1
     assert record.seconds > 0 and len(confidences(record.events)) == 1
+
+
+@pytest.mark.parametrize("working", [{}, {"reasoning": "Count."}], ids=["bare", "reasoned"])
+def test_a_vote_keeps_the_demos_under_the_compact_adapter(server, working):
+    server.answer, predictor = samples(7, 7, 7), dspy.Predict("question -> answer: int")
+    predictor.strategy, predictor.demos = "vote", [dspy.Example(question="A worked one", answer=1, **working)]
+    spec = Spec.of(predictor, Binding(model="server/scripted", adapter="compact"))
+    assert serve(spec.apply(predictor), Gateway([ModelEntry(**server.entry())]))(question="?").answer == 7
+    assert all("A worked one" in each.text and wants(each) == [*working, "answer"] for each in server.calls)

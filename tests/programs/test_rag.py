@@ -188,3 +188,20 @@ def test_an_answer_is_withheld_if_its_document_is_withdrawn_while_the_model_writ
 
     server.answer = answer
     assert rag(question="Which port does the VPN use?").abstained and server.calls
+
+
+@pytest.mark.parametrize(
+    ("answers", "said"),
+    [
+        (["Fridays", "Mondays", "Fridays", "Fridays"], "Fridays"),
+        (["Fridays", "Mondays", "Fridays", "Never", "Sundays"], ""),
+        (["Fridays", "Unanswerable.", "unanswerable", "Unanswerable"], ""),
+    ],
+    ids=["most agree", "too few agree", "most decline"],
+)
+def test_under_a_vote_it_abstains_unless_enough_samples_agree_on_an_answer(rag, server, answers, said):
+    rag = scripted(rag, server, "")
+    rag.answer.strategy, rag.min_confidence.value = honed.Strategy(use="vote"), 0.6
+    server.answer = lambda call: json.dumps({"reasoning": "-", "answer": answers[call.body.get("seed", 0)]})
+    result = rag(question="When may dogs visit?")
+    assert (result.answer, result.abstained, len(server.calls)) == (said, not said, len(answers))
