@@ -57,7 +57,7 @@ class Spec(Frozen):
         """The module as its author wrote it, with every predictor that has no binding bound to one model."""
         prompting = {
             path: Prompting(
-                binding=strategy_of(each).imposed_on(bound),
+                binding=strategy_of(each).imposed_on(bound, each.demos),
                 nearest=getattr(each, "nearest", 0),
                 encoder=getattr(getattr(each, "nearest_by", None), "name", None),
                 instructions=each.signature.instructions,

@@ -25,8 +25,10 @@ from honed.programs.sql import Sql
 from honed.programs.tool_call import ToolCall
 from honed.tools.approvals import transcript_of
 from honed.tools.declare import tool
+from honed.tools.endings import UNFINISHED, done, failures, last_write
 from honed.tools.errors import ToolError, Waiting
-from honed.tools.nesting import Decision, Inner
+from honed.tools.executor import Decision
+from honed.tools.nesting import Inner
 from honed.tools.policy import Declared
 from honed.tools.toolset import Toolset
 
@@ -76,9 +78,16 @@ def as_tool(
 
 def _result(prediction: dspy.Prediction) -> Any:
     outputs = outputs_of(prediction)
-    if outputs.keys() >= {"status", "run_id"} and outputs["status"] != "done":
-        waiting = prediction.get("approvals")
-        raise Waiting(waiting[0]) if waiting else ToolError(outputs["answer"])
+    if outputs.keys() >= {"status", "run_id"}:
+        if outputs["status"] != "done":
+            waiting = prediction.get("approvals")
+            raise Waiting(waiting[0]) if waiting else ToolError(outputs["answer"])
+        # An agent that ends politely has not always done what it was called for.
+        if outputs.get("reason") == "asked":
+            return UNFINISHED + outputs["answer"]
+        steps = prediction.get("steps", [])
+        if (last := last_write(steps)) and not last.succeeded:
+            raise ToolError("\n".join([*done(steps), *failures(steps)]))
     if outputs.keys() >= {"sql", "rows", "answer"}:
         return outputs["answer"]
     if "hits" in outputs:

@@ -134,7 +134,9 @@ def carried_over(earlier: Ancestor, program: dspy.Module, gateway: Gateway, show
             lost.append(f"the model of {path}")
             binding = spec.predictors[path].binding.thinking_like(prompting.binding)
             prompting = prompting.model_copy(update={"binding": binding})
-        allowed = strategy_of(predictors(program)[path]).imposed_on(prompting.binding)
+        allowed = strategy_of(predictors(program)[path]).imposed_on(
+            prompting.binding, (each.fields for each in prompting.demos)
+        )
         lost += [f"the strategy of {path}"] * (allowed != prompting.binding)
         spec = spec.with_prompting([path], **dict(prompting) | {"binding": allowed})
     return spec, lost

@@ -94,7 +94,9 @@ class Gateway:
             return adapter(self._judge_lm, {}, signature, [], inputs)[0]
 
     def binding_of(self, predictor: Any) -> Binding:
-        return getattr(predictor, "binding", None) or strategy_of(predictor).imposed_on(self.bindings[0])
+        return getattr(predictor, "binding", None) or strategy_of(predictor).imposed_on(
+            self.bindings[0], getattr(predictor, "demos", ())
+        )
 
     def lm(self, name: str) -> dspy.LM:
         return self._lms[name]

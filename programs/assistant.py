@@ -151,7 +151,7 @@ class Assistant(Stage):
         asked = "\n".join(text for run in runs for text in (*(each.content for each in run.history), run.request))
         release = Release(self.guards, self, tool_events(outcome.steps), lambda: thread.said(asked), early=False)
         # A run that never paused is held to its evidence, as it was in its turn.
-        grounded = outcome.reason == "answered" and not any(run.holds for run in runs)
+        grounded = outcome.reason == "answered" and not any(run.has_paused for run in runs)
         if self.drafts:
             steps = [each.model_copy(update={"thought": ""}) for each in outcome.steps]
             answer = outcome.answer if outcome.approvals else "\n".join([*done(steps), *failures(steps)]) or DRAFTED
@@ -254,7 +254,7 @@ class Assistant(Stage):
 
 
 def _unreasoned(waiting: Approval) -> Approval:
-    return waiting.model_copy(update={"why": waiting.why * (waiting.state == "unknown"), "evidence": []})
+    return waiting.model_copy(update={"why": waiting.why * (waiting.state == "unknown"), "evidence": [], "hops": []})
 
 
 def _screened(tools: Toolbox | Iterable[Any], guards: Guards) -> Toolbox:

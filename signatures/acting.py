@@ -9,6 +9,10 @@ ASK = ToolSpec(
     description="Ask the user for a detail that a tool needs and that they have not given.",
     parameters={"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]},
 )
+GIVE_UP = ToolSpec(
+    name="cannot_finish",
+    description="Call this instead of answering if some part of the request still has to be looked up or done.",
+)
 KNOWLEDGE = ToolSpec(
     name="search_knowledge",
     description="Search the documents for a policy, a fact or how to do something.",

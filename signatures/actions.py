@@ -24,6 +24,7 @@ Reason = Literal[
     "loop",
     "max_hops",
     "cycle",
+    "beyond_rung",
     "invalid_call",
     "invalid_plan",
     "abandoned",

@@ -24,6 +24,7 @@ from honed.core.errors import describe
 from honed.core.progress import log
 from honed.core.run import Caller
 from honed.core.validation import explain
+from honed.experiments import resuming
 from honed.programs.assisting.confirming import confirming, verdict, withdrawn
 from honed.programs.assisting.thread import LONGEST_ID
 from honed.signatures.actions import Call
@@ -73,7 +74,8 @@ class Work:
         elif held.task.status.state != INPUT_REQUIRED:
             raise errors.TaskNotCancelableError("The task has ended, or a decision on it is being carried out.")
         elif held.approvals:
-            await deciding.as_caller(caller, partial(withdrawn, asked := held.approvals))
+            abandon = partial(resuming.reject, trust=self._service.trust)
+            await deciding.as_caller(caller, partial(withdrawn, asked := held.approvals, abandon))
             outputs = await deciding.outputs_of_run(self._service, caller, asked[0].run_id)
             if approvals_in(outputs):
                 raise errors.TaskNotCancelableError("Its write still waits, and only its approver can reject it.")

@@ -37,7 +37,8 @@ class Happenings:
     def _in_journal(self, moment: float, thorough: bool) -> list[Notice]:
         if not Journal.exists():
             return []
-        paused = sql.exists().where(ENTRIES.c.run_id == RUNS.c.id, ENTRIES.c.kind.in_(("held", "unknown", "resolved")))
+        waits = ENTRIES.c.kind.in_(("held", "deferred", "unknown", "resolved"))
+        paused = sql.exists().where(ENTRIES.c.run_id == RUNS.c.id, waits)
         runs, journal = RUNS.select().where(RUNS.c.agent == self._name), Journal.current()
         with journal.transaction() as database:
             rows = list(database.execute(runs.where(RUNS.c.updated > moment, RUNS.c.waiting | paused)))

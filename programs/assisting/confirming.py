@@ -72,7 +72,8 @@ def withdrawn(asked: Sequence[Approval], abandon: Approve | None = None) -> dspy
     for each in asked:
         from honed.tools.approvals import deciding, reject
 
-        if abandon and any(run.planned for run in runs_of([each.id])):
+        # The id of an approval that was passed up names each run on its way.
+        if abandon and any(run.planned for run in runs_of(each.id.split("-")[::2])):
             with suppress(HonedError):
                 last = abandon(each.id)
                 continue

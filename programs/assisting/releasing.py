@@ -113,7 +113,8 @@ class Release(Trickle):
     def approval(self, waiting: Approval) -> Approval:
         """Its call stays exact, since a person has to decide on it."""
         why = waiting.why if waiting.state == "unknown" else self._aside(waiting.why)
-        return waiting.model_copy(update={"why": why, "evidence": self._steps(waiting.evidence)})
+        hops = [each.model_copy(update={"text": self._aside(each.text)}) for each in waiting.hops]
+        return waiting.model_copy(update={"why": why, "evidence": self._steps(waiting.evidence), "hops": hops})
 
     def _steps(self, steps: Sequence[Step]) -> list[Step]:
         return [each.model_copy(update={"thought": self._aside(each.thought)}) for each in steps]
