@@ -15,6 +15,7 @@ from honed.evaluation.perturbing import other_genders, other_names, swapped, wit
 from honed.evaluation.records import Record, score_all
 from honed.evaluation.robustness import robustness
 from honed.experiments import tracking
+from honed.experiments.report.masking import masked
 from honed.experiments.runlog import _table
 
 from support import doubler, doubling
@@ -120,6 +121,6 @@ def test_a_compiled_program_is_perturbed_and_its_traces_hold_no_personal_data(se
 
 def test_errors_are_masked_too_unless_raw_traces_are_asked_for(monkeypatch):
     records = [Record(Row({"text": "my name is Jane"}, {}), error="No user Jane")]
-    assert _table(records)["error"] == ["No user [NAME]"]
+    assert _table(masked(records))["error"] == ["No user [NAME]"]
     monkeypatch.setenv("HONED_RAW_TRACES", "1")
-    assert json.loads(_table(records)["inputs"][0]) == {"text": "my name is Jane"}
+    assert json.loads(_table(masked(records))["inputs"][0]) == {"text": "my name is Jane"}
