@@ -3,6 +3,8 @@
 import io
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +18,7 @@ KEPT_PIXELS, KEPT_SIDE = 1_150_000, 1568
 """What an index keeps and a model is sent. Providers scale anything larger down themselves."""
 
 TOO_LARGE = f"It has more than the limit of {MAX_PIXELS // 10**6} million pixels. Save it smaller."
+UNKNOWN = "It is damaged, or not a PNG, JPEG, TIFF or WebP image. Save it as one."
 
 # Pillow knows dozens more, and hands some of them to other programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP")
@@ -23,13 +26,23 @@ _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "GIF", "BMP")
 
 def opened(source: Path | IO[bytes]) -> Image.Image:
     """With only its header read."""
+    with _decoding(), warnings.catch_warnings(action="ignore"):
+        return Image.open(source, formats=_FORMATS)
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """Pillow raises what it likes on a damaged image. Only an error with a number is about the file system."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return Image.open(source, formats=_FORMATS)
+        yield
     except Image.DecompressionBombError:
         raise InputError(TOO_LARGE) from None
     except UnidentifiedImageError:
-        raise InputError("It is damaged, or not a PNG, JPEG, TIFF or WebP image. Save it as one.") from None
+        raise InputError(UNKNOWN) from None
+    except Exception as error:
+        if isinstance(error, InputError | MemoryError) or getattr(error, "errno", None):
+            raise
+        raise InputError("It is damaged, or cut short. Save it again.") from None
 
 
 def check_size(width: int, height: int) -> None:
@@ -37,6 +50,7 @@ def check_size(width: int, height: int) -> None:
         raise InputError(TOO_LARGE)
 
 
+@_decoding()
 def upright(image: Image.Image, pixels: int) -> Image.Image:
     """The current frame in RGB as a viewer would show it, with at most about this many pixels."""
     check_size(*image.size)
@@ -44,10 +58,7 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
     # A fax's pixels are twice as high as they are wide.
     stretch = across / down if down > 0 and 1.5 < across / down < 2.5 else 1
     image.draft("RGB", _within(image.width, image.height, pixels))
-    try:
-        image.load()
-    except (OSError, SyntaxError, ValueError):
-        raise InputError("It is damaged, or cut short. Save it again.") from None
+    image.load()
     image = _opaque(ImageOps.exif_transpose(image))
     return _resized(image, _within(image.width, image.height * stretch, pixels)).convert("RGB")
 
@@ -63,6 +74,7 @@ def kept(image: Image.Image) -> bytes:
     return written.getvalue()
 
 
+@_decoding()
 def sendable(data: bytes) -> tuple[str, bytes]:
     """A media type and an image that every provider takes. One with EXIF is rewritten, as that may say where it was."""
     with opened(io.BytesIO(data)) as image:
@@ -73,6 +85,8 @@ def sendable(data: bytes) -> tuple[str, bytes]:
 
 
 def _annotated(image: Image.Image) -> bool:
+    # A PNG may have its EXIF after its pixels.
+    image.load()
     return any(not str(key).startswith("jfif") and key != "dpi" for key in image.info)
 
 

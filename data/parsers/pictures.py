@@ -65,7 +65,7 @@ class Inset:
                 scan = scans.read(images.upright(image, scans.READ_PIXELS))
         except InputError as error:
             # Other kinds, such as EMF, are drawings.
-            if str(error) == images.TOO_LARGE:
+            if str(error) != images.UNKNOWN:
                 self._draft.notes.append(f"A picture is left out. {error}")
             return
         draft, start = self._draft, self._draft.length
