@@ -48,6 +48,8 @@ class File:
     """The access lists that cover it."""
     photos: bool = False
     """If it is an image with no text, it is wanted all the same."""
+    taken: list[tuple[str, ...]] = field(default_factory=list)
+    """Those of its rules that an image has from the pages that show it."""
 
     @property
     def key(self) -> str:

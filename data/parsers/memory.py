@@ -11,7 +11,7 @@ from honed.data.parsers.folders import File
 from honed.data.parsers.formats import reader_of
 from honed.data.parsers.reading import Reading
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change to what a reader returns."""
 
 # File systems round times, FAT to two seconds. A file this new could change again and keep its times.
@@ -21,7 +21,8 @@ _KEPT = ("notes", "failed", "lacked", "clutter", "dropped")
 
 class Memory:
     def __init__(self, earlier: dict[str, Any], documents: list[Document], now_ns: int) -> None:
-        self._earlier: dict[str, Any] = earlier.get("files", {}) if earlier.get("version") == VERSION else {}
+        self._files: dict[str, Any] = earlier.get("files", {})
+        self._earlier = self._files if earlier.get("version") == VERSION else {}
         self._documents: dict[tuple[str, ...], list[Document]] = defaultdict(list)
         for document in documents:
             self._documents[(document.source, *document.metadata.get("corpus", ()))].append(document)
@@ -46,6 +47,10 @@ class Memory:
             documents = [replace(each, access=tuple(entry["own"].get(each.id, ()))) for each in documents]
         return Reading(documents, **entry["reading"])
 
+    def taken(self, image: File) -> set[tuple[str, ...]]:
+        """The access lists that it last had from pages."""
+        return set(map(tuple, self._files.get(image.key, {}).get("taken", ())))
+
     def keep(self, file: File, reading: Reading) -> None:
         if file not in self._checksums:
             return
@@ -59,6 +64,8 @@ class Memory:
         if file.rules:
             # The stored documents have the rules mixed into their lists, and the rules may change.
             entry["own"] = {document.id: list(document.access) for document in reading.documents if document.access}
+        if file.taken:
+            entry["taken"] = list(map(list, file.taken))
         self.kept["files"][file.key] = entry
 
 

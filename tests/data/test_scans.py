@@ -1,11 +1,12 @@
 import io
+import json
 import socket
 from pathlib import Path
 
 import docx
 import pptx
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
 
@@ -179,4 +180,44 @@ def test_an_image_has_the_access_lists_of_its_folder_and_of_the_pages_that_show_
         "other/step.png": (),
     }
     Path("docs/plan.md").unlink()
-    assert documents(read_corpus(Path("docs"), first))["assets/step.png"].access == ()
+    orphaned = read_corpus(Path("docs"), read_corpus(Path("docs"), first))
+    assert documents(orphaned)["assets/step.png"].access == ("board",)
+    Path("docs/plan.md").write_text("The plan is out. ![](assets/step.png)")
+    assert documents(read_corpus(Path("docs"), orphaned))["assets/step.png"].access == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "page", "text"),
+    [
+        ("cafe\u0301.png", "page.md", "![](caf\u00e9.png)"),
+        ("pay_1.png", "page.md", r"![](pay\_1.png)"),
+        ("pay scale.png", "page.html", '<p>Pay.</p><img src="pay+scale.png">'),
+        ("caf\u00e9.png", "pages.jsonl", json.dumps({"id": "1", "text": "![](caf\u00e9.png)"})),
+    ],
+)
+def test_a_restricted_page_covers_its_image_however_the_name_is_spelled(scripted, name, page, text):
+    printed([PARKING]).save(f"docs/{name}")
+    Path("docs/access.yaml").write_text(f"{page}: [hr]")
+    Path("docs", page).write_text(text, encoding="utf-8")
+    assert [each.access for each in read_corpus(Path("docs")).documents if each.pictures] == [("hr",)]
+
+
+def test_a_damaged_picture_costs_an_office_file_none_of_its_text(scripted):
+    picture = encoded(printed([LUNCH]), "JPEG", comment=bytes(500))
+    (word := docx.Document()).add_paragraph(PARKING)
+    word.add_picture(io.BytesIO(picture))
+    [part] = word.part.package.image_parts
+    part._blob = picture[:300]
+    word.save("docs/guide.docx")
+    corpus = read_corpus(Path("docs"))
+    assert documents(corpus)["guide.docx"].text == PARKING
+    assert "A picture is left out" in corpus.skipped[0].reason
+
+
+def test_a_png_is_not_sent_with_exif_that_follows_its_pixels():
+    exif = Image.Exif()
+    exif[0x010F] = "Maker"
+    plain, chunk = encoded(Image.new("RGB", (8, 8))), io.BytesIO()
+    PngImagePlugin.putchunk(chunk, b"eXIf", exif.tobytes()[6:])
+    assert images.sendable(plain)[1] == plain
+    assert b"Maker" not in images.sendable(plain[:-12] + chunk.getvalue() + plain[-12:])[1]
