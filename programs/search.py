@@ -78,7 +78,7 @@ class Search(Stage):
             ranking = walked(ranking, snapshot.graph, self.graph_weight.value)
         if snapshot.tree and self.tree_weight.value:
             ranking = descended(ranking, snapshot.tree, self.tree_weight.value)
-        ranking = with_pictures(ranking, self.passages)
+        ranking = with_pictures(ranking)
         if self.recency.value or boosts:
             ranking = ranking.boosted(self.recency.value, boosts)
         if self.rerank.value and self.reranker:

@@ -10,7 +10,7 @@ CERTAIN = 0.05
 """By how much of a cosine a query has to beat a plain caption to count as much as the best match of text."""
 
 
-def with_pictures(ranking: Ranking, passages: bool) -> Ranking:
+def with_pictures(ranking: Ranking) -> Ranking:
     """Each picture's match is added to the score of its chunk.
 
     Some picture is always the nearest, so unlike the other retrievers' scores these are not stretched to fill a range.
@@ -24,7 +24,7 @@ def with_pictures(ranking: Ranking, passages: bool) -> Ranking:
     best = np.argsort(-matches, kind="stable")[: min(DEPTH, np.count_nonzero(matches > 0))]
 
     def unit(row: int) -> tuple[int, int]:
-        return int(snapshot.owners[row]), int(snapshot.chunks[row, 1]) if passages else 0
+        return int(snapshot.owners[row]), int(snapshot.chunks[row, 1]) if ranking.passages else 0
 
     found = {unit(row): (row, score) for row, score in zip(ranking.rows.tolist(), ranking.scores, strict=True)}
     # The best picture of a unit comes last, and stands.

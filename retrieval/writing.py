@@ -35,6 +35,10 @@ class Writer:
             for each in sorted(earlier, key=lambda each: each.recipe != recipe)
             if recipe.writer and each.recipe.writer == recipe.writer
         ]
+        # Not made on first use, which is in several threads at once.
+        self._known = {
+            key: text for each in self._earlier for replies in each.values() for key, text in replies.items()
+        }
         self.kept: dict[str, dict[str, str]] = {}
         """By document or summary, each reply under a hash of what was asked."""
 
@@ -77,10 +81,6 @@ class Writer:
         """As many at a time as the model takes."""
         with ThreadPoolExecutor(self._gateway.concurrency(batched=True)) as pool:
             return [each.result() for each in [pool.submit(copy_context().run, work, item) for item in items]]
-
-    @cached_property
-    def _known(self) -> dict[str, str]:
-        return {key: text for each in self._earlier for replies in each.values() for key, text in replies.items()}
 
     @cached_property
     def _gateway(self) -> Gateway:
