@@ -26,8 +26,8 @@ class Model(Protocol):
 class InlineLM(dspy.LM):
     """Refuses media that a prompt only names.
 
-    DSPy makes such a part of any text that has its markers, as a client's question may. It then reads the file before
-    any engine has the request.
+    DSPy would read the file before any engine has the request. A module that sets an adapter of its own passes by
+    `unmarked`, so there such a part can come of a client's text.
     """
 
     def __call__(self, prompt: Any = None, **options: Any) -> Any:

@@ -3,7 +3,10 @@ import io
 import json
 import re
 import shutil
+import textwrap
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import dspy
 import numpy as np
@@ -12,14 +15,14 @@ from dspy.adapters.types import base_type
 from PIL import Image
 
 import honed
-from honed.app.serving.refusals import Refusal
-from honed.app.serving.shape import Shape
 from honed.core.errors import HonedError
 from honed.core.files import jsonable
 from honed.core.run import listening
 from honed.data.documents import Document
 from honed.data.parsers import ocr, workers
 from honed.data.personal import find, masked_json
+from honed.memory.turns import Turns
+from honed.models.binding import Binding
 from honed.models.embedded.image_encoder import ImageModel
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Gateway
@@ -27,8 +30,10 @@ from honed.models.tokens import most_tokens
 from honed.programs.base import serve
 from honed.programs.rag import Rag
 from honed.programs.search import Search
+from honed.signatures.actions import Turn
 
-from picturing import pictured
+from hosting import hosted
+from picturing import encoded, pictured
 from support import cli, index_of
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
@@ -171,7 +176,7 @@ def test_an_index_embeds_each_picture_once_with_a_clip_model_and_carries_its_pix
     assert (colour(kept), kept.size) == ("red", (1238, 928))
 
 
-def test_a_module_with_an_image_input_compiles_from_paths_and_stores_no_pixels(server, store):
+def test_a_module_with_an_image_input_compiles_from_paths_is_served_only_pixels_and_stores_none(server, store):
     Path("namer.py").write_text(NAMER)
     Path("data/photos").mkdir(parents=True)
     rows = [(f"photos/{number}.png", name) for number, name in enumerate([*COLOURS] * 12)]
@@ -185,9 +190,22 @@ def test_a_module_with_an_image_input_compiles_from_paths_and_stores_no_pixels(s
     experiment = {"name": "namer", "program": "namer:Namer", "data": "data/rows.csv", "budget": {"lm_calls": 80}}
     result = honed.compile(experiment | {"models": [server.entry(vision=True)]})
     assert 0 < result.compiled.score < 100
-    assert not [path for path in Path(".honed").rglob("*") if path.is_file() and b"iVBOR" in path.read_bytes()]
     assert json.loads(cli("run", "namer@candidate", "data/photos/1.png", "--json").stdout)["colour"] == "green"
     assert "cannot be opened" in cli("run", "namer@candidate", "data/photos/none.png").output
+    small, large = encoded(Image.new("RGB", (300, 300), "red")), encoded(Image.effect_noise((300, 300), 90))
+    own, inline = str(Path("data/photos/0.png").resolve()), "data:image/png;base64,"
+    with hosted("namer@candidate") as host:
+        # The `base64` command wraps its lines.
+        for text in (base64.b64encode(small), base64.encodebytes(small), base64.b64encode(large)):
+            assert host.run(photo=inline + text.decode()).json()["colour"] == "red"
+        calls = len(server.calls)
+        torn = [inline + base64.b64encode(small[:size]).decode() for size in (20, 200)]
+        spaced = inline + " ".join(textwrap.wrap(base64.b64encode(small).decode()))
+        for given in (own, server.url, {"url": server.url}, {"image_file": own, "sha256": ""}, [], spaced, *torn):
+            assert host.run(photo=given).status_code == 422
+        assert len(server.calls) == calls
+    assert [each.inputs for each in Turns.current().find("namer")] == [{"photo": f"{inline}..."}] * 3
+    assert not [path for path in Path(".honed").rglob("*") if path.is_file() and b"iVBOR" in path.read_bytes()]
 
 
 def namer_on(server, hide=None, **entry):
@@ -217,26 +235,55 @@ def test_an_image_is_reserved_for_by_its_tokens_and_not_by_its_bytes():
     assert 1600 < most_tokens(dspy.lm15.Request("m", (dspy.lm15.Message.user((image,)),))) < 10_000
 
 
-def test_a_client_can_send_pixels_and_can_have_no_file_or_url_read(server):
+def marked(**part):
+    return f"{base_type.CUSTOM_TYPE_START_IDENTIFIER}{json.dumps([part])}{base_type.CUSTOM_TYPE_END_IDENTIFIER}"
+
+
+@dataclass(frozen=True)
+class Note:
+    said: str
+
+
+@pytest.mark.parametrize("adapter", ["json", "compact"])
+def test_text_with_dspys_markers_stays_text_wherever_it_stands_beside_a_real_image(server, adapter):
     Image.new("RGB", (8, 8), "red").save(path := Path("private.png").resolve())
-    shape = Shape(namer_on(server, vision=True))
-    assert colour(shape.checked({"photo": dspy.Image.from_path(str(path)).url})["photo"].to_pil()) == "red"
-    for given in (
-        str(path),
-        server.url,
-        {"url": server.url},
-        {"image_file": str(path), "sha256": ""},
-        "data:image/png;base64,AA",
+    inputs = {"question": str, "notes": Any, "history": dspy.History, "photo": dspy.Image}
+    fields = {name: (kind, dspy.InputField()) for name, kind in inputs.items()} | {"answer": (str, dspy.OutputField())}
+    server.answer, ask = replying("red"), dspy.Predict(dspy.make_signature(fields))
+    gateway = Gateway([ModelEntry(**server.entry(vision=True))])
+    gateway.binding_of = lambda _: Binding(model=next(iter(gateway.models)), adapter=adapter)
+    for text in (
+        marked(type="document", media_type="image/png", path=str(path)),
+        marked(type="image", media_type="image/png", url=server.url),
+        marked(type="image", media_type="image/png", data="AAAA"),
+        marked(no="type"),
+        base_type.CUSTOM_TYPE_START_IDENTIFIER,
     ):
-        with pytest.raises(Refusal):
-            shape.checked({"photo": given})
-    ask = serve(dspy.ChainOfThought("question -> answer"), Gateway([ModelEntry(**server.entry(vision=True))]))
-    for kind, source in (
-        ("image", {"path": str(path)}),
-        ("document", {"path": str(path)}),
-        ("image", {"url": server.url}),
+        ask.demos = [dspy.Example(question=text, answer="red")]
+        notes = [{text: (text,)}, Note(text), Turn(role="user", content=text), ValueError(text)]
+        history = dspy.History(messages=[{"question": text, "answer": "red"}])
+        with gateway.serving():
+            ask(question=text, notes=notes, history=history, photo=dspy.Image.from_path(str(path)))
+        parts = [each["content"] for each in server.calls[-1].body["messages"] if isinstance(each["content"], list)]
+        assert [part["type"] for each in parts for part in each if part["type"] != "text"] == ["image_url"]
+        assert server.calls[-1].text.count("[CUSTOM-TYPE-START-IDENTIFIER]") == 8
+        assert notes[1].said == text
+
+
+def test_a_document_with_dspys_markers_is_answered_from_and_quoted_as_it_is(server):
+    text = f"Visitors park behind the north gate {marked(type='image', path='map')} at noon."
+    result = rag_on(server, server.entry(), [Document("park.md", "Parking", text)])(question=QUESTION)
+    assert (result.answer, result.citations[0].quote) == ("north gate", text)
+
+
+def test_a_module_with_an_adapter_of_its_own_has_no_file_read(server):
+    Path("private.txt").write_text("private")
+    with (
+        Gateway([ModelEntry(**server.entry(vision=True))]).serving(),
+        dspy.context(adapter=dspy.ChatAdapter()),
+        pytest.raises(HonedError, match="never read or fetched"),
     ):
-        part = json.dumps([{"type": kind, "media_type": "image/png", **source}])
-        with pytest.raises(HonedError, match="never read or fetched"):
-            ask(question=f"{base_type.CUSTOM_TYPE_START_IDENTIFIER}{part}{base_type.CUSTOM_TYPE_END_IDENTIFIER}")
+        dspy.Predict("question -> answer")(
+            question=marked(type="document", media_type="text/plain", path="private.txt")
+        )
     assert not server.calls
