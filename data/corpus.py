@@ -43,8 +43,9 @@ def corpus_file(path: Path) -> Path:
 
 
 def read_corpus(paths: Path | Sequence[Path], earlier: Corpus | None = None, *, photos: bool = False) -> Corpus:
-    """The documents of one or more folders or files. `earlier` saves time, and does not change the result.
+    """The documents of one or more folders or files. `earlier` saves time.
 
+    It changes only this: an image keeps the access list of a page that is gone.
     With `photos`, images that have no text are documents too, for an index that can find them by their looks.
     """
     given = [Path(path) for path in ([paths] if isinstance(paths, Path | str) else paths)]
@@ -52,7 +53,7 @@ def read_corpus(paths: Path | Sequence[Path], earlier: Corpus | None = None, *, 
     memory = Memory(earlier.memory if earlier else {}, earlier.documents if earlier else [], time.time_ns())
     found = listing(roots, photos)
     readings = _readings(found.files, memory)
-    for image, page in restrict_shown(readings).items():
+    for image, page in restrict_shown(readings, memory).items():
         readings[image] = Reading(
             failed=f"It is shown in {page}, whose access list is unclear. Mend that.", lasting=False
         )

@@ -90,7 +90,8 @@ def inline_only(kind: Any) -> Any:
         if not isinstance(text, str) or not (opening := _INLINE.match(text)):
             raise ValueError('An image is sent as "data:image/png;base64,...". No file or URL is read.')
         try:
-            return _image(base64.b64decode(text[opening.end() :]))
+            # With anything else between them, pixels would not be told from text where a turn is kept.
+            return _image(base64.b64decode(re.sub(r"[\r\n]", "", text[opening.end() :]), validate=True))
         except (InputError, binascii.Error) as error:
             raise ValueError(str(error)) from None
 

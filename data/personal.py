@@ -22,7 +22,7 @@ KINDS = (
 )
 
 _CUE_LENGTH = 40
-_PIXELS = re.compile(r'(data:image/[\w.+-]+;base64,|"data": ")[A-Za-z0-9+/=]{100,}')
+_PIXELS = re.compile(r'(data:image/[\w.+-]+;base64,|"data": ")[A-Za-z0-9+/=\r\n]{100,}')
 _MOST_REPEATED = 200
 _ESCAPE = re.compile(r'(?<![:\\])\\n|(?<=[\s{\[:,])\\"|(?P<closes>)\\"')
 _FIELDS = {

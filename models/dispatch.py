@@ -15,6 +15,7 @@ from honed.models.acting import ActingAdapter, is_acting
 from honed.models.binding import REASONING, Binding, Effort, Prompted
 from honed.models.compact import CompactAdapter, is_plain
 from honed.models.embedded.encoders import Encoder
+from honed.models.markers import unmarked
 from honed.models.metered import Metered
 from honed.models.strategies.asking import Asker, Reply, as_one_call, attempted
 from honed.models.strategies.refining import refine
@@ -50,7 +51,7 @@ class Dispatcher(dspy.Adapter):
             model = gateway.teacher_lm if teaching else gateway.lm(bound.model)
 
             def put(signature: Any, options: dict[str, Any], *given: Any) -> list[dict[str, Any]]:
-                return adapter_for(signature, bound, options)(model, dict(options), signature, *given)
+                return adapter_for(signature, bound, options)(model, dict(options), signature, *unmarked(given))
 
             if deliberate := _deliberation(bound, options, fixed):
                 asker = Asker(put, model.engine.entry, asked, options, demos, inputs)

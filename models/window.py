@@ -15,6 +15,7 @@ from honed.models.errors import ModelUnavailable
 from honed.models.gateway import Gateway
 from honed.models.hosted import SERVER_CONTEXT, SERVER_REPLY
 from honed.models.listing import listed_context
+from honed.models.markers import unmarked
 from honed.models.metered import Metered
 from honed.models.sight import may_see, with_shown
 from honed.models.tokens import estimate, estimated_need
@@ -42,7 +43,7 @@ class Window:
 
     def room(self, **inputs: Any) -> int:
         """The tokens still free in a call with these inputs, with the reply's set aside. It may be negative."""
-        filled = _filled(self._predictor.signature, inputs)
+        filled = unmarked(_filled(self._predictor.signature, inputs))
         # Nothing is sent, so there is nothing for a tracer to report.
         with dspy.context(callbacks=[], send_stream=None):
             return min(model.room(self._predictor, filled) for model in self._models) - MARGIN
@@ -77,7 +78,7 @@ class _Bound:
         if nearest := getattr(predictor, "nearest", 0):
             demos = self._largest(signature, demos)[:nearest]
         try:
-            adapter_for(signature, binding, options)(_Unsent(lm, model), options, signature, demos, inputs)
+            adapter_for(signature, binding, options)(_Unsent(lm, model), options, signature, unmarked(demos), inputs)
         except _Built as built:
             context = min(model.engine.context, model.entry.context or model.engine.context)
             return context - model.engine.need(model.prepared(with_shown(built.request, model)))

@@ -157,7 +157,11 @@ class Service:
 
     async def _answer(self, job: Job) -> Answer:
         try:
-            self.shape.checked(job.inputs)
+            if self.shape.takes_images:
+                # To decode one can take seconds, in which no other request would be heard.
+                await asyncio.to_thread(self.shape.checked, job.inputs)
+            else:
+                self.shape.checked(job.inputs)
         except Refusal as refusal:
             self.refused(refusal)
             raise

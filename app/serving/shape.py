@@ -33,6 +33,7 @@ class Shape:
         """For a schema only. A module with no signature of its own may return any of its predictors' fields."""
         self.required = [name for name in takes if name not in found.optional] or list(takes)[:1]
         self.keeps_conversations, self.takes_history = isinstance(program, Assistant), "history" in takes
+        self.takes_images = any(map(holds_images, takes.values()))
         self.proposes_calls = isinstance(program, ToolCall)
 
     def checked(self, given: Any) -> dict[str, Any]:

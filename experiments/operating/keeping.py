@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from honed.data.personal import KINDS, masked_json
+from honed.data.personal import KINDS, masked_json, without_images
 from honed.experiments.operating.turns import Served
 from honed.memory.conversations import Kept
 from honed.memory.state import Conversation
@@ -40,7 +40,8 @@ def heard(turn: Served, guards: Guards | None) -> dict[str, Any]:
     if turn.decision or turn.ending == "bad_input" or was_blocked(turn, "incoming"):
         return {}
     if guards is None:
-        return turn.inputs
+        # Pixels would count towards the length past which nothing is kept.
+        return without_images(turn.inputs)
     if isinstance(given := turn.inputs.get("conversation"), str) and given:
         earlier = Kept(turn.name, turn.caller, given).before(turn.started, HISTORY)
     else:

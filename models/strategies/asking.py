@@ -9,7 +9,6 @@ from typing import Any, Literal, get_args, get_origin
 
 import dspy
 
-from honed.core.files import jsonable
 from honed.core.run import Event, current_run, listening, running
 from honed.core.threads import in_background
 from honed.models.acting import in_words, is_acting
@@ -63,7 +62,7 @@ class Asker:
         signature, names = _beside(aside, self.signature)
         inputs = in_words(self.inputs) if is_acting(self.signature) else self.inputs
         shown = {
-            names[name]: jsonable(value.messages) if isinstance(value, dspy.History) else value
+            names[name]: value.messages if isinstance(value, dspy.History) else value
             for name, value in inputs.items()
             if name in names
         }
