@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from honed.app.browser import browse
 from honed.app.options import AsJson, Trust
 
 commands = typer.Typer()
@@ -33,7 +34,7 @@ def report(
         notes = (f"Note: {each}" for each in written.notes)
         out.result(written, *notes, f"Wrote the report on {written.ref} to {written.file}")
         if browser and not as_json:
-            typer.launch(str(written.file.resolve()))
+            browse(str(written.file.resolve()))
 
 
 def _in_points(floor: float | None) -> float | None:
