@@ -110,6 +110,7 @@ PARSER_ONLY = [
     "SELECT :tenant",
     "SELECT $1",
     "SELECT ?1",
+    "SELECT ltrim(name, name) FROM staff",
     "EXPLAIN SELECT 1",
     "",
     "SELECT " + "(" * 3000 + "1" + ")" * 3000,
@@ -392,3 +393,13 @@ def test_a_hidden_sheet_is_no_table():
     book["pay"].sheet_state = "hidden"
     book.save("stock.xlsx")
     assert list(Database("stock.xlsx").tables) == ["stock"]
+
+
+def test_a_pattern_that_could_outlast_the_timeout_is_refused():
+    with pytest.raises(QueryError, match="pattern too complex"):
+        Database(SAMPLE / "shop" / "shop.sqlite").query("SELECT 'a' LIKE printf('%.*c', 400, 'a')")
+
+
+def test_a_heading_in_camel_case_keeps_its_words():
+    Path("Pets.csv").write_text("Pet Name,WeightKg\nRex,3\nPip,5\n")
+    assert Sql(Database("Pets.csv"))(question="What is the average weight kg?").rows == [[4]]

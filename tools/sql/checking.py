@@ -110,6 +110,9 @@ def require_allowed(node: exp.Expr, dialect: str) -> None:
     elif isinstance(node, exp.In):
         # SQLite reads `x IN name` as a table.
         allowed = not node.args.get("field")
+    elif isinstance(node, exp.Trim) and (characters := node.expression):
+        # It takes the product of its two lengths, and cannot be interrupted.
+        allowed = isinstance(characters, exp.Literal) and len(characters.name) <= 100
     elif isinstance(node, exp.Func):
         _require_function(node, dialect)
         allowed = True

@@ -3,8 +3,10 @@
 import datetime
 import decimal
 import math
+import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from honed.core.files import jsonable
@@ -24,6 +26,23 @@ class Limits:
 
     def over(self) -> bool:
         return self._run.cancelled.is_set() or time.monotonic() >= self._end
+
+    @contextmanager
+    def watching(self, stop: Callable[[], object]) -> Iterator[None]:
+        """Calls `stop` from another thread, again and again, once the time is over or the run is cancelled."""
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(0.05):
+                if self.over():
+                    stop()
+
+        (watcher := threading.Thread(target=watch, daemon=True)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
 
     def stopped(self) -> QueryError:
         """For a query that was interrupted. If it was the run that ended, that is raised."""

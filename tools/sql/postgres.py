@@ -1,6 +1,5 @@
 """PostgreSQL: a cursor in a read-only transaction, where no bare name finds a real table or a user's function."""
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -64,7 +63,7 @@ class Postgres:
     def run(self, query: Fenced, limits: Limits) -> Rows:
         # A negative length is an error, so the server never sends a row that is over the limit.
         small = f"substr('', 1, {limits.size} - octet_length(CAST({RESULT}.* AS text))) = ''"
-        with self._transaction(limits.seconds) as connection, _watched(connection, limits):
+        with self._transaction(limits.seconds) as connection, limits.watching(lambda: _cancel(connection)):
             try:
                 # The server declares a cursor only for one SELECT that changes nothing.
                 with psycopg.RawServerCursor(connection, "honed") as cursor:
@@ -97,20 +96,7 @@ class Postgres:
             raise DatabaseUnavailable(f"The PostgreSQL database cannot be reached: {problem}") from None
 
 
-@contextmanager
-def _watched(connection: Any, limits: Limits) -> Iterator[None]:
+def _cancel(connection: Any) -> None:
     """The server's timeout is for each fetch, and knows nothing of the run."""
-    done = threading.Event()
-
-    def watch() -> None:
-        while not done.wait(0.05):
-            if limits.over():
-                with suppress(psycopg.Error):
-                    connection.cancel_safe(timeout=5)
-
-    (watcher := threading.Thread(target=watch, daemon=True)).start()
-    try:
-        yield
-    finally:
-        done.set()
-        watcher.join()
+    with suppress(psycopg.Error):
+        connection.cancel_safe(timeout=5)

@@ -52,6 +52,8 @@ class DatabaseSettings(Settings):
     timeout: PositiveFloat = Field(default=10, le=86_400)
     min_confidence: float = Field(default=0.2, ge=0, le=1)
     """A query that is less likely than this to be right is not given as an answer."""
+    worded: bool = True
+    """Whether a remote model that wrote a query is sent its result, to put it into a sentence."""
 
     @classmethod
     def from_shorthand(cls, given: Any) -> Any:

@@ -19,6 +19,7 @@ from honed.tools.sql.cells import is_number, typed_columns
 from honed.tools.sql.engine import Limits
 from honed.tools.sql.fencing import Fenced, quoted
 from honed.tools.sql.results import Rows
+from honed.tools.sql.schema import named
 from honed.tools.sql.sqlite import Sqlite, stamp_of
 
 SUFFIXES = (".csv", ".tsv", ".xlsx")
@@ -51,7 +52,7 @@ class Spreadsheets(Sqlite):
             names: set[str] = set()
             with closing(sqlite3.connect(draft)) as connection, connection:
                 for file, name, sheet in _sheets(self._files):
-                    if name in names:
+                    if named(name, names):
                         raise InputError(f'{file}: there is a table "{name}" already. Rename the file or the sheet.')
                     names.add(name)
                     _copy(connection, file, name, sheet)
@@ -95,7 +96,7 @@ def _copy(connection: sqlite3.Connection, file: Path, name: str, sheet: sheets.S
     header, rows = _trimmed(sheet.header, rows)
     columns: dict[str, list[str]] = {}
     for at, heading in enumerate(header):
-        if (column := _name(heading) or f"column_{at + 1}") in columns:
+        if named(column := _name(heading) or f"column_{at + 1}", columns):
             raise InputError(f'{file} has two "{column}" columns. Rename or delete one.')
         if heading or any(row[at] for row in rows):
             columns[column] = [row[at] for row in rows]
@@ -127,4 +128,6 @@ def _trimmed(header: list[str], rows: list[list[str]]) -> tuple[list[str], list[
 
 
 def _name(heading: str) -> str:
-    return re.sub(r"[\W_]+", "_", as_text(heading).lower()).strip("_")
+    """`unitPrice` keeps its capital, which is all that parts its words."""
+    name = re.sub(r"[\W_]+", "_", as_text(heading)).strip("_")
+    return name if re.search(r"[a-z][A-Z]", name) and "_" not in name else name.lower()

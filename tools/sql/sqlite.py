@@ -17,10 +17,17 @@ from honed.tools.sql.schema import Schema, Table
 Act = tuple[int, str | None, str | None, str | None, str | None]
 """As the authorizer is told: an action, two details, the database, and the view or CTE that it happens in."""
 
-_STEPS = 2000
+_LONGEST_PATTERN = 200
+"""Bytes. One LIKE cannot be interrupted, and takes its pattern's length times its text's."""
+# A foreign key that names no column leads to the primary key.
+_KEYS = """
+    SELECT k."from", k."table", coalesce(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = 1)), k.seq
+    FROM pragma_foreign_key_list(?) k
+"""
 # Errors in compiling a query. One in running it might quote a row.
 _ABOUT_THE_TEXT = re.compile(
-    r"no such |ambiguous |misuse |near |wrong number|sub-select|SELECTs to|aggregate |a GROUP|HAVING|\d+\w\w \w+ BY"
+    r"no such |ambiguous |LIKE or GLOB |misuse |near |wrong number|sub-select|SELECTs to|aggregate |"
+    r"a GROUP|HAVING|\d+\w\w \w+ BY"
 )
 
 
@@ -40,9 +47,7 @@ class Sqlite:
                     columns = connection.execute(
                         "SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden <> 1", [name]
                     )
-                    keys = connection.execute(
-                        'SELECT "from", "table", "to", seq FROM pragma_foreign_key_list(?)', [name]
-                    )
+                    keys = connection.execute(_KEYS, [name])
                     links = keys.fetchall()
                     composite = {other for _, other, _, position in links if position}
                     simple = {column: (other, key) for column, other, key, _ in links if other not in composite}
@@ -53,11 +58,12 @@ class Sqlite:
         return stamp_of([self.path, Path(f"{self.path}-wal")])
 
     def run(self, query: Fenced, limits: Limits) -> Rows:
-        with self._connected(limits.seconds) as connection:
+        with self._connected(limits.seconds) as connection, limits.watching(connection.interrupt):
             try:
                 connection.set_authorizer(self._authorizer(connection, query))
                 connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, max(limits.size, 100_000))
-                connection.set_progress_handler(limits.over, _STEPS)
+                connection.setlimit(sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, _LONGEST_PATTERN)
+                connection.text_factory = _metered(limits.size)
                 cursor = connection.execute(f"{query.text} LIMIT {limits.rows + 1}", query.values)
                 return limits.gathered(cursor, [each[0] for each in cursor.description])
             except sqlite3.Error as error:
@@ -122,6 +128,18 @@ class Sqlite:
             connection.set_authorizer(None)
             self._known[key] = {act for act in seen if act[4]}
         return self._known[key]
+
+
+def _metered(size: int) -> Callable[[bytes], str]:
+    """Texts past the size limit are dropped as they come, since one row may hold thousands that are each within it."""
+    read = 0
+
+    def decoded(data: bytes) -> str:
+        nonlocal read
+        over, read = read > size, read + len(data)
+        return "" if over else data.decode(errors="replace")
+
+    return decoded
 
 
 def stamp_of(paths: list[Path]) -> list[tuple[int, int]]:
