@@ -10,7 +10,7 @@ from honed.core.knob import Knob
 from honed.core.run import current_run
 from honed.models.embedded.encoders import Encoder
 from honed.programs.base import Stage, checked
-from honed.programs.tabular.telling import UNANSWERED, told
+from honed.programs.tabular.telling import UNANSWERED, Teller, told
 from honed.signatures.sql import AnswerFromTables
 from honed.tools.sql.results import QueryError, Rows
 
@@ -25,7 +25,13 @@ class Sql(Stage):
 
     signature = AnswerFromTables
 
-    def __init__(self, database: "Database", encoder: Encoder | None = None, remote_models: bool = False) -> None:
+    def __init__(
+        self,
+        database: "Database",
+        encoder: Encoder | None = None,
+        remote_models: bool = False,
+        models_listed: bool = False,
+    ) -> None:
         """With `remote_models`, the model writes whenever no precedent is close. Otherwise it has to earn its place."""
         # These import sqlglot, which no other program should wait for.
         from honed.programs.tabular.linking import Linker
@@ -36,28 +42,32 @@ class Sql(Stage):
         self.composed = Knob(0.7, choices=(0.95, 0.35, 0.0))
         """The confidence that a query built from names is given."""
         self.precedents = Precedents(database, self.linker, encoder)
-        self.writer = (Writer if remote_models else SpareWriter)(database, self.linker, encoder)
+        parts = database, self.linker, encoder
+        self.writer = Writer(*parts) if remote_models else SpareWriter(*parts, models_listed)
+        self.teller = Teller() if remote_models and database.settings.worded else None
 
     def forward(self, question: str) -> dspy.Prediction:
         swap = current_run().swap
         # A labelled row's placeholders would match nothing in the database.
         question = swap.real(checked("question", question)) if swap else checked("question", question)
-        if (result := self._result(question) if question.strip() else None) is None:
-            return _answered(self.database.nothing(), UNANSWERED)
-        return _answered(result, told(result))
+        answered = self._answer(question) if question.strip() else None
+        return _answered(self.database.nothing(), UNANSWERED) if answered is None else answered
 
-    def _result(self, question: str) -> Rows | None:
+    def _answer(self, question: str) -> dspy.Prediction | None:
         mentions, swap = self.linker.mentions(question), current_run().swap
         drafts = self._drafts(question, mentions)
         if self.writer.wanted(drafts[0].confidence if drafts else 0.0):
-            examples = self.precedents.examples(question, mentions, self.writer.examples.value)
+            examples = self.precedents.examples(question, mentions, self.writer.breadth()[1])
             written = self.writer(question=question, mentions=mentions, examples=examples)
-            if written.result is not None or written.declined:
-                return written.result
+            if written.declined:
+                return None
+            if (rows := written.result) is not None:
+                return _answered(rows, self.teller(question=question, rows=rows).answer if self.teller else told(rows))
         for draft in drafts[:2]:
             if draft.confidence and draft.confidence >= self.database.settings.min_confidence:
                 with suppress(QueryError):
-                    return self.database.query(swap.hidden(draft.sql) if swap else draft.sql)
+                    rows = self.database.query(swap.hidden(draft.sql) if swap else draft.sql)
+                    return _answered(rows, told(rows))
         return None
 
     def _drafts(self, question: str, mentions: Sequence["Mention"]) -> list["Draft"]:

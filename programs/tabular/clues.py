@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from honed.programs.tabular.linking import Mention
-from honed.programs.tabular.wording import FILLERS, name_words
+from honed.programs.tabular.wording import FILLERS, name_words, words
 from honed.tools.sql.schema import Place, Schema
 
 _PRICE, _SIZE = "price cost amount total", "size area"
@@ -47,7 +47,7 @@ _CALLING_FOR = {
     "Not": "not|no|never|without|except|excluding|t|other than|outside",
     "Or": "or",
     "Avg": _OTHERS["AVG"],
-    "Max": "|".join(_GRADED["MAX"]),
+    "Max": "|".join([*_GRADED["MAX"], "best|top|last"]),
     "Min": "|".join([*_GRADED["MIN"], "worst|bottom"]),
     "GT": f"{_COMPARISONS['>']}|{_COMPARISONS['>=']}",
     "LT": f"{_COMPARISONS['<']}|{_COMPARISONS['<=']}",
@@ -144,6 +144,10 @@ def operations(said: Sequence[str]) -> set[str]:
             text = text.replace(f" {phrase} ", " ")
             found.add(name)
     return found
+
+
+def asks_for_count(question: str) -> bool:
+    return any(_spans(words(question), _OTHERS["COUNT"]))
 
 
 def is_year(text: str) -> bool:

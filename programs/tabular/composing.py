@@ -60,11 +60,20 @@ class _Query:
             outputs, tail = self._extreme(extreme, group, conditions)
         else:
             outputs = self._outputs(group)
-        if any(each.kind != "table" for each in self._left):
+        if any(each.kind != "table" or not self._uses(each.name) for each in self._left):
             raise _Unclear
         if group:
-            outputs, tail = f"{group}, {outputs}", f" GROUP BY {group}"
+            outputs, tail = f"{group}, {outputs}", self._grouped(group)
         return f"SELECT {outputs} {self._source(conditions)}{tail}"
+
+    def _uses(self, table: str) -> bool:
+        """In "orders and customers", a table that is only named would be left out of the answer."""
+        return table == self._base or table in self.joined or (self._base, self._parents[table][0]) in self._fixed
+
+    def _grouped(self, columns: str) -> str:
+        """Two customers may have one name."""
+        named = (t for t in self.joined if (label := self._label(t)) and columns == _both(*label))
+        return f" GROUP BY {', '.join([*(_both(t, self._parents[t][1]) for t in named), columns])}"
 
     def _source(self, conditions: list[str]) -> str:
         where = f" WHERE {' AND '.join(conditions)}" if conditions else ""
@@ -147,20 +156,32 @@ class _Query:
         return place, _period(self._column(place), operator, mention.text)
 
     def _group(self) -> str:
-        if not (per := self._take("per")):
+        if per := self._take("per"):
+            clue = self._take("column", "table", after=per)
+        elif clue := self._after_by():
+            self._left.remove(clue)
+        else:
             return ""
-        clue = self._take("column", "table", after=per)
         place = clue and (self._label(clue.name) if clue.kind == "table" else self._one(clue.places))
         if not place or (clue and clue.name == self._base):
             raise _Unclear
         return self._column(place)
+
+    def _after_by(self) -> Clue | None:
+        """As in "total amount by city". In "the largest by area" it is no grouping."""
+        if not any(each.kind in ("COUNT", "SUM", "AVG") for each in self._left):
+            return None
+        last = self._left[-1]
+        return last if last.kind in ("column", "table") and self._said[: last.start][-1:] == ["by"] else None
 
     def _outputs(self, group: str) -> str:
         distinct = "DISTINCT " * bool(self._take("distinct"))
         if not (aggregate := self._take("COUNT", "SUM", "AVG")):
             if group:
                 raise _Unclear
-            return distinct + self._listed()
+            # A parent would be listed once for each of its children.
+            of_parents = bool(self._named) and self._named[0] != self._base
+            return ("DISTINCT " if of_parents else distinct) + self._listed()
         what = self._take("column", "table", after=aggregate)
         if aggregate.kind != "COUNT":
             what = self._take("column", after=what) if what and what.kind == "table" else what
@@ -216,7 +237,7 @@ class _Query:
         if group or counted.name != self._base or not extreme.counts:
             raise _Unclear
         outputs = self._listed()
-        return outputs, f" GROUP BY {outputs} ORDER BY COUNT(*) DESC LIMIT 1"
+        return outputs, f"{self._grouped(outputs)} ORDER BY COUNT(*) DESC LIMIT 1"
 
 
 def _both(table: str, column: str) -> str:

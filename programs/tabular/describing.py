@@ -37,7 +37,7 @@ def picked(
 
 
 def described(tables: Sequence[Table], database: Database, linker: Linker | None) -> str:
-    """With a `linker`, each set of choices is listed, as far as the caller may read it."""
+    """With a `linker`, each set of choices is listed and each form of date shown, as far as the caller may read it."""
     lead = f"in {_DIALECTS[database.dialect]}"
     if queries := database.settings.queries:
         lines = [f"-- {each.description or name}\n{each.sql.strip()}" for name, each in queries.items()]
@@ -50,8 +50,10 @@ def described(tables: Sequence[Table], database: Database, linker: Linker | None
         parts = [name(each), table.columns[each].upper()]
         if each in table.references:
             parts.append("REFERENCES {}({})".format(*map(name, table.references[each])))
+        elif linker and (date := linker.date_in((table.name, each))):
+            parts.append(f"/* such as {literal(date)} */")
         elif linker and 0 < len(values := linker.values((table.name, each))) <= FEW_VALUES:
-            parts.append(f"/* {', '.join(map(literal, values.values()))} */")
+            parts.append(f"/* {', '.join(literal(one) for alike in values.values() for one in alike[:4])} */")
         return " ".join(filter(None, parts))
 
     lines = [

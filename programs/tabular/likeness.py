@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from honed.programs.tabular.clues import operations
+from honed.programs.tabular.clues import asks_for_count, operations
 from honed.programs.tabular.templates import MASK, Template
-from honed.programs.tabular.wording import FILLERS, name_words, words
+from honed.programs.tabular.wording import FILLERS, name_words, stem, words
 
 SIGNALS = {
     "meaning": 6.0,
@@ -24,6 +24,8 @@ SIGNALS = {
 """Each with the weight that it has before any row is seen."""
 RIDGE = 0.2
 _SHARPNESS = 3.0
+_FAMILIAR = 4
+"""The solved questions that a word has to be in for the ranking to know what it asks for."""
 
 
 class Likeness:
@@ -39,9 +41,28 @@ class Likeness:
         for row, template in enumerate(solves.tolist()):
             self._members[template].append(row)
         self._operations = [operations(words(each)) for each in questions]
+        self._counting = [asks_for_count(each) for each in questions]
         self._features = [each.features for each in templates]
         self.vocabulary = set().union(*self._words)
         self._own = [_vocabulary(each) for each in templates]
+        self._table_words = {
+            word
+            for each in self._features
+            for part in each
+            if part.startswith("table ")
+            for word in name_words(part[6:])
+        }
+        self._qualifiers = [_qualifiers(each) for each in templates]
+        self._uses = Counter(word for each in self._words for word in each)
+        self._senses: dict[str, set[str]] = {}
+        """For each word, the parts that every query has whose question has it."""
+        for said, template in zip(self._words, solves.tolist(), strict=True):
+            parts = set(self._features[template])
+            self._senses |= {word: self._senses.get(word, parts) & parts for word in said}
+        self._stems = [
+            set(map(stem, own.union(*(self._words[row] for row in self._members[at]))))
+            for at, own in enumerate(self._own)
+        ]
         features = sorted({feature for each in templates for feature in each.features})
         self._parts = np.array([np.isin(features, each.features) for each in templates], dtype=np.float32)
         kernel = _kernel(vectors @ vectors.T, (self._bags @ self._bags.T).toarray())
@@ -73,6 +94,29 @@ class Likeness:
             found.append((*alike, -np.sqrt(error), len(unexplained), missing, np.log(len(rows)), contrary))
         return np.array(found)
 
+    def accounts_for(self, question: str, template: int) -> bool:
+        """To an encoder "nurses" is like "pets" and "first" like "last", so each word needs a reason to be there."""
+        parts = set(self._features[template])
+
+        def accounted(word: str) -> bool:
+            if stem(word) in self._stems[template] or not parts.isdisjoint(operations([word])):
+                return True
+            if word in self._table_words or word not in self._senses:
+                return False
+            return self._uses[word] >= _FAMILIAR or self._senses[word] <= parts
+
+        # "How many customers" and "which customers" differ in little else.
+        as_solved = any(self._counting[row] == asks_for_count(question) for row in self._members[template])
+        fits = as_solved or asks_for_count(question) == ("gives Count" in parts)
+        asked, wanted = _content(question), operations(words(question))
+
+        def asks_less(row: int) -> bool:
+            """As "how many orders" does than "how many unpaid orders"."""
+            dropped = (self._words[row] - asked) & self._qualifiers[template] or self._operations[row] - wanted
+            return bool(dropped) and set(map(stem, asked)) <= set(map(stem, self._words[row]))
+
+        return fits and all(map(accounted, asked)) and not any(map(asks_less, self._members[template]))
+
     def has_others(self, template: int, row: int) -> bool:
         return self._members[template] != [row]
 
@@ -101,3 +145,12 @@ def _vocabulary(template: Template) -> set[str]:
     """The words of the names and texts in its query."""
     texts = [*(each.partition(" ")[2] for each in template.features), *(text for _, text in template.constants)]
     return {word for each in texts for word in name_words(each)}
+
+
+def _qualifiers(template: Template) -> set[str]:
+    """The words of its query that a question cannot do without: not its tables, its outputs or its slots' columns."""
+    parts = [each.partition(" ")[::2] for each in template.features]
+    implied = [name for kind, name in parts if kind == "gives" or (kind == "table" and len(name_words(name)) == 1)]
+    implied += [each.place[1] for each in template.slots if each.place]
+    groups = " ".join(name.partition(" ")[2] for kind, name in parts if kind == "Group")
+    return _vocabulary(template).difference(name_words(" ".join(implied))).union(name_words(groups))

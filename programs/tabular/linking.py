@@ -47,8 +47,8 @@ class Mention:
 
 @dataclass(frozen=True)
 class _Column:
-    values: dict[str, str]
-    """By their words."""
+    values: dict[str, list[str]]
+    """By their words, which "A+" and "A-" share, as do "Adam" and "Adams"."""
     complete: bool
 
 
@@ -85,16 +85,26 @@ class Linker:
             column = self._column(place)
             known = column.values if column.complete else column.values | self._read(place, texts.values()).values
             for span in (span for span, key in keys.items() if key in known):
+                value = _meant(known[keys[span]], question[found[span[0]].start() :])
                 # "in" is not Indiana, and "IN" is.
-                if keys[span] not in FILLERS or (texts[span] == known[keys[span]] and texts[span].isupper()):
-                    held.setdefault(span, {})[place] = known[keys[span]]
+                if value and (keys[span] not in FILLERS or (value.startswith(texts[span]) and texts[span].isupper())):
+                    held.setdefault(span, {})[place] = value
         mentions = [Mention(*span, values, text=texts[span]) for span, values in held.items()]
         in_quotes = set(_QUOTED.findall(question))
         mentions += [Mention(*span, kind="quoted", text=text) for span, text in texts.items() if text in in_quotes]
         return sorted([*mentions, *figures(said)], key=lambda each: (each.start, -each.end))
 
-    def values(self, place: Place) -> dict[str, str]:
+    def values(self, place: Place) -> dict[str, list[str]]:
         return self._column(place).values if place in self._places else {}
+
+    def date_in(self, place: Place) -> str | None:
+        """One of the column's values, if it is written like a date. SQLite keeps dates in whatever form they came."""
+        if self._database.dialect != "sqlite" or self._database.settings.queries:
+            return None
+        dated = self._database.tables[place[0]].kind(place[1]) == "date"
+        values = self._column(place).values if dated else self.values(place)
+        first = next((each for spellings in values.values() for each in spellings if each), "")
+        return first if first and (dated or re.match(r"\d{4}[-/]\d\d|\d\d?[-/.]\d\d?[-/.]\d\d", first)) else None
 
     def akin(self, one: Place, other: Place) -> bool:
         """Whether two columns hold the same sort of thing, so that a value of one can be asked for in the other."""
@@ -130,8 +140,20 @@ class Linker:
         # A column that is too slow to read links nothing.
         with suppress(QueryError):
             rows = self._database.read(Checked(sql, place[:1]), current_run().caller, KEPT_VALUES, _BYTES)
-            return _Column({" ".join(words(value)): value for (value,) in sorted(rows)}, not rows.truncated)
+            values: dict[str, list[str]] = {}
+            for (value,) in sorted(rows):
+                values.setdefault(" ".join(words(value)), []).append(value)
+            return _Column(values, not rows.truncated)
         return _Column({}, True)
+
+
+def _meant(spellings: list[str], onward: str) -> str | None:
+    """Of several, the one that the question spells. Not one of "Oslo" and "oslo", which would find only some rows."""
+    if len(spellings) == 1:
+        return spellings[0]
+    spelt = [each for each in spellings if re.match(rf"{re.escape(each.strip())}(?!\w)", onward, re.IGNORECASE)]
+    longest = [each for each in spelt if len(each.strip()) == max(len(other.strip()) for other in spelt)]
+    return longest[0] if len(longest) == 1 else None
 
 
 def figures(said: list[str]) -> Iterator[Mention]:

@@ -15,7 +15,7 @@ from honed.core.run import caller
 from honed.models.embedded.encoders import Encoder
 from honed.programs.tabular.likeness import SIGNALS, Likeness
 from honed.programs.tabular.linking import READ_WORDS, Linker, Mention
-from honed.programs.tabular.templates import MASK, Slot, Template, fillings, masked, slots_of, template_of
+from honed.programs.tabular.templates import MASK, Slot, Template, fillings, masked, respelt, slots_of, template_of
 from honed.programs.tabular.wording import FILLERS, WORD, name_words, plain, words
 from honed.tools.sql import named
 from honed.tools.sql.database import Database
@@ -24,9 +24,12 @@ from honed.tools.sql.results import QueryError
 MOST_SOLVED, CALIBRATED = 3000, 400
 PRIOR = np.array([*SIGNALS.values(), -3.0, -1.0, 6.0])
 """Then come: values that the query would ignore, values borrowed from another column, and a constant."""
+DOUBTED = 0.15
+"""What is left of a query's confidence if it does not account for every word: less than the default floor."""
 _PULL, _MOST_MENTIONS = 0.3, 10
 
 _template_of = lru_cache(maxsize=2 * MOST_SOLVED)(template_of)
+_respelt = lru_cache(maxsize=2 * MOST_SOLVED)(respelt)
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,10 @@ class Precedents(dspy.Module):
         if queries:
             scores = np.exp((signals @ self.weights["signals"]).clip(-50, 50))
             # The rest of the probability is that none of them is right.
-            usable = set(self._usable())
-            for (template, sql), score in zip(queries, scores / (1 + scores.sum()), strict=True):
+            usable, likeness = set(self._usable()), self.weights.derived(_known).likeness
+            for (template, sql, text), score in zip(queries, scores / (1 + scores.sum()), strict=True):
                 if template in usable:
-                    chances[sql] += float(score)
+                    chances[sql] += float(score) * (1 if likeness.accounts_for(text, template) else DOUBTED)
         return dspy.Prediction(drafts=[Draft(sql, chances[sql]) for sql in sorted(chances, key=lambda s: -chances[s])])
 
     def examples(self, question: str, mentions: Sequence[Mention], count: int) -> list[tuple[str, Template]]:
@@ -104,23 +107,22 @@ class Precedents(dspy.Module):
         """A query on filtered rows that names a value is only for callers who can read that value."""
 
         def open_to_caller(template: Template) -> bool:
-            return all(
-                place and " ".join(words(text)) in self.linker.values(place) for place, text in template.constants
-            )
+            constants = _respelt(template, self.database).constants
+            return all(place and " ".join(words(text)) in self.linker.values(place) for place, text in constants)
 
         templates, public = self.weights.derived(_known).templates, bool(self.database.settings.queries)
         return [at for at, each in enumerate(templates) if public or not each.guarded or open_to_caller(each)]
 
     def _options(
         self, question: str, mentions: Sequence[Mention], without: int = -1
-    ) -> tuple[list[tuple[int, str]], Any]:
-        """Each template with each way to fill it, and a row of signals for each of those."""
+    ) -> tuple[list[tuple[int, str, str]], Any]:
+        """Each template with each way to fill it and the question as so read, and a row of signals for each."""
         known, spoken = self.weights.derived(_known), _spoken(question)
         mentions = sorted(mentions, key=lambda each: each.start - each.end)[:_MOST_MENTIONS]
         ways: dict[tuple[Slot, ...], list[tuple[list[Mention], list[str]]]] = {}
         readings, strange = defaultdict(list), self._strange_names(question, mentions)
         for at in (each for each in range(len(known.templates)) if known.likeness.has_others(each, without)):
-            template = known.templates[at]
+            template = _respelt(known.templates[at], self.database)
             if template.slots not in ways:
                 ways[template.slots] = list(fillings(template.slots, mentions, self.linker))
             for used, values in ways[template.slots]:
@@ -136,7 +138,8 @@ class Precedents(dspy.Module):
             np.hstack([known.likeness.signals(text, vector, [at for at, *_ in each], without), [e[2] for e in each]])
             for (text, each), vector in zip(readings.items(), self.encoder.encode(list(readings)), strict=True)
         ]
-        return [(at, sql) for each in readings.values() for at, sql, _ in each], np.vstack(signals) if signals else None
+        queries = [(at, sql, text) for text, each in readings.items() for at, sql, _ in each]
+        return queries, np.vstack(signals) if signals else None
 
     def _strange_names(self, question: str, mentions: Sequence[Mention]) -> int:
         """A capitalised word that is known nowhere is likely a value that the database lacks, or hides."""
@@ -166,7 +169,7 @@ class Precedents(dspy.Module):
             queries, signals = self._options(question, mentions, row)
             wanted = templates[self.weights["solves"][row]].filled([each.text for each in own]) if row >= 0 else ""
             if queries:
-                right = np.array([sql.lower() == wanted.lower() for _, sql in queries])
+                right = np.array([sql.lower() == wanted.lower() for _, sql, _ in queries])
                 cases.append((np.vstack([signals, np.zeros(len(PRIOR))]), np.append(right, not right.any())))
 
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:

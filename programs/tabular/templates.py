@@ -7,6 +7,7 @@ from itertools import product
 from pydantic import BaseModel
 from sqlglot import exp
 
+from honed.programs.tabular.clues import is_year
 from honed.programs.tabular.linking import Linker, Mention, figures
 from honed.programs.tabular.wording import words
 from honed.tools.sql.checking import is_quoted_text, parse, written
@@ -16,18 +17,19 @@ from honed.tools.sql.schema import Place, Schema, named
 
 MASK = "x"
 _MOST_WAYS = 64
+_DAY = re.compile(r"(?:19|20)\d\d-\d\d")
 
 
 class Slot(BaseModel, frozen=True):
     kind: str
-    """`text`, `pattern` for a LIKE, `number` or `date`."""
+    """`text`, `pattern` for a LIKE, `number`, `year` or `date`."""
     place: Place | None = None
     """The column that it is compared with."""
 
 
 class Template(BaseModel, frozen=True):
     sql: str
-    """With `{{0}}` and so on inside the literals that are slots."""
+    """With `{{0}}` and so on inside the literals that are slots, and `{{0+}}` for the year after."""
     slots: tuple[Slot, ...]
     features: tuple[str, ...]
     """What the query does, as a bag of terms."""
@@ -37,7 +39,11 @@ class Template(BaseModel, frozen=True):
     """It reads a table that has a filter."""
 
     def filled(self, values: Sequence[str]) -> str:
-        return re.sub(r"\{\{(\d+)\}\}", lambda blank: values[int(blank[1])].replace("'", "''"), self.sql)
+        def value(blank: re.Match[str]) -> str:
+            text = values[int(blank[1])]
+            return str(int(text) + 1) if blank[2] else text.replace("'", "''")
+
+        return re.sub(r"\{\{(\d+)(\+?)\}\}", value, self.sql)
 
 
 def template_of(question: str, sql: str, database: Database) -> tuple[Template, list[Mention]]:
@@ -60,12 +66,28 @@ def template_of(question: str, sql: str, database: Database) -> tuple[Template, 
     for at, mention in enumerate(mentions):
         first = found[mention][0]
         kind = "pattern" if mention.kind == "text" and "%" in first.name else mention.kind
-        slots.append(Slot(kind=kind, place=place_compared(first, database.tables)))
         for literal in found[mention]:
-            literal.set("this", literal.name.replace(_core(literal), f"{{{{{at}}}}}", 1))
+            old, new = _core(literal), str(at)
+            if mention.kind == "number" and literal.is_string and (_DAY.match(old) or is_year(old)):
+                kind, old, new = "year", old[:4], new + "+" * (old[:4] != mention.text)
+            literal.set("this", literal.name.replace(old, f"{{{{{new}}}}}", 1))
+        slots.append(Slot(kind=kind, place=place_compared(first, database.tables)))
     guarded = any(database.tables[name].filter for name in tables)
     text, kept = written(tree, database.dialect), tuple(dict.fromkeys(constants))
     return Template(sql=text, slots=tuple(slots), features=features, constants=kept, guarded=guarded), mentions
+
+
+def respelt(template: Template, database: Database) -> Template:
+    """For a database that spells its names in another case than the one that the template came from."""
+
+    def here(place: Place | None) -> Place | None:
+        if place and (table := named(place[0], database.tables)):
+            return table, named(place[1], database.tables[table].columns) or place[1]
+        return place
+
+    slots = tuple(Slot(kind=each.kind, place=here(each.place)) for each in template.slots)
+    constants = tuple((here(place), text) for place, text in template.constants)
+    return template.model_copy(update={"slots": slots, "constants": constants})
 
 
 def masked(said: Sequence[str], mentions: Sequence[Mention]) -> str:
@@ -95,6 +117,8 @@ def slots_of(sql: str, database: Database) -> dict[str, Place | None]:
 
 
 def _value(slot: Slot, mention: Mention, linker: Linker) -> str | None:
+    if slot.kind == "year":
+        return mention.text if mention.kind == "number" and is_year(mention.text) else None
     if slot.kind in ("number", "date"):
         return mention.text if mention.kind == slot.kind else None
     if slot.place in mention.values:
@@ -116,6 +140,10 @@ def _mention(literal: exp.Literal, said: list[str], place: Place | None) -> Ment
     for each in figures(said):
         if each.text == core or (literal.is_number and each.kind == "number" and float(each.text) == float(core)):
             return each
+    # A year is asked for as the days between two bounds, and the second may be the next year's first.
+    for year in (int(core[:4]), *[int(core[:4]) - 1] * (core[4:10] == "-01-01")) if _DAY.match(core) else ():
+        if spelt := next((each for each in figures(said) if each.text == str(year)), None):
+            return spelt
     wanted = words(core) if literal.is_string else []
     for at in range(len(said) if wanted else 0):
         if said[at : at + len(wanted)] == wanted:

@@ -21,20 +21,26 @@ from honed.tools.sql.results import QueryError
 
 SURE = 0.9
 """A capable model is asked unless a precedent is at least this likely to be right."""
+TABLES, EXAMPLES = 8, 5
 
 
 class Writer(dspy.Module):
     def __init__(self, database: Database, linker: Linker, encoder: Encoder) -> None:
         self.database, self.linker, self.encoder = database, linker, encoder
         self.ask_below = Threshold(SURE)
-        self.tables = Knob(8, choices=(3, 16))
-        self.examples = Knob(5, choices=(2, 10, 0))
+        self.tables = Knob(TABLES, choices=(3, 16))
+        self.examples = Knob(EXAMPLES, choices=(2, 10, 0))
         self.choices = Knob(True, choices=(False,))
         self.write = dspy.Predict(WriteQuery)
         self.write.converses = True
 
+    def breadth(self) -> tuple[int, int]:
+        """How many tables and precedents are shown."""
+        return self.tables.value, self.examples.value
+
     def wanted(self, confidence: float) -> bool:
-        return not self.ask_below.passes(confidence)
+        """Whatever a few labelled rows made of the threshold, it is asked before the program would abstain."""
+        return not self.ask_below.passes(confidence) or confidence < self.database.settings.min_confidence
 
     def forward(
         self, question: str, mentions: Sequence[Mention], examples: Sequence[tuple[str, Template]]
@@ -72,7 +78,7 @@ class Writer(dspy.Module):
             (text, each.filled([MASK if s.kind != "number" else "1" for s in each.slots])) for text, each in examples
         ]
         used = [name for _, each in examples[:2] for name in database.tables if f"table {name}" in each.features]
-        tables = picked(question, mentions, used, database.tables, self.encoder, self.tables.value)
+        tables = picked(question, mentions, used, database.tables, self.encoder, self.breadth()[0])
         while True:
             shown = "".join(f"\n-- {text or 'another question'}\n{sql}" for text, sql in reversed(queries))
             inputs = {
@@ -91,16 +97,25 @@ class SpareWriter(Writer):
 
     last_resort = True
 
-    def __init__(self, database: Database, linker: Linker, encoder: Encoder) -> None:
+    def __init__(self, database: Database, linker: Linker, encoder: Encoder, listed: bool) -> None:
         super().__init__(database, linker, encoder)
+        self.listed = listed
         self.ask_below = Threshold(0.0)
         self.tables, self.examples = Knob(3, choices=(8,)), Knob(3, choices=(6,))
         self.write.spare = True
 
     def wanted(self, confidence: float) -> bool:
+        if self._replaced():
+            return super().wanted(confidence) or confidence < SURE
+        # A compile tries a model on the rows that met the threshold. One that nobody listed is not worth the minutes.
+        return bool(self.listed or self.ask_below.value) and not self.ask_below.passes(confidence)
+
+    def breadth(self) -> tuple[int, int]:
+        return (TABLES, EXAMPLES) if self._replaced() else super().breadth()
+
+    def _replaced(self) -> bool:
         """A remote model may have been put in the embedded one's place."""
-        replaced = dspy.settings.get("honed_gateway") and not is_embedded(self.write)
-        return super().wanted(confidence) or bool(replaced and confidence < SURE)
+        return bool(dspy.settings.get("honed_gateway")) and not is_embedded(self.write)
 
 
 def _query_in(reply: str) -> str:

@@ -1,19 +1,24 @@
 """The `sql` program: precedents, queries built from names, a model's queries, and what a bundle holds."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import dspy
 import pytest
 
 import honed
+from honed.bundles.manifest import Labelling
 from honed.core.errors import BundleError, InputError
 from honed.core.run import listening
 from honed.evaluation.execution import execution
 from honed.evaluation.records import saw_private
+from honed.experiments.operating.keeping import gist
+from honed.experiments.operating.labelling import Labeller
 from honed.experiments.references import open_bundle
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Gateway
@@ -74,11 +79,24 @@ def test_a_solved_question_is_adapted_to_new_values(program):
         "How many orders are not pending?",
         "What is the average order amount for Zorblax?",
         "What is our worst-selling product?",
+        "How many employees do we have?",
+        "How many customers have complained?",
+        "When did Alder Bakery first order?",
+        "What is the median order amount?",
+        "What was our revenue in 5?",
+        "What was our revenue?",
+        "Which products do we sell?",
+        "Which products have 20 in stock?",
     ],
 )
 def test_it_abstains_where_it_has_no_likely_query(program, question):
     asked = program(question=question)
     assert (asked.sql, asked.rows, asked.abstained) == ("", [], True)
+
+
+def test_a_count_and_a_list_are_not_taken_for_each_other(program):
+    assert "COUNT" in program(question="How many customers are in Oslo?").sql
+    assert "COUNT" not in program(question="Which orders are pending?").sql
 
 
 def test_with_no_solved_question_a_simple_query_is_built_from_names():
@@ -97,13 +115,95 @@ def test_with_no_solved_question_a_simple_query_is_built_from_names():
         assert execution(dspy.Example(sql=sql), program(question=question)) == 1, question
 
 
+CLINIC = """
+CREATE TABLE Vet (VetID INTEGER PRIMARY KEY, Name TEXT, Town TEXT, Grade TEXT);
+INSERT INTO Vet VALUES (1, 'Adam', 'Bath', 'A+'), (2, 'Adams', 'bath', 'A-'), (3, 'Adams', 'Wells', 'A');
+CREATE TABLE Visit (SeenBy INTEGER REFERENCES Vet, Fee REAL, Day DATE, Paid TEXT);
+INSERT INTO Visit VALUES (1, 1, '2023-02-01', '03/02/2023'), (1, 2, '2024-02-01', NULL), (2, 4, '2024-12-31', NULL),
+    (3, 8, '2025-01-01', NULL);
+"""
+
+
+@pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("Total fee by vet", [["Adam", 3], ["Adams", 4], ["Adams", 8]]),
+        ("Which vets have visits in 2024?", [["Adam"], ["Adams"]]),
+        ("Total fee of Adam", [[3]]),
+        ("Total fee for grade A+", [[3]]),
+        ("Total fee for grade A-", [[4]]),
+        ("What were our takings in 2024?", [[6]]),
+        ("How many visits and vets are there?", []),
+        ("How many vets are in Bath?", []),
+    ],
+)
+def test_names_values_and_years_that_are_alike_are_kept_apart(question, rows):
+    alter("clinic.db", CLINIC)
+    takings = "SELECT SUM(Fee) FROM Visit WHERE Day >= '2023-01-01' AND Day < '2024-01-01'"
+    program = fitted([{"question": "What were our takings in 2023?", "sql": takings}], path="clinic.db")
+    assert program(question=question).rows == rows
+
+
+def test_precedents_serve_a_database_whose_names_are_in_another_case(program):
+    alter("upper.db", "CREATE TABLE PRODUCTS (NAME TEXT, PRICE REAL); INSERT INTO PRODUCTS VALUES ('Kite', 9)")
+    moved = Sql(Database("upper.db"))
+    moved.precedents.weights = program.precedents.weights
+    assert moved(question="How much is a Kite?").rows == [[9]]
+
+
+def test_a_capable_model_is_asked_before_the_program_abstains(server):
+    writes(server, "SELECT 7")
+    program = fitted([], server, worded=False)
+    program.writer.ask_below.value = -1.0
+    assert program(question="How many days has a week?").rows == [[7]]
+
+
+def test_a_model_is_shown_every_spelling_and_the_form_of_dates(server):
+    alter("clinic.db", CLINIC)
+    writes(server, "NONE")
+    fitted([], server, path="clinic.db")(question="Who was paid late?")
+    shown = server.calls[0].last
+    assert all(each in shown for each in ("'Bath', 'bath'", "such as '2023-02-01'", "such as '03/02/2023'"))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "used"),
+    [
+        ("The Webcam is 19.83 a month.", True),
+        ("The Webcam is 29.83 a month.", False),
+        ("The Webcam is 19.83 a month, and 40 are left.", False),
+        ("It is 19.83 a month.", False),
+    ],
+)
+def test_a_model_words_the_answer_if_it_keeps_to_the_result(server, sentence, used):
+    writes(server, "SELECT name, price / 3 AS part FROM products WHERE name = 'Webcam'")
+    query = server.answer
+    server.answer = lambda asked: (
+        (json.dumps({"answer": sentence}) if "response_format" in asked.body else sentence)
+        if "19.8333" in asked.last
+        else query(asked)
+    )
+    listed = "name: Webcam, part: 19.8333333333"
+    assert fitted([], server)(question="The camera, in instalments?").answer == (sentence if used else listed)
+    server.calls.clear()
+    assert fitted([], server, worded=False)(question="The camera, in parts?").answer == listed
+    assert len(server.calls) == 1
+
+
+def test_a_compile_is_offered_no_embedded_model_that_was_not_listed():
+    for listed in (False, True):
+        with listening() as heard:
+            Sql(Database(FILE), models_listed=listed)(question="Write me a poem")
+        assert any(each.kind == "threshold" for each in heard) == listed
+
+
 def test_a_value_is_found_in_a_column_too_large_to_keep(monkeypatch):
     monkeypatch.setattr("honed.programs.tabular.linking.KEPT_VALUES", 3)
     assert fitted([])(question="price of the whiteboard").rows == [[64.0]]
 
 
 def test_a_capable_model_writes_new_queries_and_mends_one_once(server):
-    program = fitted(server=server)
+    program = fitted(server=server, worded=False)
     assert program(question="How much is a Webcam?").rows == [[59.5]] and not server.calls
     writes(server, "SELECT SUM(cost) FROM products", "Here it is:\n```sql\nSELECT SUM(stock > 0) FROM products;\n```")
     assert program(question="Could furniture run out?").sql == "SELECT SUM(stock > 0) FROM products"
@@ -165,7 +265,7 @@ def test_with_named_queries_the_question_picks_one_and_gives_its_values(server):
     assert program(question="What is the status of order 1017?").sql.endswith("id = 1017")
     assert program(question="How many customers are there?").abstained
     writes(server, "SELECT name FROM customers", "SELECT price FROM products WHERE name = 'Webcam'")
-    assert fitted([], server, queries=queries)(question="And the camera thing?").rows == [[59.5]]
+    assert fitted([], server, queries=queries, worded=False)(question="And the camera thing?").rows == [[59.5]]
 
 
 @pytest.mark.parametrize(
@@ -185,6 +285,14 @@ def test_the_metric_compares_whole_results(label, sql, score):
     database = Database({"path": FILE, "max_rows": 5})
     rows = database.query(sql) if sql else database.nothing()
     assert execution(dspy.Example(label), dspy.Prediction(rows=rows)) == score
+
+
+def test_a_reviewed_turn_is_labelled_with_its_query(program):
+    labeller = Labeller("sql", Labelling(metric="execution"), program)
+    asked, outputs = {"question": "How much is a Webcam?"}, gist(program(question="How much is a Webcam?"), own=False)
+    turn = SimpleNamespace(inputs=asked, outputs=outputs, error="", private=False, caller={})
+    assert "rows" not in outputs and labeller.row(turn, None)[0] == asked | {"sql": outputs["sql"]}
+    assert labeller.row(turn, "SELECT 1")[0] == asked | {"sql": "SELECT 1"}
 
 
 def test_an_agent_uses_it_as_a_read(server, program):
@@ -268,6 +376,7 @@ def test_rows_with_personal_data_and_callers_are_scored_on_real_values_that_are_
     assert [each.prediction.rows for each in records] == [[[city]] for _, city, _ in people]
     stored = b"".join(each.read_bytes() for each in Path(".honed").rglob("*") if each.is_file()).replace(b"\0", b"")
     assert not [email for email, *_ in people if email.encode() in stored + str(server.calls).encode()]
+    assert not re.search(rb"town\d", stored), "Rows behind a filter are in MLflow's tables, traces or report."
 
     Path("own.py").write_text(OWN)
     own = honed.compile(experiment(server, rows, database=database, program="own:Lookup", name="own"))
