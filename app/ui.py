@@ -8,8 +8,7 @@ import sys
 import tempfile
 import time
 
-import typer
-
+from honed.app.browser import browse
 from honed.app.terminal import Output
 from honed.core import settings
 from honed.core.errors import HonedError, InputError
@@ -22,7 +21,7 @@ def open_ui(port: int, browser: bool, out: Output) -> None:
     def announce(url: str, ending: str) -> None:
         out.show(f"MLflow is at {url}{ending}")
         if browser:
-            typer.launch(url)
+            browse(url)
 
     if not tracking.exists():
         raise InputError(f"Nothing has been compiled in {settings.home()}. Run honed demo or honed compile first.")

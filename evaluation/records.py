@@ -84,6 +84,10 @@ def saw_private(events: Sequence[Event]) -> bool:
     )
 
 
+def read_filtered_rows(events: Sequence[Event]) -> bool:
+    return any((event.kind, event.name) == ("private", "database") for event in events)
+
+
 def outputs_of(prediction: Any) -> dict[str, Any]:
     """A prediction's fields as JSON data."""
     return jsonable(dict(prediction.items()) if isinstance(prediction, dspy.Example) else {"output": prediction})

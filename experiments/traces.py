@@ -7,9 +7,9 @@ from mlflow.entities import Span, TraceInfo, TraceLocation, TraceState
 from mlflow.tracing.client import TracingClient
 
 from honed.core.run import Event
-from honed.evaluation.records import Record
+from honed.evaluation.records import Record, read_filtered_rows
 from honed.experiments import tracking
-from honed.experiments.spans import Step, Trace, as_json, spans_of, trace_of
+from honed.experiments.spans import Step, Trace, as_json, is_raw, redacted, spans_of, trace_of
 
 SAMPLE = 10
 """Of the lowest-scoring rows, and as many of the others."""
@@ -21,7 +21,9 @@ def log_traces(experiment: str, run_id: str, name: str, records: Sequence[Record
     for record in ranked[:SAMPLE] + ranked[SAMPLE:][-SAMPLE:]:
         whole = Event("stage", name, record.started, record.seconds or 0, record.row.inputs, record.outputs())
         tags = {"score": f"{record.score:.2f}", "row": record.row.origin}
-        log_trace(client, experiment, trace_of(whole, record.events, record.error, tags), {"mlflow.sourceRun": run_id})
+        hide = None if read_filtered_rows(record.events) and not is_raw() else redacted
+        trace = trace_of(whole, record.events, record.error, tags, hide)
+        log_trace(client, experiment, trace, {"mlflow.sourceRun": run_id})
 
 
 def log_trace(client: TracingClient, experiment: str, trace: Trace, metadata: Mapping[str, str]) -> None:

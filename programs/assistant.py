@@ -99,7 +99,7 @@ class Assistant(Stage):
             Rag(index, screen=lambda text: "" if screen.planted(text) else screen.material(text)) if index else None
         )
         self.search = Search(index) if index and self.routes.uses("search") else None
-        self.sql = Sql(database, encoder, remote_models) if database else None
+        self.sql = Sql(database, encoder, remote_models, models_listed) if database else None
         self.agent = None
         if tools is not None:
             # Too few of an assistant's rows reach its agent for a tie to show that a lower rung would do.

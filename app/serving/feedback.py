@@ -97,6 +97,8 @@ def _manner(version: Version) -> Manner:
     def keeps_secrets() -> bool:
         if (alive := held()) is None or alive.runs_own_code:
             return True
+        if (used := alive.bundle.manifest.database) and any(each.filter for each in used.settings.tables.values()):
+            return True
         # Asked each time, since a running program takes changed documents.
         snapshot, agents = (
             snapshot_of(alive.program),

@@ -16,7 +16,7 @@ HISTORY = 4
 
 _NAMES = ("intent", "route", "confidence", "abstained", "status")
 """Outputs that are chosen, not written, and so need no mask."""
-_LEFT_OUT = ("reasoning", "guards", "reason", "run_id", "approvals", "escalation", "summary", "sent")
+_LEFT_OUT = ("reasoning", "guards", "reason", "run_id", "approvals", "escalation", "summary", "sent", "rows")
 
 
 def hidden_kinds(guards: Guards | None, *, plain: bool) -> Collection[str]:
@@ -55,7 +55,7 @@ def heard(turn: Served, guards: Guards | None) -> dict[str, Any]:
 
 
 def gist(outputs: Mapping[str, Any], *, own: bool) -> dict[str, Any]:
-    """What the program chose and said, without documents' text and tools' results. A user's `own` keeps its fields."""
+    """What the program chose and said, without documents' text or tools' and queries' rows. `own` keeps its fields."""
     found = {name: value for name, value in outputs.items() if name not in (("reasoning",) if own else _LEFT_OUT)}
     for name in ("hits", "citations"):
         if _all_have(found.get(name), "doc_id"):

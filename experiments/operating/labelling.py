@@ -12,6 +12,7 @@ from honed.core.errors import InputError, suggest
 from honed.data.exchanges import Exchanges
 from honed.data.fields import Fields
 from honed.data.shapes import OUT_OF_SCOPE, Messages, Queries, Questions
+from honed.data.solved import Solved
 from honed.data.tables import Line, tidy
 from honed.experiments.labels import shape_of
 from honed.experiments.operating.keeping import follows_up
@@ -76,6 +77,8 @@ class Labeller:
             return {"gold_ids": outputs["hits"][:1]}
         if outputs.get("draft") or outputs.get("withheld"):
             raise InputError("its answer was held back, and is not the one shown. Give a correction.")
+        if isinstance(shape, Solved):
+            return {"sql": outputs["sql"]}
         answered = {"answers": []} if outputs.get("abstained") else {"answers": [outputs.get("answer")]}
         answered |= {"gold_ids": outputs["citations"]} if answered["answers"] and outputs.get("citations") else {}
         if isinstance(shape, Questions):
@@ -91,6 +94,7 @@ class Labeller:
         if shape.route_of(intent) != route and shape.route_of(route) != route:
             raise InputError(f"no label leads to the route {route}. Give a correction, or dismiss it.")
         label = {"label": intent if shape.route_of(intent) == route else route}
+        label |= {"sql": outputs["sql"]} if route == "sql" and outputs.get("sql") else {}
         return label | (answered if route == "rag" else {"expected": expected} if expected else {})
 
     def _corrected(self, text: str) -> dict[str, Any]:
@@ -126,6 +130,8 @@ class Labeller:
         if isinstance(shape := self._shape, Fields):
             outputs = [name for name in shape.outputs if name != "reasoning"]
             return "answer" if "answer" in outputs else outputs[0] if len(outputs) == 1 else None
+        if isinstance(shape, Solved):
+            return "sql"
         return "answers" if isinstance(shape, Exchanges) else shape.needs.required[-1]
 
     def _labels(self) -> dict[str, str]:

@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from honed.evaluation.records import Record
+from honed.evaluation.records import Record, read_filtered_rows
+
+WITHHELD = "(withheld: it read rows behind a filter)"
+_CHOSEN = ("route", "intent", "confidence", "guards", "status", "abstained", "truncated")
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,14 @@ class Masked:
 
 def masked(records: Sequence[Record]) -> list[Masked]:
     # It imports OpenTelemetry, which a compile's first checks should not wait for.
-    from honed.experiments.spans import redacted
+    from honed.experiments.spans import is_raw, redacted
 
-    return [Masked(each, *redacted([each.row.inputs, each.row.labels, each.outputs(), each.error])) for each in records]
+    def said(record: Record) -> tuple[dict[str, Any], str | None]:
+        """More people can read MLflow than a caller's rows. A query that a model wrote may quote them too."""
+        if is_raw() or not read_filtered_rows(record.events):
+            return record.outputs(), record.error
+        shown = _CHOSEN if any(each.kind == "lm" for each in record.events) else (*_CHOSEN, "sql", "columns")
+        outputs = {name: value if name in shown else WITHHELD for name, value in record.outputs().items()}
+        return outputs, record.error and WITHHELD
+
+    return [Masked(each, *redacted([each.row.inputs, each.row.labels, *said(each)])) for each in records]

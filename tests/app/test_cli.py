@@ -1,10 +1,13 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import typer
 
+from honed.app.browser import browse
 from honed.app.cli import app
 
 from support import DOUBLER, READER, cli, doubler, doubling, python
@@ -105,3 +108,16 @@ def test_every_command_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
     names = typer.main.get_command(app).commands
     assert [name for name in names if f"`honed {name}" not in manual] == []
+
+
+def test_no_browser_is_started_where_there_is_no_display(monkeypatch):
+    started = []
+    monkeypatch.setattr(sys, "platform", "linux")
+    monkeypatch.setattr("shutil.which", str)
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **streams: started.append((command, streams["stderr"])))
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"):
+        monkeypatch.delenv(name, raising=False)
+    browse("page.html")
+    monkeypatch.setenv("DISPLAY", ":0")
+    browse("page.html")
+    assert started == [(["xdg-open", "page.html"], subprocess.DEVNULL)]
