@@ -23,7 +23,6 @@ from loading import hammer, listening, post
 ENCODER, READER = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-base"
 MLFLOW = [sys.executable, "-m", "mlflow", "models", "serve", "--env-manager", "local", "--timeout", "600"]
 RIVALS = {"1 worker of 2 threads": (1, 2), "1 worker of 1 thread": (1, 1), "2 workers of 1 thread": (2, 1)}
-ROUNDS = 2
 HERE = Path(__file__).resolve().parent
 
 
@@ -48,7 +47,7 @@ def prepare(data):
 
 def router(data):
     rows = random.Random(0).sample(_messages(data / "banking77" / "test.csv"), 2048)
-    _race("router", "text", "intent", rows, lambda label, intent: label == intent, warm=48)
+    _race("router", "text", "intent", rows, lambda label, intent: label == intent, warm=48, rounds=8)
 
 
 def rag(data):
@@ -58,10 +57,10 @@ def rag(data):
     def score(answers, answer):
         return f1(dspy.Example(answers=answers), dspy.Prediction(answer=answer))
 
-    _race("rag", "question", "answer", rows, score, warm=4)
+    _race("rag", "question", "answer", rows, score, warm=4, rounds=1)
 
 
-def _race(name, takes, gives, rows, score, warm):
+def _race(name, takes, gives, rows, score, warm, rounds):
     """All the servers are up at once, and take turns on each part of the rows, so that a busy moment slows all."""
 
     def ours(connection, row):
@@ -78,7 +77,7 @@ def _race(name, takes, gives, rows, score, warm):
         for port, ask in servers.values():
             hammer(port, ask, rows[:warm])
         rows, seconds, replies = rows[warm:], Counter(), {label: [] for label in servers}
-        parts = [rows[at::ROUNDS] for at in range(ROUNDS)]
+        parts = [rows[at::rounds] for at in range(rounds)]
         for part in parts:
             for label, (port, ask) in servers.items():
                 took, results = hammer(port, ask, part)

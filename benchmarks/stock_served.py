@@ -38,7 +38,7 @@ class ReaderEngine:
 class PlainAdapter(dspy.Adapter):
     """flan-t5 can follow none of DSPy's own formats, and this prompt is shorter than any of them."""
 
-    def __call__(self, lm, options, signature, demos, inputs):
+    def __call__(self, lm, lm_kwargs, signature, demos, inputs):
         context = "\n".join(inputs["context"])
         return [{"answer": lm(f"Answer from the context.\nContext: {context}\nQuestion: {inputs['question']}")[0]}]
 

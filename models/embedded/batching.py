@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from honed.core import settings
 from honed.core.run import Run
 
 T = TypeVar("T")
@@ -116,3 +117,21 @@ class Batcher(Generic[T, R]):
                 else:
                     # One by one, so that an error reaches only the request that caused it.
                     self._attempt([job])
+
+
+class Lanes(Generic[T, R]):
+    """A batcher for each core, for work that takes one core. An item joins the lane that has the fewest."""
+
+    def __init__(self, work: Callable[[list[T]], Iterable[R]]) -> None:
+        self._loads = {Batcher(work): 0 for _ in range(settings.cores())}
+        self._lock = threading.Lock()
+
+    def __call__(self, item: T, kind: Hashable, run: Run) -> R:
+        with self._lock:
+            lane = min(self._loads, key=self._loads.__getitem__)
+            self._loads[lane] += 1
+        try:
+            return lane(item, kind, run)
+        finally:
+            with self._lock:
+                self._loads[lane] -= 1

@@ -48,7 +48,9 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         width = sum(each.dimension for each in self.encoders)
         joined = np.hstack([each.encode(texts) * math.sqrt(each.dimension / width) for each in self.encoders])
-        return joined if self.basis is None else times(joined, self.basis)
+        if self.basis is None:
+            return joined
+        return times(joined, self.basis) if len(texts) == 1 else joined @ self.basis.T
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Candidates:
         vectors = np.vstack(blocks)
         if vectors.shape[1] > WIDTH and len(vectors) > 2 * vectors.shape[1]:
             arrays["basis"] = np.ascontiguousarray(np.linalg.eigh(vectors.T @ vectors)[1].T[-WIDTH:])
-            vectors = times(vectors, arrays["basis"])
+            vectors = vectors @ arrays["basis"].T
         return arrays, vectors
 
     def quote(self, choice: str, texts: Sequence[str], tunings: int) -> tuple[float, float]:

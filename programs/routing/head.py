@@ -8,8 +8,10 @@ import numpy as np
 
 from honed.core.knob import Knob
 from honed.core.protocols import Weights
+from honed.core.run import current_run
 from honed.data.rows import folded
 from honed.data.shapes import OUT_OF_SCOPE
+from honed.models.embedded.batching import Lanes
 from honed.models.embedded.encoders import Encoder
 from honed.programs.base import Stage
 from honed.programs.routing.calibration import Calibration, belonging, calibrate
@@ -25,6 +27,9 @@ from honed.programs.routing.products import threads_for, times
 
 SHOWN = 200
 """The characters of an example that are kept for a prompt."""
+
+Scored = tuple[np.ndarray, np.ndarray]
+"""A text's cosine with each anchor, and its score for each class."""
 
 _SHARPNESS = 2.0
 _UNTUNED = 5
@@ -84,15 +89,14 @@ class Head(Stage):
 
     def forward(self, text: str) -> dspy.Prediction:
         """`chances` has every label and `oos`, and adds up to 1."""
-        weights, cosines = self._learned(), self._cosines(text)
+        weights, run = self._learned(), current_run()
         if is_earlier(weights):
-            return earlier_guess(weights, text, cosines)
+            return earlier_guess(weights, text, self._cosines([text]))
         calibration = weights.derived(Calibration.load)
-        if "coefficients" in weights:
-            scores = times(weights.derived(Kernel.load).given([text], cosines), weights.derived(_by_label))[0]
-        else:
-            scores = by_class(cosines, calibration.starts)[0]
-        inside, outside = calibration.chances(scores, cosines[0])
+        # A compile reuses vectors through its own run, which another thread's batch would not see.
+        alone = run.memo is not None
+        cosines, scores = self._scored([text])[0] if alone else weights.derived(_batcher)((self, text), self, run)
+        inside, outside = calibration.chances(scores, cosines)
         chances = dict(zip(self.labels, inside.tolist(), strict=True)) | {OUT_OF_SCOPE: outside}
         belongs = float(belonging(inside.max(), outside))
         # The baseline is the nearest example and nothing more, wherever there are examples of being out of scope.
@@ -107,7 +111,7 @@ class Head(Stage):
 
     def examples(self, text: str, labels: Sequence[str], count: int) -> dict[str, list[str]]:
         """Each label's messages that are most like the text."""
-        weights, cosines, found = self._learned(), self._cosines(text)[0], {}
+        weights, cosines, found = self._learned(), self._cosines([text])[0], {}
         texts = weights.derived(_texts)
         for label in labels:
             start, end = weights["starts"][np.searchsorted(weights["labels"], label) :][:2]
@@ -123,8 +127,22 @@ class Head(Stage):
             self.fit([])
         return self.weights
 
-    def _cosines(self, text: str) -> np.ndarray:
-        return times(self.embedder([text]), self.weights["vectors"])
+    def _cosines(self, texts: Sequence[str]) -> np.ndarray:
+        return times(np.vstack([self.embedder([text]) for text in texts]), self.weights["vectors"])
+
+    def _scored(self, texts: Sequence[str]) -> list[Scored]:
+        """Each text gets the very numbers that it would get alone."""
+        weights, cosines = self.weights, self._cosines(texts)
+        if "coefficients" in weights:
+            scores = times(weights.derived(Kernel.load).given(texts, cosines), weights.derived(_by_label))
+        else:
+            scores = by_class(cosines, weights.derived(Calibration.load).starts)
+        return list(zip(cosines, scores, strict=True))
+
+
+def _batcher(weights: Weights) -> Lanes[tuple[Head, str], Scored]:
+    """Messages that arrive together share one pass over the weights, which take longer to read than to multiply."""
+    return Lanes(lambda asked: asked[0][0]._scored([text for _, text in asked]))
 
 
 def _by_label(weights: Weights) -> np.ndarray:

@@ -14,8 +14,8 @@ THREADED_ROWS = 4000
 
 
 def times(vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`vectors @ rows.T`."""
-    return np.vecdot(rows, vectors)[None] if len(vectors) == 1 else vectors @ rows.T
+    """`vectors @ rows.T` for a few vectors, reading the rows once. No result depends on the other vectors."""
+    return np.ascontiguousarray(np.vecdot(rows[:, None], vectors).T)
 
 
 def threads_for(rows: int) -> AbstractContextManager[Any]:
