@@ -29,6 +29,7 @@ T = TypeVar("T")
 FIRST_WAIT = 0.1
 LONGEST_ERROR = 300
 UNSHOWN = "It was done, but its result cannot be shown."
+CUT = "more characters were cut]"
 
 _FRAMES = re.compile(
     r"Traceback \(most recent call last\):\n(?:[ \t].*\n?)*|^ +File \".*\n(?: {4}.*\n?)*", re.MULTILINE
@@ -118,7 +119,7 @@ class Permitted:
         text = text if self.tool.spec is KNOWLEDGE else disguised(text)
         text, limit = scrubbed(text).encode(errors="replace").decode(), self.tool.policy.max_output
         if len(text) > limit:
-            text = f"{text[:limit]}\n[{len(text) - limit:,} more characters were cut]"
+            text = f"{text[:limit]}\n[{len(text) - limit:,} {CUT}"
         return Observation(status=status, text=text, private=self.private)
 
     def _run(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from honed.signatures.actions import Call, Step
 from honed.signatures.plans import Do, Each, Node, Together, When
-from honed.tools.calling import UNSHOWN
+from honed.tools.calling import CUT, UNSHOWN
 from honed.tools.endings import UNFINISHED
 from honed.tools.references import Stuck, is_met, resolved, value_of
 from honed.tools.toolbox import Toolbox
@@ -82,10 +82,10 @@ class Course:
 
 
 def result_of(run: Transcript, at: int, toolbox: Toolbox, name: str) -> dict[str, Any]:
-    """The step's result under this name, or nothing if its text only says that the write was done."""
+    """The step's result under this name, or nothing if its text was cut or only says that the write was done."""
     step = run.steps[at]
     text = step.observation.text.removeprefix(run.edit_note(at)) if step.observation else ""
-    unseen = at in run.resolved or text.startswith(UNSHOWN)
+    unseen = at in run.resolved or text.startswith(UNSHOWN) or text.endswith(CUT)
     return {} if unseen else {name: value_of(text, toolbox.tools.get(step.action.name))}
 
 

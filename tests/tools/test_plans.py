@@ -111,6 +111,22 @@ def test_steps_run_in_order_at_once_under_conditions_and_for_each_item_on_two_mo
     assert honed.replay(result.run_id) == result
 
 
+@pytest.mark.parametrize(("length", "saves"), [(100, 1), (101, 0)])
+def test_a_result_that_was_cut_is_not_passed_on_as_if_it_were_whole(server, length, saves):
+    saved = []
+
+    @honed.tool(effect="read", max_output=100)
+    def read() -> str:
+        return "x" * length
+
+    @honed.tool(approval="auto")
+    def save(text: str) -> None:
+        saved.append(text)
+
+    ask(agent_on(server, [read, save], plan(step("r", "read"), step("s", "save", text=ref("r"))), "No.", rung="plan"))
+    assert saved == ["x" * 100] * saves
+
+
 def loop(*do, over=None, most=2):
     return {"id": "item", "for_each": over or ref("o.items"), "max": most, "do": do}
 
