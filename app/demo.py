@@ -45,6 +45,8 @@ def run_demo(out: Output) -> None:
         {result.name: {"compile": result, "promotion": decision, "answers": answers}},
         "\nNext:",
         f"  honed chat {ref:11}talk to it",
+        f"  honed serve {ref:10}serve it, with a page for chat and approvals",
+        f"  honed report {ref:9}see where it fails",
         "  honed approvals       see the ticket that waits for you",
         "  honed ui              see the runs, versions, prompts and traces",
         "  honed init DIR        copy this project, and put in your own data",
