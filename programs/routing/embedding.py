@@ -48,9 +48,7 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         width = sum(each.dimension for each in self.encoders)
         joined = np.hstack([each.encode(texts) * math.sqrt(each.dimension / width) for each in self.encoders])
-        if self.basis is None:
-            return joined
-        return times(joined, self.basis) if len(texts) == 1 else joined @ self.basis.T
+        return joined if self.basis is None else times(joined, self.basis)
 
 
 @dataclass(frozen=True)
