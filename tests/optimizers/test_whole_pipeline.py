@@ -143,7 +143,7 @@ from honed.programs.search import Search
 
 class Doubler(dspy.Module):
     def __init__(self, index):
-        self.search, self.width = Search(index, plain=True), honed.Knob(30, choices=(60, 100, 5000))
+        self.search, self.width = Search(index), honed.Knob(30, choices=(60, 100, 5000))
         self.read = dspy.Predict("context, question -> answer")
 
     def forward(self, question):
