@@ -22,6 +22,7 @@ from honed.retrieval import snapshot as files
 from honed.retrieval.catalog import entry_for
 from honed.retrieval.chunking import children, chunks, context
 from honed.retrieval.draft import Draft
+from honed.retrieval.embedding import embedded
 from honed.retrieval.extracting import extract
 from honed.retrieval.gallery import write_gallery
 from honed.retrieval.graph import write_graph
@@ -73,7 +74,7 @@ def write_snapshot(documents: Sequence[Document], recipe: Recipe, folder: Path, 
     with running(memo=None if not recipe.writer else current_run().memo):
         rows = _cut(documents, prints, recipe, encoder, writer, same)
     with running(memo=None):
-        embedded = _write_dense(rows, recipe, encoder, earlier, same, folder)
+        fresh = _write_dense(rows, recipe, encoder, earlier, same, folder)
     _write_lexical(rows, folder)
     write_gallery(documents, rows.spans, recipe.image_encoder, folder, [each.gallery for each in earlier])
     if recipe.graph != "none" or recipe.tree != "none":
@@ -98,7 +99,7 @@ def write_snapshot(documents: Sequence[Document], recipe: Recipe, folder: Path, 
         "files": checksums(folder),
     }
     write_json(folder / files.CONTENTS, contents)
-    return Built(digest(contents), embedded)
+    return Built(digest(contents), fresh)
 
 
 def _cut(
@@ -184,10 +185,10 @@ def _write_dense(
         wanted.setdefault(rows.keys[row], []).append(row)
     keys = list(wanted)
     with progress.task("Embedding", len(keys)) as advance:
-        for start in range(0, len(keys), _BLOCK):
-            current_run().check()
-            block = keys[start : start + _BLOCK]
-            for key, vector in zip(block, encoder.encode([rows.texts[key] for key in block], "document"), strict=True):
+        blocks = [keys[start : start + _BLOCK] for start in range(0, len(keys), _BLOCK)]
+        found = embedded(encoder, ([rows.texts[key] for key in block] for block in blocks))
+        for block, theirs in zip(blocks, found, strict=True):
+            for key, vector in zip(block, theirs, strict=True):
                 vectors = np.empty((len(rows.keys), len(vector)), np.float32) if vectors is None else vectors
                 vectors[wanted[key]] = vector
             advance(len(block))
