@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from honed.app import conversations, documents, drafts, grading, guards, operating, oversight, report, serve
-from honed.app.options import AsJson, Ref, Roles, Tenant, Trust, User
+from honed.app.options import AsJson, Cluster, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
     help="Compile assistants against labelled data, prove the gain, and ship a version.",
@@ -76,6 +76,7 @@ def compile(
     file: Annotated[Path, typer.Argument(help="An experiment file.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only quote calls, money and time.")] = False,
     point: Annotated[int | None, typer.Option(help="Register this point of the last front, with no search.")] = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """Tune a program on train and dev, score it on test, and register it as NAME@candidate."""
@@ -92,7 +93,7 @@ def compile(
             out.result(quoted := quote(file), views.quoted(quoted))
             return
         try:
-            result = compile_file(file, point=point)
+            result = compile_file(file, point=point, cluster=cluster)
         except KeyboardInterrupt:
             raise InputError("Interrupted. Run the same command again to resume.") from None
         steps = f"Next: honed report {result.ref} to see where it fails, or honed promote {result.name}"

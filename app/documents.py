@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app.options import AsJson, Roles, Tenant, Trust, User
+from honed.app.options import AsJson, Cluster, Roles, Tenant, Trust, User
 
 commands = typer.Typer()
 
@@ -28,6 +28,7 @@ def index(
     replace: Annotated[
         bool, typer.Option("--replace", help="Let other paths take the place of most documents.")
     ] = False,
+    cluster: Cluster = None,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
@@ -40,7 +41,15 @@ def index(
     recipe |= {"child_tokens": child_tokens, "graph": graph, "tree": tree, "image_encoder": image_encoder}
     with session(as_json) as output:
         result = build(
-            paths, out, program=program, replace=replace, trust=trust, questions=questions, writer=writer, **recipe
+            paths,
+            out,
+            program=program,
+            replace=replace,
+            trust=trust,
+            cluster=cluster,
+            questions=questions,
+            writer=writer,
+            **recipe,
         )
         output.result(result, document_views.indexed(result, out))
 

@@ -18,7 +18,7 @@ from honed.bundles.manifest import CODE, FILE, Manifest, seal, verify
 from honed.bundles.rebinding import Rebinding, rebound, stand_ins
 from honed.bundles.spec import Spec, changes
 from honed.bundles.toolfile import FOLDER as TOOLS
-from honed.bundles.toolfile import Tools, gather_tools, toolbox_from
+from honed.bundles.toolfile import Tools, gather_tools, toolbox_from, tools_in
 from honed.core import settings
 from honed.core.errors import BundleError, InputError
 from honed.core.files import draft_folder, jsonable, write_json
@@ -216,10 +216,7 @@ class Bundle:
             toolbox = toolbox_from(Path(tools), gather_tools(Path(tools)), acting.pins)
         else:
             self._require_trust(trust, f"runs the Python code in {acting.file}")
-            inside = f"{TOOLS}/"
-            files = {
-                name.removeprefix(inside): text for name, text in self._code.files.items() if name.startswith(inside)
-            }
+            files = tools_in(self._code)
             toolbox = toolbox_from(self._tools_home() or self.folder / CODE / TOOLS / acting.file, files, acting.pins)
             toolbox.stand_in(tools or ())
         for name in acting.pins.keys() - toolbox.tools.keys():

@@ -24,6 +24,11 @@ def gather_tools(file: Path, included: Iterable[Path] = ()) -> dict[str, bytes]:
     return gather(file.parent, [f"{file.stem}:"], beside)
 
 
+def tools_in(code: Code) -> dict[str, bytes]:
+    inside = f"{FOLDER}/"
+    return {name.removeprefix(inside): text for name, text in code.files.items() if name.startswith(inside)}
+
+
 def toolbox_from(file: Path, files: Mapping[str, bytes], pins: Mapping[str, Pin] | None = None) -> Toolbox:
     """`files` are run as if they lay beside `file`, which is where the data of their tools is looked for."""
     code = Code(file.parent.resolve(), files)

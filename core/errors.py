@@ -43,6 +43,10 @@ class Refused(Halt):
     """The program tried something that must not happen while it is being scored."""
 
 
+class ClusterError(Halt):
+    """The cluster cannot do the work. That is no row's fault, even if a row set the work off."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known word, or else lists them."""
     known = list(known)

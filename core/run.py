@@ -102,6 +102,8 @@ class Run:
     relayed: bool = False
     """A model wrote the message, and not the user, so a yes in it confirms nothing."""
     errand: Errand | None = None
+    driver: Callable[..., Any] | None = None
+    """On a cluster's worker, the way to call a function in the process that holds the budget."""
 
     @property
     def seconds_left(self) -> float:

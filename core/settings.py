@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+CORES = "HONED_CORES"
+
 
 def home() -> Path:
     """This project's state: runs, bundles, indexes and remembered splits."""
@@ -38,5 +40,7 @@ def model_cache() -> Path:
 
 
 def cores() -> int:
-    """The processor cores that this process may run on."""
+    """The processor cores that this process may run on, or as many as the environment allows it."""
+    if (given := os.environ.get(CORES, "")).isdecimal():
+        return max(int(given), 1)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,8 +15,8 @@ from honed.data.parsers.folders import File, Listing, listing
 from honed.data.parsers.formats import reader_of, suffix
 from honed.data.parsers.memory import Memory
 from honed.data.parsers.reading import Reading
+from honed.data.parsers.sharing import parse_all
 from honed.data.parsers.shown import restrict_shown
-from honed.data.parsers.workers import parse_all
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,7 @@
 import copy
 import inspect
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
@@ -16,6 +13,7 @@ from honed.core.errors import HonedError, Refused, describe
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
 from honed.core.run import Caller, Event, Usage, running
+from honed.core.threads import ordered
 from honed.data.originals import Swap
 from honed.data.rows import Row
 from honed.models.errors import ModelBusy, ModelError, ModelUnavailable
@@ -52,9 +50,16 @@ class Record:
     events: Sequence[Event] = ()
     """Each stage and model call, with its inputs and outputs."""
     trace: Sequence[tuple[dspy.Predict, dict[str, Any], dspy.Prediction]] = ()
+    reached: Set[str] = frozenset()
+    """The paths of the predictors that ran."""
 
     def outputs(self) -> dict[str, Any]:
         return outputs_of(self.prediction) if self.prediction is not None else {}
+
+    def lean(self) -> "Record":
+        """With only what a search needs of its steps: their costs, and what a cut-off is fitted from."""
+        signs = [replace(each, inputs=None, outputs=None) for each in self.events if each.kind in ("lm", "threshold")]
+        return replace(self, events=signs, trace=())
 
 
 class Snapshots(list[Any]):
@@ -122,6 +127,7 @@ def predict(program: dspy.Module, row: Row) -> Record:
         seconds=seconds,
         events=events,
         trace=trace,
+        reached=trace.reached,
     )
 
 
@@ -156,33 +162,26 @@ def judged(program: dspy.Module, record: Record, metric: Metric) -> Record:
 
 
 def score_all(program: dspy.Module, rows: Iterable[Row], metric: Metric) -> Iterator[Record]:
+    return until_outage(in_order(lambda row: score(program, row, metric), rows, program))
+
+
+def until_outage(records: Iterable[Record]) -> Iterator[Record]:
     """A lasting outage ends the work, so that it is not mistaken for a poor program."""
     in_a_row = 0
-    for record in in_order(lambda row: score(program, row, metric), rows, program):
+    for record in records:
         if (in_a_row := in_a_row + 1 if record.fault == "outage" else 0) >= LONGEST_OUTAGE:
             raise ModelUnavailable(f"{LONGEST_OUTAGE} rows in a row met an outage. {record.error}")
         yield record
 
 
 def in_order(work: Callable[[T], R], items: Iterable[T], program: dspy.Module) -> Iterator[R]:
-    """`map`, on as many threads as the program's models can serve. When one item raises, no more are begun."""
+    """`map`, on as many threads as the program's models can serve."""
+    return ordered(work, items, rows_at_once(program))
+
+
+def rows_at_once(program: dspy.Module) -> int:
     gateway = gateway_of(program)
-    threads = gateway.concurrency(batched=bool(dspy.settings.get("honed_batched"))) if gateway else 1
-    if threads == 1:
-        yield from map(work, items)
-        return
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[R]] = deque()
-    try:
-        for item in items:
-            pending.append(pool.submit(copy_context().run, work, item))
-            if len(pending) >= 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        # Calls in flight are paid for, so their replies are waited for and stored. A second Ctrl-C gives up on them.
-        pool.shutdown(cancel_futures=True)
+    return gateway.concurrency(batched=bool(dspy.settings.get("honed_batched"))) if gateway else 1
 
 
 def require_some_success(records: Sequence[Record]) -> None:

@@ -13,6 +13,7 @@ from honed.bundles.bundle import Bundle, save
 from honed.bundles.code import is_own
 from honed.bundles.manifest import IndexUsed, Manifest
 from honed.core import progress
+from honed.core.cluster import joined
 from honed.core.errors import BudgetReached, InputError
 from honed.core.parts import walk
 from honed.core.run import running
@@ -44,16 +45,19 @@ from honed.programs.interface import fingerprint
 from honed.retrieval.index import snapshot_of
 
 
-def compile(experiment: str | Path | Mapping[str, Any] | Experiment, *, point: int | None = None) -> Compiled:
+def compile(
+    experiment: str | Path | Mapping[str, Any] | Experiment, *, point: int | None = None, cluster: str | None = None
+) -> Compiled:
     """Compile an experiment, and register the result as `NAME@candidate`. After an interruption, it resumes.
 
-    With `point`, that point of the last compile's front is scored and registered, with no search.
+    With `point`, that point of the last compile's front is scored and registered, with no search. `cluster` is the
+    address of a Ray cluster that shares the work.
     """
     started = time.time()
     written, folder = read_experiment(experiment)
     earlier = None if point is None else point_of(written.name, point)
     written = written.model_copy(update={"optimizer": OptimizerSettings(name="none")}) if earlier else written
-    with tempfile.TemporaryDirectory(prefix="honed-") as scratch:
+    with joined(cluster), tempfile.TemporaryDirectory(prefix="honed-") as scratch:
         job = prepare(written, folder, Path(scratch), earlier)
         audit = audit_rows(job)
         for note in job.notes:
@@ -127,7 +131,7 @@ def _measure(job: Job, tab: Tab, scratch: Path) -> Measured:
         routing=routing(after),
         untried=search.untried,
         front=(job.ancestor and job.ancestor.front) or front(search.candidates, chosen),
-        reached=search.trials.reached().union(*(getattr(each.trace, "reached", ()) for each in after)),
+        reached=search.trials.reached().union(*(each.reached for each in after)),
         lm_calls=lm_calls,
         requests=requests,
         usd=budget.usd,

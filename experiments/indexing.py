@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from honed.bundles.bundle import INDEX, Bundle
 from honed.bundles.manifest import FILE as MANIFEST
 from honed.core import settings
+from honed.core.cluster import joined
 from honed.core.errors import BundleError, HonedError, InputError
 from honed.core.files import digest, write_json
 from honed.core.validation import explain
@@ -58,14 +59,29 @@ def index(
     program: str | Path | None = None,
     replace: bool = False,
     trust: bool = False,
+    cluster: str | None = None,
     **recipe: Any,
 ) -> Indexed:
     """Index documents, or bring an index up to date. Programs that are running take it from their next query.
 
     With neither `out` nor `program`, every index that this project's compiles made of any of these files is updated.
-    `recipe` takes `encoder`, `writer`, and the settings of an experiment's `index:`.
+    `recipe` takes `encoder`, `writer`, and the settings of an experiment's `index:`. `cluster` is the address of a
+    Ray cluster that shares the work.
     """
-    started, roots = time.perf_counter(), [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
+    roots = [Path(each) for each in ([paths] if isinstance(paths, str | Path) else paths)]
+    with joined(cluster):
+        return _index(roots, out, program, replace, trust, recipe)
+
+
+def _index(
+    roots: list[Path],
+    out: str | Path | None,
+    program: str | Path | None,
+    replace: bool,
+    trust: bool,
+    recipe: dict[str, Any],
+) -> Indexed:
+    started = time.perf_counter()
     given, following = {name: value for name, value in recipe.items() if value is not None}, followers(roots)
     program = out if out and not program and (Path(out) / MANIFEST).exists() else program
     if out and program not in (None, out):

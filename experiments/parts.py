@@ -110,6 +110,7 @@ def compile_parts(parts: Sequence[Part], whole: Task, budget: Budget, together: 
             "objective": Objective(),
             "start": None,
             "part_lessons": {},
+            "examiner": whole.examiner.of_part(part.path),
         }
         # Each takes its share of what those before it left.
         share = together / len(parts) / (1 - done * together / len(parts))

@@ -120,7 +120,7 @@ def prepare(written: Experiment, folder: Path, scratch: Path, earlier: Ancestor 
     program = made or make()
     mark_tools(program)
     labelling = decided(labelling, name, program, rows.train, notes)
-    gateway = _gateway(experiment, program, notes)
+    gateway = gateway_for(experiment, program, notes)
     metric = metric_for(labelling, name, code, gateway)
     gateway.taught_placeholders = bool(labelling.personal_data)
     unasked = not earlier and written.start_from is None and written.data.reviewed
@@ -212,7 +212,7 @@ def _check_keys(experiment: Experiment, maker: Any) -> None:
             raise InputError(f"The program {name} takes no {key}. Remove {key}, or use program: assistant.")
 
 
-def _gateway(experiment: Experiment, program: dspy.Module, notes: list[str]) -> Gateway:
+def gateway_for(experiment: Experiment, program: dspy.Module, notes: list[str]) -> Gateway:
     if not (predictors(program) or is_own(experiment.program) or is_own(experiment.metric or "")):
         if experiment.rules or ((experiment.models or experiment.teacher) and not experiment.index.written):
             notes.append(f"{experiment.program} prompts no language model, so models and rules have no effect.")

@@ -15,6 +15,7 @@ from honed.core.errors import BudgetReached
 from honed.core.files import digest
 from honed.core.parts import knobs
 from honed.evaluation.scoring import scoring
+from honed.experiments.examining import examiner_for
 from honed.experiments.parts import compile_parts
 from honed.experiments.preparing import Job
 from honed.models.gateway import BudgetGuard
@@ -108,6 +109,7 @@ def searched(job: Job, budget: Budget, share: float) -> tuple[Optimizer, Candida
         encoder=experiment.embedded_encoder,
         start=job.start,
         part_lessons=lessons,
+        examiner=examiner_for(job),
     )
     with dspy.context(honed_batched=not _minds_time(job)):
         limit, assembled = None, isinstance(job.program, Assistant)

@@ -5,12 +5,13 @@ import os
 import re
 import threading
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from honed.core.budget import Attempt
+from honed.core.cluster.driver import on_driver
 from honed.core.errors import InputError
 from honed.core.run import current_run
 from honed.models.endpoint import Endpoint, ollama_address
@@ -58,6 +59,8 @@ class EmbeddingsApi:
 
     def embed(self, texts: list[str]) -> np.ndarray:
         """A unit vector for each text."""
+        if current_run().driver:
+            return on_driver(_for_worker, self._entry.model_dump_json(exclude_unset=True), texts)
         return self._pace.retrying(lambda: self._attempt(texts), self._entry.retries)
 
     def _attempt(self, texts: list[str]) -> np.ndarray:
@@ -110,3 +113,13 @@ class EmbeddingsApi:
         raise ModelUnavailable(
             f"{self._entry.name} did not reply with one vector for each text. Check that it is an embedding model."
         )
+
+
+@cache
+def _shared(entry: str) -> EmbeddingsApi:
+    """One for all of a cluster's workers, so that together they keep to its limits."""
+    return EmbeddingsApi(ModelEntry.model_validate_json(entry))
+
+
+def _for_worker(entry: str, texts: list[str]) -> np.ndarray:
+    return _shared(entry).embed(texts)

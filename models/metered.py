@@ -4,12 +4,12 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import dspy
 from dspy import lm15
@@ -23,6 +23,7 @@ from honed.models.engine import Engine, text_of
 from honed.models.entry import ModelEntry, Price
 from honed.models.errors import ModelBusy, ModelError, ModelTimeout, ModelUnavailable, PromptTooLong
 from honed.models.finder import Finder
+from honed.models.lending import DriversEngine, answered_by_driver
 from honed.models.media import without_pixels
 from honed.models.mimic import CHARACTERS_A_TOKEN, Mimic
 from honed.models.opening import open_engine
@@ -31,6 +32,8 @@ from honed.models.sight import admitted
 from honed.models.streaming import Tap, taken_tap
 from honed.models.tokens import most_tokens
 from honed.models.veil import Veil
+
+Timed = Callable[[lm15.Request], tuple[lm15.Response, float]]
 
 _opening = threading.RLock()
 
@@ -68,6 +71,8 @@ class Metered:
 
     @cached_property
     def engine(self) -> Engine:
+        if current_run().driver and not self.entry.embedded:
+            return cast(Engine, DriversEngine(self.entry.name))
         with _opening:
             return open_engine(self.entry)
 
@@ -114,16 +119,21 @@ class Metered:
         request = admitted(request, self)
         tap, finder = None if request.tools else taken_tap(), self.finder
         if not finder or self.entry.embedded:
-            return self._answer(request, tap)
+            return self.answer(request, tap)
         veil = Veil(request, finder, self._rules)
         if tap:
             tap.restore = veil.restore_begun
-        return veil.restore(self._answer(veil.request, tap))
+        return veil.restore(self.answer(veil.request, tap))
 
-    def _answer(self, request: lm15.Request, tap: Tap | None) -> lm15.Response:
-        """Events and stored replies have the request as it is sent, and the reply as it came."""
+    def answer(self, request: lm15.Request, tap: Tap | None, worker: Timed | None = None) -> lm15.Response:
+        """Events and stored replies have the request as it is sent, and the reply as it came.
+
+        A cluster's `worker` runs the model in place of this process.
+        """
         run, started, clock = current_run(), time.time(), time.perf_counter()
         run.check()
+        if run.driver:
+            return answered_by_driver(self.entry.name, request)
         wants_logprobs, request = request.config.logprobs is not None, self.prepared(request)
         asked, key, stored, new = request_to_dict(without_pixels(request)), None, None, True
         if run.tab:
@@ -133,7 +143,7 @@ class Metered:
             key = run.tab.key(digest([self.identity(), asked, *numbered]), shared=shared)
             new = run.tab.admit(key, run.budget.limits.calls if run.budget else math.inf)
             stored = run.tab.recall(key)
-        response, own_seconds = stored or self._timed(request, tap)
+        response, own_seconds = stored or (self._run_by(worker, request) if worker else self.timed(request, tap))
         seconds, usage = time.perf_counter() - clock, self._usage(request, response)
         if stored or (self.entry.embedded and own_seconds < seconds / 2):
             run.replayed(self.entry.name, own_seconds - seconds)
@@ -168,7 +178,7 @@ class Metered:
             config = replace(config, logprobs=0)
         return replace(request, system=system, config=config)
 
-    def _timed(self, request: lm15.Request, tap: Tap | None) -> tuple[lm15.Response, float]:
+    def timed(self, request: lm15.Request, tap: Tap | None) -> tuple[lm15.Response, float]:
         """The reply, and the time that it would have taken alone: in a batch, each request has a share of it."""
         self._running.append(request)
         clock, before = time.perf_counter(), len(self._running)
@@ -179,14 +189,24 @@ class Metered:
         finally:
             self._running.pop()
 
+    def _run_by(self, worker: Timed, request: lm15.Request) -> tuple[lm15.Response, float]:
+        with self._reserved(request) as attempt:
+            response, seconds = worker(request)
+            attempt.usd = self._usage(request, response).usd
+        return response, seconds
+
+    def _reserved(self, request: lm15.Request) -> AbstractContextManager[Attempt]:
+        budget = current_run().budget
+        worst = self.price.of(most_tokens(request), request.config.max_tokens) if self.price else 0.0
+        return budget.attempt(worst) if budget else nullcontext(Attempt(worst))
+
     def _call(self, request: lm15.Request, tap: Tap | None = None) -> lm15.Response:
         return self._pace.retrying(lambda: self._attempt(request, tap), self.entry.retries)
 
     def _attempt(self, request: lm15.Request, tap: Tap | None) -> lm15.Response:
-        budget, context = current_run().budget, self.entry.context
-        worst = self.price.of(most_tokens(request), request.config.max_tokens) if self.price else 0.0
+        context = self.entry.context
         self._pace.wait(most_tokens(request) / CHARACTERS_A_TOKEN if self.entry.tpm else 0)
-        with self._slots, budget.attempt(worst) if budget else nullcontext(Attempt(worst)) as attempt:
+        with self._slots, self._reserved(request) as attempt:
             try:
                 response = self.engine.complete(request, tap.write if tap else None)
             except ModelError as error:

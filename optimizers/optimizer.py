@@ -20,7 +20,7 @@ from honed.models.gateway import Gateway
 from honed.optimizers.objective import Objective
 from honed.optimizers.plan import Exam, Lessons, plan
 from honed.optimizers.purse import Purse
-from honed.optimizers.trials import Trials
+from honed.optimizers.trials import Examiner, Trials
 
 Outcome = Literal["baseline", "won", "lost", "failed must_pass", "too dear to test", "unfinished"]
 Tunable = Literal["models", "strategies", "instructions", "demos", "knobs"]
@@ -57,6 +57,7 @@ class Task:
     """The start has been confirmed on other rows, so it is kept unless something beats it."""
     part_lessons: Mapping[str, Lessons] = field(default_factory=dict)
     """Trained parts at or below these paths learn from these rows, not from the program's."""
+    examiner: Examiner = field(default_factory=Examiner)
 
 
 def label(spec: Spec, parent: Spec) -> str:
@@ -68,7 +69,7 @@ class Optimizer:
 
     def __init__(self, task: Task, budget: Budget, share: float = 1.0) -> None:
         self.task, self.budget = task, budget
-        self.trials = Trials(task.program, task.metric, task.part_lessons)
+        self.trials = Trials(task.program, task.metric, task.part_lessons, task.examiner)
         self.baseline = Candidate(
             Spec.of(task.program, next(iter(task.gateway.bindings), None)), "baseline", "baseline"
         )

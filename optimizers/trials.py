@@ -5,7 +5,6 @@ import itertools
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean, median
 from typing import Any
 
@@ -18,6 +17,7 @@ from honed.core.parts import fittables, knobs, predictors, walk
 from honed.core.progress import Advance
 from honed.core.protocols import Fittable, Metric, Weights
 from honed.core.run import current_run
+from honed.data.rows import Row
 from honed.evaluation.records import Record, score_all
 from honed.optimizers.plan import Exam, Lessons
 from honed.programs.interface import example_for
@@ -26,9 +26,22 @@ _KEPT_WEIGHTS = 16
 _SIZING_ROWS = 8
 
 
+class Examiner:
+    """The one way in which a search has a candidate scored. This one does it in this process."""
+
+    def score(self, spec: Spec, program: dspy.Module, rows: Sequence[Row], metric: Metric) -> Iterator[Record]:
+        """`program` has the spec applied, and its parts fitted."""
+        return score_all(program, rows, metric)
+
+    def of_part(self, path: str) -> "Examiner":
+        return self
+
+
 class Trials:
-    def __init__(self, program: dspy.Module, metric: Metric, part_lessons: Mapping[str, Lessons]) -> None:
-        self.program, self.metric, self._part_lessons = program, metric, part_lessons
+    def __init__(
+        self, program: dspy.Module, metric: Metric, part_lessons: Mapping[str, Lessons], examiner: Examiner
+    ) -> None:
+        self.program, self.metric, self._part_lessons, self._examiner = program, metric, part_lessons, examiner
         self.last_resorts = [path for path, part in walk(program) if getattr(type(part), "last_resort", False) is True]
         """The modules that prompt a model only for rows below a threshold, which starts where none is."""
         self.prompted = any(not self.is_last_resort(path) for path in predictors(program))
@@ -105,17 +118,10 @@ class Trials:
     def records(self, spec: Spec, exams: Sequence[Exam], advance: Advance | None = None) -> list[Record]:
         known, self._sized_on = self._records[spec.id], self._sized_on or spec
         for program, batch in self.built_for(spec, (exam for exam in exams if exam not in known)):
-            for exam, record in zip(
-                batch, self._counted(score_all(program, [each.row for each in batch], self.metric)), strict=True
-            ):
-                self._reached[spec.id] |= getattr(record.trace, "reached", set())
-                # Only what a cut-off is fitted from is kept.
-                signs = [
-                    replace(each, inputs=None, outputs=None)
-                    for each in record.events
-                    if each.kind in ("lm", "threshold")
-                ]
-                known[exam] = replace(record, events=signs, trace=())
+            scored = self._examiner.score(spec, program, [each.row for each in batch], self.metric)
+            for exam, record in zip(batch, self._counted(scored), strict=True):
+                self._reached[spec.id] |= record.reached
+                known[exam] = record.lean()
                 if advance:
                     advance(1)
         return [known[exam] for exam in exams]

@@ -36,7 +36,7 @@ _NATIVE = ("pdf", "image")
 _STILL_READING = b"\n"
 
 
-def parse_all(files: list[File]) -> dict[File, Reading]:
+def parse_here(files: list[File]) -> dict[File, Reading]:
     if not files:
         return {}
     readers = {file: reader_of(file.path.name) for file in files}
