@@ -1,12 +1,14 @@
 """Scoring rows on a cluster's worker, which makes the compile's program again, much as loading a bundle would."""
 
+import os
 import socket
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from contextvars import Context
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -67,6 +69,8 @@ class Task(NamedTuple):
 @dataclass(frozen=True)
 class _Blueprint:
     experiment: Experiment
+    folder: Path
+    """The driver's working folder."""
     code: dict[str, bytes]
     acting: Acting
     choices: Mapping[str, Sequence[Any]] | None
@@ -133,6 +137,9 @@ class _Desk:
     @cached_property
     def _made(self) -> tuple[dspy.Module, dict[str, Any]]:
         plan = on_driver(_blueprint)
+        # Where it is shared, a relative path in the user's code means what it does on the driver.
+        with suppress(OSError):
+            os.chdir(plan.folder)
         experiment, code, toolbox = plan.experiment, write_code(plan.code, settings.home()), None
         if experiment.tools:
             if not experiment.tools.exists():
@@ -156,7 +163,8 @@ def _blueprint() -> _Blueprint:
     job: Job = dspy.settings.honed_job
     choices, details = job.library.choices if job.library else None, details_of(job)
     sent = packed(details, {"known": details.known} if details else {})
-    return _Blueprint(job.experiment, job.code.files, job.acting, choices, job.gateway.taught_placeholders, sent)
+    experiment = job.experiment.found_from(here := Path.cwd())
+    return _Blueprint(experiment, here, job.code.files, job.acting, choices, job.gateway.taught_placeholders, sent)
 
 
 def _arrays(path: str) -> dict[str, Any]:
