@@ -5,14 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
-from pydantic import (
-    JsonValue,
-    NonNegativeFloat,
-    NonNegativeInt,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import NonNegativeFloat, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from honed.bundles.manifest import Setup
 from honed.core.budget import BudgetSettings
@@ -20,6 +13,7 @@ from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
 from honed.data.anonymising import Kinds
 from honed.data.personal import KINDS
+from honed.experiments.blocks import DataFiles, OptimizerSettings, PartSettings, path_from
 from honed.experiments.yaml_file import read_yaml
 from honed.models.encoding import encoder_entry
 from honed.models.entry import ModelEntry
@@ -39,121 +33,99 @@ from honed.tools.sql.settings import DatabaseSettings
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}"
 
 
-class DataFiles(Settings):
-    train: Path | None = None
-    """It may be left out for a router whose `intents` have descriptions."""
-    dev: Path | None = None
-    test: Path | None = None
-    extra: list[Path] = []
-    """More rows, which are split as those of `train` are."""
-    reviewed: bool = True
-    """Use the rows that `honed review` has accepted."""
-
-    @classmethod
-    def from_shorthand(cls, given: Any) -> Any:
-        if isinstance(given, dict) and isinstance(given.get("extra"), str | Path):
-            return given | {"extra": [given["extra"]]}
-        return {"train": given} if isinstance(given, str | Path) else given
-
-
-class OptimizerSettings(Settings):
-    name: Literal["auto", "none", "bootstrap", "bootstrap_rs", "mipro", "gepa", "simba"] = "auto"
-    options: dict[str, JsonValue] = {}
-    """For one of DSPy's optimizers: keywords of its constructor or its `compile`."""
-
-    @classmethod
-    def from_shorthand(cls, given: Any) -> Any:
-        return {"name": given} if isinstance(given, str) else given
-
-    @model_validator(mode="after")
-    def _usable_options(self) -> Self:
-        if self.options and self.name in ("auto", "none"):
-            raise ValueError(f"{self.name} takes no options.")
-        for key in self.options.keys() & {"log_dir", "use_wandb", "wandb_api_key", "gepa_kwargs", "use_mlflow"}:
-            raise ValueError(f'"{key}" cannot be set: it would store pickles or send your data elsewhere.')
-        return self
-
-
-class PartSettings(Settings):
-    """Labels for one module inside the program."""
-
-    data: Path
-    metric: str | None = None
-    columns: dict[str, str] = {}
-
-    @classmethod
-    def from_shorthand(cls, given: Any) -> Any:
-        return {"data": given} if isinstance(given, str | Path) else given
-
-
 class Experiment(Settings):
     """The keys of an experiment file. Made in Python, its paths are relative to the working folder."""
 
     name: str
+    """The name in the registry: up to 100 letters, digits, dots, dashes and underscores."""
     program: str
-    """`search`, `rag`, `router`, `tool_call`, `agent`, `sql`, `assistant`, or `module:Class`."""
+    """`search`, `rag`, `router`, `tool_call`, `agent`, `sql`, `assistant` or `module:Class`. See docs/own-module.md."""
     data: DataFiles
+    """One labelled file, which Honed splits, or a file for each split. See docs/data.md."""
     corpus: list[Path] = []
-    """Folders or files of documents, searched as one."""
+    """Folders or files of documents, searched as one. `search` and `rag` need one. See docs/documents.md."""
     index: IndexSettings = IndexSettings()
+    """How the corpus is indexed. One value fixes a setting, and a list gives its alternatives, the baseline first."""
     database: DatabaseSettings | None = None
+    """A SQLite file, a URL or spreadsheets, or a block that narrows what may be read. See docs/sql.md."""
     tools: Path | None = None
-    """A Python file of tools."""
+    """The Python file of an agent's tools. See docs/tools.md."""
     limits: RunLimits | None = None
-    """On each run of an agent."""
+    """The limits on each run of an agent."""
     first_tool: str | None = None
-    """The tool that an agent has to call before any other."""
+    """The tool that an agent has to call before any other, and before any answer."""
     rung: RungSetting = "auto"
-    """How an agent goes about a request. With `auto`, the compiler takes the simplest way that does as well."""
+    """How an agent goes about a request. `auto` takes the simplest way that does as well. See docs/plans.md."""
     chain: list[str] = []
     """The tools of the rung `chain`, in order. By default, the sequence that the most rows expect."""
     reflexion: ReflexionSetting = "auto"
+    """Whether an agent's answer is judged, and tried again if at fault. See docs/plans.md#reflexion."""
     team: TeamSettings | None = None
-    """The members among whom an agent's tools are shared."""
+    """The members among whom an agent's tools are shared. See docs/teams.md."""
     intents: dict[str, Intent] = {}
-    """A router's labels, each with a description or rules."""
+    """A router's labels, each with a description, or a block that also has rules. See docs/router.md."""
     routes: dict[str, Route] = {}
-    """Where an assistant sends each label."""
+    """Where an assistant sends each label: a route's name, or a block. See docs/assistant.md#routes."""
     guards: GuardSettings = GuardSettings()
+    """What an assistant screens for, or `off`. See docs/guards.md."""
     memory: MemorySettings | None = None
-    """Long-term facts about each user."""
+    """`true`, or a block, has an assistant keep facts about each user. See docs/memory.md#long-term-facts."""
     cache: Caching = "exact"
+    """Which questions an assistant answers from its cache. See docs/assistant.md#the-answer-cache."""
     drafts: bool = False
-    """Every reply waits for a person."""
+    """Every reply of an assistant waits for a person. See docs/assistant.md#draft-mode."""
     columns: dict[str, str] = {}
-    """Your heading for each of Honed's columns."""
+    """Your heading for each of Honed's columns, as in `{text: Message, label: Team}`."""
     group: str | None = None
-    """The column whose equal values have to stay on one side of a split."""
+    """A column whose equal values stay on one side of a split, such as a customer. By default, the gold document."""
     personal_data: Kinds = list(KINDS)
-    """The kinds that are replaced by placeholders in labelled rows."""
+    """The kinds that are replaced by placeholders in labelled rows, or `off`. See docs/privacy.md."""
     models: list[ModelEntry] = []
+    """The language models to choose among, the baseline first, each a name or a block.
+
+    By default flan-t5-base reads, and SmolLM2-360M uses tools. See docs/models.md.
+    """
     encoder: list[ModelEntry] = []
-    """For a corpus, those to choose among, the baseline first."""
+    """The encoder, or for a corpus or a router those to choose among, the baseline first.
+
+    By default all-MiniLM-L6-v2, or a multilingual one if the text calls for it. A hosted one serves only the corpus,
+    and if it is paid it needs `budget.usd`. See docs/encoders.md.
+    """
     metric: str | None = None
+    """A built-in metric or `module:function`. The default suits the program and its labels. See docs/metrics.md."""
     judge: JudgeSettings | None = None
-    """The model that grades replies for the metric `rubric`, which is then the default."""
+    """A stronger model that grades replies, which makes `rubric` the metric. See docs/metrics.md#a-judge."""
     rules: str = ""
+    """Text, or a list of lines, put at the start of every prompt. The search cannot change or drop it."""
     must_pass: Path | None = None
+    """A labelled file. A candidate without a full score on every row is never chosen or promoted."""
     include: list[str] = []
-    """Files other than Python's that your module reads."""
+    """Files other than Python's that your own module or tools read. They are copied into the bundle."""
     optimizer: OptimizerSettings = OptimizerSettings()
+    """What does the search: a name, or a block with options. See docs/compiler.md."""
     teacher: ModelEntry | None = None
     """A strong model that only proposes instructions and works examples."""
     objective: Objective = Objective()
+    """Limits on latency or cost, or a floor for the score. See docs/compiler.md#objectives."""
     tune: list[Tunable] = list(get_args(Tunable))
-    """What `auto` may change."""
+    """What `auto` may change. See docs/compiler.md#what-it-changes."""
     strategy: Strategies = Strategies()
-    """Sets or restricts how predictors reason."""
+    """Sets or restricts how predictors reason: a name, a list or a block. See docs/strategies.md."""
     parts: dict[str, PartSettings] = {}
-    """Modules of the program, by attribute path, to compile first on labels of their own."""
+    """Modules to compile first, by attribute path, each with a labelled file. See docs/compiler.md#nested-programs."""
     start_from: str | Literal[False] | None = None
-    """A version or a bundle whose settings the search begins with. By default the champion, after a review."""
+    """A version or a bundle whose settings the search begins with.
+
+    After a review it is the champion, unless this is `false`. See docs/compiler.md#warm-starts.
+    """
     budget: BudgetSettings = BudgetSettings()
+    """The first of these limits that is reached ends the search. See docs/compiler.md#the-budget."""
     cross_validate: bool | None = None
-    """By default, only if the test rows cannot tell and the search has left enough of the budget."""
+    """A second verdict, from every row. By default, if the test cannot tell. See docs/verdict.md#with-few-rows."""
     margin: NonNegativeFloat = 2.0
-    """The loss, in points, that still counts as no worse."""
+    """The loss, in points, that still counts as no worse. See docs/versions.md#promoting."""
     seed: NonNegativeInt = 0
+    """Seeds the split of new rows, and the order in which rows are met."""
 
     @classmethod
     def from_shorthand(cls, given: Any) -> Any:
@@ -247,25 +219,18 @@ class Experiment(Settings):
 
     def found_from(self, folder: Path) -> Self:
         """The same experiment with its paths made absolute."""
-
-        def at(path: Path | None) -> Path | None:
-            return folder / Path(str(path).replace("\\", "/")).expanduser() if path else None
-
         return self.model_copy(
             update={
-                "data": self.data.model_copy(
-                    update={name: at(getattr(self.data, name)) for name in ("train", "dev", "test")}
-                    | {"extra": [*map(at, self.data.extra)]}
-                ),
-                "corpus": [at(each) for each in self.corpus],
+                "data": self.data.found_from(folder),
+                "corpus": [path_from(folder, each) for each in self.corpus],
                 "database": self.database and self.database.found_from(folder),
-                "tools": at(self.tools),
-                "must_pass": at(self.must_pass),
+                "tools": path_from(folder, self.tools),
+                "must_pass": path_from(folder, self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],
                 "index": self.index.found_from(folder),
                 "teacher": self.teacher and self.teacher.found_from(folder),
                 "judge": self.judge and self.judge.found_from(folder),
-                "parts": {path: each.model_copy(update={"data": at(each.data)}) for path, each in self.parts.items()},
+                "parts": {path: each.found_from(folder) for path, each in self.parts.items()},
                 "encoder": [encoder_entry(each, folder) for each in self.encoder],
             }
         )
