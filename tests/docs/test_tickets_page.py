@@ -10,16 +10,14 @@ from typer.testing import CliRunner
 
 from honed.app.cli import app
 
+from manual import examples
 from support import READER
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
 KEPT = re.compile(r"roaming|unlock|locked (?:my|out and)|VPN.*Windows|T-35|Thanks so much", re.I)
 
 
 def lines_of(language):
-    return [
-        line.strip() for block in re.findall(rf"```{language}\n(.*?)```", PAGE, re.S) for line in block.splitlines()
-    ]
+    return [line.strip() for each in examples("docs/tickets.md", language) for line in each.text.splitlines()]
 
 
 def fewer_tickets():
