@@ -1,6 +1,8 @@
 """`honed demo`: the whole job on the help-desk sample."""
 
 import secrets
+import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -41,13 +43,18 @@ def run_demo(out: Output) -> None:
         for text in TURNS:
             answers[text] = outputs_of(assistant(text, conversation))
             out.show(f">>> assistant({text!r}, {conversation!r})", views.prediction(answers[text]))
+    steps = {
+        f"chat {ref}": "talk to it",
+        f"serve {ref}": "serve it, with a page for chat and approvals",
+        f"report {ref}": "see where it fails",
+        "approvals": "see the ticket that waits for you",
+        "ui": "see the runs, versions, prompts and traces",
+        "init DIR": "copy this project, and put in your own data",
+    }
+    # After `make demo`, the environment is not active.
+    honed = "honed" if shutil.which("honed") else sys.argv[0]
     out.result(
         {result.name: {"compile": result, "promotion": decision, "answers": answers}},
         "\nNext:",
-        f"  honed chat {ref:11}talk to it",
-        f"  honed serve {ref:10}serve it, with a page for chat and approvals",
-        f"  honed report {ref:9}see where it fails",
-        "  honed approvals       see the ticket that waits for you",
-        "  honed ui              see the runs, versions, prompts and traces",
-        "  honed init DIR        copy this project, and put in your own data",
+        *(f"  {honed} {step:{max(map(len, steps))}}  {use}" for step, use in steps.items()),
     )

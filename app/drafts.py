@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from honed.app.options import AsJson, Ref, Trust
+from honed.core.words import count
 
 commands = typer.Typer()
 
@@ -52,7 +53,7 @@ def drafts(
                 raise InputError("No draft has been sent yet, so nothing was written.")
             write_table(export, kept.LABEL_COLUMNS, rows)
             edited = sum(row["edited"] for row in rows)
-            shown = f"Wrote {len(rows)} rows to {export}, of which {edited} were edited. List it under data: extra."
+            shown = f"Wrote {count(len(rows), 'row')} to {export}, {edited} edited. List it under data: extra."
             out.result({"file": export, "rows": len(rows), "edited": edited}, shown)
         else:
             out.result({"drafts": found}, "\n\n".join(map(assistant_views.draft, found)) or "Nothing is waiting.")
@@ -73,5 +74,5 @@ def suggest(
 
     with session(as_json) as out:
         picked = pick(ref, file, out_file, rows, trust=trust)
-        shown = f"Wrote the {len(picked)} rows that {ref} is least sure of, and that differ most, to {out_file}."
+        shown = f"Wrote {count(len(picked), 'row')} to {out_file}: a varied pick of what {ref} is least sure of."
         out.result({"file": out_file, "rows": picked}, shown)

@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import dspy
@@ -73,7 +74,7 @@ def draft(paths: Sequence[Path], project: Path, wanted: int, model: str | None) 
     except ValidationError as error:
         raise InputError(f"--model: {explain(error)}") from None
     corpus, drafter, rows = read_corpus(paths), serve(Drafter(), Gateway([entry])), dict[str, list[str]]()
-    places = (each for _, each in zip(range(TRIES * wanted), _places(corpus.documents), strict=False))
+    places = islice(_places(corpus.documents), TRIES * wanted)
     with progress.task("Drafting questions", wanted) as advance, dspy.context(honed_batched=True):
         for (document, quote), pair in in_order(lambda each: (each, drafter(each[0].title, each[1])), places, drafter):
             if pair and letters(pair[0]) not in rows:
