@@ -6,7 +6,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-sett
 CHROMIUM := $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 APT := $(shell test "$$(id -u)" = 0 && test -f /etc/debian_version && ! grep -qi ubuntu /etc/os-release && echo yes)
 
-.PHONY: setup demo test lint browser
+.PHONY: setup demo docs test lint browser
 
 # A strict editable install links files one by one, so it is redone when the set of files changes.
 setup: .venv/installed
@@ -23,6 +23,9 @@ setup: .venv/installed
 
 demo: setup
 	$(BIN)/honed demo
+
+docs: setup
+	$(BIN)/python scripts/reference.py
 
 lint: setup
 	$(BIN)/ruff check .

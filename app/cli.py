@@ -189,7 +189,11 @@ def promote(
 
 
 @app.command()
-def rollback(name: str, trust: Trust = False, as_json: AsJson = False) -> None:
+def rollback(
+    name: Annotated[str, typer.Argument(help="The name in the registry.")],
+    trust: Trust = False,
+    as_json: AsJson = False,
+) -> None:
     """Make the previous champion the champion again."""
     from honed.app import views
     from honed.app.terminal import session
@@ -213,7 +217,7 @@ def diff(first: Ref, second: Ref, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def export(ref: Ref, folder: Path, as_json: AsJson = False) -> None:
+def export(ref: Ref, folder: Annotated[Path, typer.Argument(help="A new folder.")], as_json: AsJson = False) -> None:
     """Copy a version and its index to a folder that loads anywhere, without MLflow."""
     from honed.app.terminal import session
     from honed.experiments.references import open_bundle
@@ -225,7 +229,7 @@ def export(ref: Ref, folder: Path, as_json: AsJson = False) -> None:
 
 @app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 5000,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Open MLflow's interface on this project's runs, versions, prompts and traces."""

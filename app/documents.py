@@ -57,7 +57,7 @@ def index(
 @commands.command()
 def search(
     folder: Annotated[Path, typer.Argument(help="A folder that honed index wrote.")],
-    text: str,
+    text: Annotated[str, typer.Argument(help="The query.")],
     k: Annotated[int, typer.Option("--k", "-k", min=1, help="How many documents.")] = 10,
     where: Annotated[
         list[str] | None, typer.Option(help="FIELD=VALUE, after=DATE or before=DATE. May be repeated.")

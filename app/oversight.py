@@ -66,7 +66,7 @@ def resolve(
 
 
 @commands.command()
-def replay(run_id: str, as_json: AsJson = False) -> None:
+def replay(run_id: Annotated[str, typer.Argument(help="As honed journal lists it.")], as_json: AsJson = False) -> None:
     """Reproduce a run from the journal, with no model and no side effects."""
     from honed.app import agent_views
     from honed.app.terminal import session

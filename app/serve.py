@@ -51,6 +51,7 @@ def serve(
             service, address = Service(ref, settings, keys, trust), address_of(listener)
             banner = (
                 f"Serving {service.fleet.champion.version.ref} at {address}",
+                f"  page     {address}/",
                 f"  typed    POST {address}/v1/run, described in /openapi.json",
                 f"  OpenAI   {address}/v1",
                 f"  MCP      {address}/mcp",

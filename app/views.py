@@ -34,6 +34,7 @@ def compiled(result: "Compiled") -> RenderableType:
     verdict = Text.assemble("Verdict: ", (result.verdict, _VERDICT_STYLES[result.verdict]))
     if result.changes:
         verdict.append(f" ({gain.points:+.1f} points, paired 95% interval {gain.low:+.1f} to {gain.high:+.1f})")
+        verdict.append(gain.doubt and f"\n{gain.doubt}")
         changed = ["Changed:", *(f"  {change}" for change in result.changes)]
     else:
         changed = ["Nothing beat the uncompiled program on train and dev, so it is kept."][: result.candidates > 1]
@@ -48,6 +49,7 @@ def compiled(result: "Compiled") -> RenderableType:
             f" ({crossed.baseline:.1f} to {crossed.compiled:.1f} on {crossed.rows} rows in {crossed.folds} folds, "
             f"paired 95% interval {crossed.gain.low:+.1f} to {crossed.gain.high:+.1f})"
         )
+        verdict.append(crossed.gain.doubt and f"\n{crossed.gain.doubt}")
     lines = [
         *_caution(result.caution),
         *changed,

@@ -25,8 +25,11 @@ class Limits:
 
 class BudgetSettings(Settings):
     minutes: PositiveFloat = 10
+    """For the search and its confirmation."""
     lm_calls: PositiveInt | None = None
+    """Attempts to call a language model in the search, retries included."""
     usd: PositiveFloat | None = None
+    """US dollars for the whole compile, test scoring included."""
 
     def limits(self) -> Limits:
         return Limits(60 * self.minutes, self.lm_calls or math.inf, self.usd or math.inf)

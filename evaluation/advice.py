@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from honed.core.words import count
 from honed.data.rows import Row
 from honed.data.shapes import LABELLED_BY, OUT_OF_SCOPE
 from honed.evaluation.records import Record
@@ -30,11 +31,12 @@ def advice(seen: Sequence[Record], rows: Sequence[Row], documents: Collection[st
         lines.append(f"more rows of {listed}.")
     if doubted := [each for each in records if each.score < 0.5 and each.row.labels.get(LABELLED_BY) == "model"]:
         first = "; ".join(each.row.origin for each in sorted(doubted, key=lambda each: each.score)[:_LISTED])
-        lines.append(f"review the {len(doubted)} model-labelled rows that the program disagrees with, first {first}.")
+        those = count(len(doubted), "model-labelled row")
+        lines.append(f"review the {those} that the program disagrees with, first {first}.")
     asked = {doc_id for row in rows for doc_id in row.labels.get("gold_ids") or ()}
     if asked and 0 < len(unasked := sorted(set(documents) - asked)) <= len(rows):
         lines.append(
-            f"questions about the {len(unasked)} documents that no train or dev row names, such as {unasked[0]}."
+            f"questions about {count(len(unasked), 'document')} that no train or dev row names, such as {unasked[0]}."
         )
     return lines
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from honed.core.words import count
 from honed.data.rows import Row
 from honed.evaluation.records import Record
 
@@ -44,6 +45,8 @@ class Gain:
     low: float
     high: float
     verdict: Verdict
+    doubt: str = ""
+    """Why it cannot tell, where the interval alone seems to."""
 
 
 def summarise(records: Sequence[Record]) -> Summary:
@@ -72,7 +75,7 @@ def compare(before: Sequence[Record], after: Sequence[Record], alpha: float = AL
     # A program is not better just because the other's server was down.
     outages = np.array([record.fault == "outage" for record in before])
     if gain.verdict == "better" and outages.any() and paired(gains * ~outages, groups, alpha).verdict != "better":
-        return replace(gain, verdict="cannot tell")
+        return replace(gain, verdict="cannot tell", doubt="The gain rests on an outage of the baseline's server.")
     return gain
 
 
@@ -96,10 +99,14 @@ def paired(gains: np.ndarray, groups: Sequence[str], alpha: float = ALPHA) -> Ga
     for draws in _batches(len(totals)):
         flipped = (2 * random.integers(2, size=(draws, len(totals))) - 1) @ totals
         as_extreme += int((np.abs(flipped) >= abs(totals.sum()) - 1e-9).sum())
-    verdict: Verdict = "cannot tell"
-    if (as_extreme + 1) / (DRAWS + 1) <= alpha and (low > 0 or high < 0):
-        verdict = "better" if low > 0 else "worse"
-    return Gain(float(gains.mean()), low, high, verdict)
+    gain, chance = Gain(float(gains.mean()), low, high, "cannot tell"), (as_extreme + 1) / (DRAWS + 1)
+    if low <= 0 <= high:
+        return gain
+    if chance <= alpha:
+        return replace(gain, verdict="better" if low > 0 else "worse")
+    differ = count(len(totals), "row" if len(set(groups)) == len(groups) else "group")
+    doubt = f"The interval is too narrow, as it rests on a change in only {differ}."
+    return replace(gain, doubt=f"{doubt} Chance alone gives such a gap {chance:.1%} of the time.")
 
 
 def interval(values: np.ndarray, groups: Sequence[str], alpha: float = ALPHA) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from honed.bundles.spec import Spec
 from honed.core.parts import spares
+from honed.core.words import count
 from honed.data.audit import conflicts, leaked, near_copies
 from honed.data.rows import Row
 from honed.evaluation.statistics import detectable_gain
@@ -35,7 +36,8 @@ def audit_rows(job: Job) -> list[Finding]:
         )
         found.append(Finding("near copies", len(pairs), message))
     if pairs := conflicts([*seen, *test]):
-        message = f"{len(pairs)} rows have the same input as another and a different label (first: {_both(pairs[0])})."
+        have = count(len(pairs), "row has", "rows have")
+        message = f"{have} the same input as another and a different label (first: {_both(pairs[0])})."
         found.append(Finding("conflicting labels", len(pairs), message))
     if (gain := detectable_gain(test)) > SMALL_TEST:
         can = f"can show only a gain of about {gain:.0f} points or more" if gain < 100 else "cannot show any gain"
@@ -50,7 +52,7 @@ def audit_result(job: Job, spec: Spec, reached: Collection[str], uses: int) -> l
         shown += [each.instructions, *(str(value) for demo in each.demos for value in demo.fields.values())]
     if rows := leaked("\n".join(shown), job.splits.test):
         message = (
-            f"The inputs of {len(rows)} test rows stand in the prompts or demos, which flatters the score "
+            f"The inputs of {count(len(rows), 'test row')} stand in the prompts or demos, which flatters the score "
             f"(first: {rows[0].origin})."
         )
         found.append(Finding("held-out text", len(rows), message))

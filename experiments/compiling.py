@@ -26,8 +26,9 @@ from honed.evaluation.routing import routing
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import Gain, compare, detectable_gain, summarise
 from honed.experiments.audit import SMALL_TEST, audit_rows
+from honed.experiments.blocks import OptimizerSettings
 from honed.experiments.crossing import Outcome, cross_validate
-from honed.experiments.experiment import Experiment, OptimizerSettings, read_experiment
+from honed.experiments.experiment import Experiment, read_experiment
 from honed.experiments.operating.accepted import way_out
 from honed.experiments.operating.familiarity import keep_familiar
 from honed.experiments.preparing import Job, prepare, rows_seen

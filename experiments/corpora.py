@@ -8,6 +8,7 @@ import numpy as np
 
 from honed.core.errors import InputError
 from honed.core.run import Caller
+from honed.core.words import count
 from honed.data.corpus import Corpus
 from honed.data.rows import Row, letters
 from honed.evaluation.grounding import SUPPORTED, accepted
@@ -100,10 +101,8 @@ def unseen_notes(rows: Sequence[Row], library: Library) -> list[str]:
         visible = catalog.visible(circumstances(row).get("caller", Caller()))
         barred += [row] * (not all(visible[catalog.numbers[each]] for each in row.labels.get("gold_ids") or ()))
     mend = "Give them a user, roles or tenant."
-    return [
-        f"{len(barred)} rows name a document that their caller may not see (first: {row.origin}). {mend}"
-        for row in barred[:1]
-    ]
+    naming = count(len(barred), "row names", "rows name")
+    return [f"{naming} a document that their caller may not see (first: {row.origin}). {mend}" for row in barred[:1]]
 
 
 def skipped_notes(corpus: Corpus) -> list[str]:

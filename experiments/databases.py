@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from honed.core.errors import InputError
 from honed.core.run import running
+from honed.core.words import count
 from honed.data.rows import Row
 from honed.data.splits import Splits
 from honed.evaluation.records import circumstances
@@ -29,7 +30,7 @@ def checked_rows(rows: Splits, database: "Database", notes: list[str]) -> Splits
     if all(row.labels.get("unanswerable") for row in every):
         raise InputError('"sql" is empty in every row. Fill it in.')
     if blank := sum(bool(row.labels.get("unanswerable")) for row in every):
-        notes.append(f"{blank} rows have no query and no answer, and count as unanswerable.")
+        notes.append(f"{count(blank, 'row has', 'rows have')} no query and no answer, which means unanswerable.")
     solved = [row for row in every if row.labels.get("sql")]
     empty = sum(not _has_result(row, database) for row in solved)
     if empty > len(solved) / 4:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from honed.bundles.bundle import Bundle
 from honed.core.errors import HonedError, InputError
+from honed.core.words import count
 from honed.evaluation.scoring import measure, scoring
 from honed.evaluation.statistics import Gain
 from honed.experiments import tracking
@@ -100,8 +101,8 @@ def _refuse_withdrawn(scored: Snapshot, champion: Bundle, ref: str) -> None:
         now = champion.shelf.open(pointer.snapshot).documents
         if gone := [doc_id for doc_id, each in scored.documents.items() if now.get(doc_id) != each]:
             raise InputError(
-                f"{ref} would bring back {len(gone)} documents that have since been changed or withdrawn, such as "
-                f'"{gone[0]}". Run honed index FOLDER --for {ref} first.'
+                f"{ref} would bring back {count(len(gone), 'document that has', 'documents that have')} since been "
+                f'changed or withdrawn, such as "{gone[0]}". Run honed index FOLDER --for {ref} first.'
             )
 
 

@@ -67,7 +67,8 @@ def judge(
     manifest = candidate.bundle.manifest
     if holder is None:
         gain = Gain(**manifest.scores["gain"])
-        return gain.verdict != "worse", f'its verdict against the baseline is "{gain.verdict}"', gain
+        standing = "not shown to be worse" if gain.verdict == "cannot tell" else gain.verdict
+        return gain.verdict != "worse", f"there was no champion, and it is {standing} than its baseline", gain
     scorer.check_judge()
     try:
         champion = Contender.open(registry, holder, trust)

@@ -15,12 +15,13 @@ from honed.core.budget import Budget
 from honed.core.errors import InputError, suggest
 from honed.core.parts import walk
 from honed.core.protocols import Metric
+from honed.core.words import count
 from honed.data.anonymising import RowAnonymiser
 from honed.data.documents import Document
 from honed.data.rows import Row, folded
 from honed.data.shapes import Messages, one_spelling
 from honed.data.splits import deal, shuffled
-from honed.experiments.experiment import PartSettings
+from honed.experiments.blocks import PartSettings
 from honed.experiments.labels import default_metric, find_metric, shape_of
 from honed.optimizers.objective import Objective
 from honed.optimizers.optimizer import Task
@@ -72,7 +73,7 @@ def read_parts(
             raise InputError(f"Every row of {settings.data} is also a test row. Give the part {path} other rows.")
         if len(kept) < len(rows):
             notes.append(
-                f"{len(rows) - len(kept)} rows of {settings.data.name} are also test rows, so {path} does not see them."
+                f"{settings.data.name} has {count(len(rows) - len(kept), 'test row')}, which {path} does not see."
             )
         metric = find_metric(settings.metric or default_metric(kind, module, kept), kind, code)
         parts.append(Part(path, metric, Lessons(kept), chosen_metric=bool(settings.metric)))

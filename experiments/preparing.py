@@ -19,6 +19,7 @@ from honed.bundles.toolfile import gather_tools, toolbox_from
 from honed.core.errors import InputError
 from honed.core.parts import predictors, walk
 from honed.core.protocols import Metric
+from honed.core.words import count
 from honed.data import splits
 from honed.data.corpus import corpus_file
 from honed.data.rows import Row
@@ -240,7 +241,5 @@ def _unseen_by(earlier: Ancestor, rows: splits.Splits, notes: list[str]) -> spli
     if not test:
         raise InputError("start_from: that version was compiled on every test row. Use other rows, or start afresh.")
     if len(test) < len(rows.test):
-        notes.append(
-            f"The version to start from was compiled on {len(rows.test) - len(test)} test rows, so they are not scored."
-        )
+        notes.append(f"Not scored: {count(len(rows.test) - len(test), 'test row')} that start_from was compiled on.")
     return replace(rows, test=test)

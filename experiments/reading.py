@@ -10,6 +10,7 @@ from honed.bundles.manifest import Labelling, Manifest
 from honed.core import settings
 from honed.core.errors import InputError
 from honed.core.parts import walk
+from honed.core.words import count
 from honed.data import splits
 from honed.data.anonymising import RowAnonymiser
 from honed.data.mail import body_of
@@ -50,7 +51,8 @@ def read_rows(
         given |= _reviewed(experiment, shape, given["train"], notes)
     given = privacy.files(given, shape)
     if drafted := sum(row.labels.get(LABELLED_BY) == "model" for rows in given.values() for row in rows):
-        notes.append(f"{drafted} rows are model-labelled and not yet reviewed, so the score is only a rough guide.")
+        unread = count(drafted, "row is", "rows are")
+        notes.append(f"{unread} model-labelled and not yet reviewed, so the score is only a rough guide.")
     if isinstance(shape, Messages):
         known = [row.stratum for row in given["train"]]
         given = {name: one_spelling(rows, known) for name, rows in given.items()}
@@ -63,7 +65,7 @@ def read_rows(
     if isinstance(shape, Questions) and (blank := sum(not row.labels["answers"] for row in given["train"])):
         if blank == len(given["train"]):
             raise InputError(f'{files["train"]}: "answers" is empty in every row. Fill it in.')
-        notes.append(f"{blank} rows of {files['train'].name} have no answer, and count as unanswerable.")
+        notes.append(f"{files['train'].name} has {count(blank, 'row')} with no answer, which means unanswerable.")
     must_pass, taught, regression = (given.pop(name, []) for name in ("must_pass", TRAIN, REGRESSION))
     if not experiment.group and len({row.group for row in given["train"] if row.group}) < FEWEST_GROUPS:
         given = {name: [replace(row, group=None) for row in rows] for name, rows in given.items()}
@@ -75,7 +77,8 @@ def read_rows(
     if steering := sum(row.key in cases for row in rows.test):
         if steering == len(rows.test):
             raise InputError("Every test row is also in must_pass, which steers the compile. Use other rows for one.")
-        notes.append(f"{steering} test rows are also in must_pass, which steers the compile, so they are not scored.")
+        both = count(steering, "test row is", "test rows are")
+        notes.append(f"{both} also in must_pass, which steers the compile, and so not scored.")
         rows = replace(rows, test=[row for row in rows.test if row.key not in cases])
     notes += rows.notes
     return joined(rows, must_pass, taught, regression, experiment.seed, notes)

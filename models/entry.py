@@ -35,7 +35,9 @@ class Price(Settings):
     """US dollars for a million tokens."""
 
     input: NonNegativeFloat
+    """For the tokens of prompts."""
     output: NonNegativeFloat
+    """For the tokens of replies. An encoder's price has none."""
 
     def of(self, input_tokens: int, output_tokens: int) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
@@ -45,16 +47,19 @@ class ModelEntry(Settings):
     name: str = Field(pattern=r"^\S.*$")
     """`local/<hub id or folder>`, `ollama/<model>`, `server/<model>`, or any model string that DSPy takes."""
     url: str | None = None
+    """The server's address. A provider's usual key is never sent to it."""
     key_env: str | None = None
     """The name of the environment variable that holds the key."""
     revision: str | None = None
     """For a local model: the commit on the hub. A compile fills it in."""
     price: Price | None = None
+    """US dollars for a million tokens, if it is not known. See docs/models.md#prices."""
     context: PositiveInt | None = None
     """The most tokens that a prompt and its reply may take."""
     max_tokens: PositiveInt | None = None
     """The most tokens in a reply."""
     concurrency: PositiveInt = Field(default=4, le=256)
+    """Calls in flight at once to a remote model."""
     rpm: PositiveFloat | None = None
     """The most requests in a minute."""
     tpm: PositiveFloat | None = None
@@ -65,7 +70,9 @@ class ModelEntry(Settings):
     vision: bool | Literal["always"] | None = Field(default=None, exclude_if=lambda value: value is None)
     """Whether it accepts images, if not as DSPy's list or Ollama says. `always` sends them though guards redact."""
     timeout: PositiveFloat = 120
+    """Seconds to wait for a remote reply."""
     retries: int = Field(default=3, ge=0, le=10)
+    """Further attempts after a rate limit, a timeout or a server's fault."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
     """Passed to the provider with every request."""
 

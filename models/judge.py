@@ -12,6 +12,7 @@ from honed.signatures.grading import RUBRIC
 
 class JudgeSettings(Settings):
     model: ModelEntry
+    """It cannot be one of `models`."""
     rubric: str = Field(default=RUBRIC, pattern=r"\S")
     """What makes a reply right, partly right or wrong."""
 

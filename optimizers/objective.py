@@ -54,6 +54,7 @@ class Objective(Settings):
     max_latency_ms: PositiveFloat | None = None
     """The mean for a row."""
     max_usd_per_1000: PositiveFloat | None = None
+    """The cost of 1,000 rows, in US dollars."""
     min_score: float | None = Field(default=None, gt=1, le=100)
     """In points. With it, the cheapest program that reaches it is wanted."""
 

@@ -88,13 +88,21 @@ class IndexSettings(Settings):
     """An experiment's `index:`. One value fixes a setting, and a list gives its alternatives, the baseline first."""
 
     chunker: Annotated[list[Chunker], _SEVERAL] = []
+    """Where text is cut. By default `structure`. See docs/retrieval.md#indexing-and-searching."""
     chunk_tokens: Annotated[list[Tokens], _SEVERAL] = []
+    """A chunk's size, in the encoder's tokens. By default 224."""
     prefix: Annotated[list[Prefix], _SEVERAL] = []
+    """What is indexed before each chunk. By default its `headings`."""
     questions: Annotated[list[bool], _SEVERAL] = []
+    """Whether a chunk is also found by a question that a model writes for it. By default not."""
     child_tokens: Annotated[list[ChildTokens], _SEVERAL] = []
+    """Above 0, a chunk is also found by its parts of this size. See docs/graphs-and-trees.md#parents."""
     graph: Annotated[list[Linking], _SEVERAL] = []
+    """A graph of the entities in the corpus. See docs/graphs-and-trees.md#the-graph."""
     tree: Annotated[list[Summaries], _SEVERAL] = []
+    """A tree of summaries. See docs/graphs-and-trees.md#the-tree."""
     image_encoder: str | None = None
+    """A CLIP or SigLIP model. See docs/images.md#finding-pictures-by-their-looks."""
 
     @property
     def written(self) -> bool:

@@ -29,7 +29,7 @@ def joined(address: str | None = None) -> Iterator[None]:
     try:
         from honed.core.cluster.crew import hired
     except ModuleNotFoundError as error:
-        raise InputError("A cluster needs Ray. In Honed's folder, run: pip install '.[ray]'") from error
+        raise InputError("A cluster needs Ray. Run: pip install ray") from error
     with hired(address) as crew:
         token = _crew.set(crew)
         try:

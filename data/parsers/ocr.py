@@ -15,7 +15,7 @@ from PIL import Image
 
 from honed.core.settings import cores
 
-MISSING = "To read it, install OCR: pip install 'honed[images]'"
+MISSING = "To read it, install OCR: pip install 'rapidocr>=3.10.1,<3.11'"
 THREADS = "HONED_OCR_THREADS"
 """The variable by which a process that reads documents is told its share of the cores."""
 

@@ -66,7 +66,7 @@ def _loaded(name: str, revision: str) -> Any:
     try:
         model = SentenceTransformer(str(folder), device="cpu", model_kwargs={"use_safetensors": True})
     except Exception as error:
-        mend = " It may need: pip install 'honed[images]'" * isinstance(error, ImportError)
+        mend = " It may need: pip install sentencepiece" * isinstance(error, ImportError)
         raise ModelUnavailable(f"{name} could not be loaded ({describe(error)[:200]}).{mend}") from error
     if not {"text", "image"} <= set(model.modalities):
         raise ModelUnavailable(f"{name} does not embed both pictures and texts. Name a CLIP or SigLIP model.")

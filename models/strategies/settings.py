@@ -78,6 +78,7 @@ class Strategies(Strategy):
     """The experiment's key: settings for all predictors, and for those at or below a path."""
 
     by_path: dict[str, Strategy] = Field(default_factory=dict)
+    """Settings for a predictor, or for those of a module, by attribute path."""
 
 
 def strategy_of(module: Any) -> Strategy:

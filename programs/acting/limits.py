@@ -15,8 +15,11 @@ class RunLimits(Settings):
     steps: PositiveInt = 10
     """Decisions of the model, the answer included."""
     calls: PositiveInt = 20
+    """Tool calls."""
     tokens: PositiveInt = 200_000
+    """Checked before each step, taking it to cost what the last did, so one step can overshoot."""
     usd: PositiveFloat | None = None
+    """US dollars, checked as `tokens` is."""
     seconds: PositiveFloat = 180
     """Time spent waiting for approval is not counted."""
 

@@ -19,7 +19,7 @@ Caching = Literal["exact", "semantic", "off"]
 
 class Route(Settings):
     to: str = "template"
-    """One of `BUILT_IN`, `template`, or `module:Class`."""
+    """A built-in route, `template`, or `module:Class`."""
     template: str = ""
     """What to say, with `{blanks}` for slots."""
 
@@ -44,6 +44,7 @@ class Route(Settings):
 
 class MemorySettings(Settings):
     keep_days: PositiveFloat | None = Field(default=365, le=36_500)
+    """How long a fact is kept. With `null`, for good."""
     recall: int = Field(default=5, ge=1, le=50)
     """The most facts that one prompt is told."""
 

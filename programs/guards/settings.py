@@ -22,26 +22,40 @@ class Replies(Settings):
     """What the user is told when a guard blocks."""
 
     size: str = "That message is too long for me. Please send the part that matters most."
+    """For a message that is too long."""
     junk: str = "I could not make sense of that. Could you put it another way?"
+    """For a message that makes no sense."""
     abuse: str = "I would like to help, but I cannot go on with that. What do you need?"
+    """For an abusive message."""
     planted: str = "I cannot change or share the way I work. What else can I help with?"
+    """For a message that gives the model orders."""
     personal_data: str = "Please do not send personal details such as that here. Ask again without them."
+    """For a message with a kind that is set to `block`."""
     leak: str = "I cannot share my instructions. What else can I help with?"
+    """In place of an answer that repeats the prompt."""
     unsupported: str = "I could not confirm an answer to that from my sources."
+    """In place of an answer that the evidence does not bear out."""
     other: str = "I cannot help with that here."
     """For blocked words, an abusive answer, and a guard of your own."""
 
 
 class GuardSettings(Settings):
     size: bool = True
+    """Block a message of more than `max_characters`."""
     junk: bool = True
+    """Block white space, binary data, floods and mashed keys."""
     abuse: bool = True
+    """Block threats, hate and obscenity."""
     planted: bool = True
+    """Block orders to drop the rules, and cut them out of what is retrieved or what a tool returns."""
     leak: bool = True
+    """Block an answer that repeats the prompt."""
     unsupported: bool = True
+    """Block an answer with particulars that are not in the evidence."""
     personal_data: dict[str, Action] = _USUAL
     """One action for every kind, or an action for each kind that is to differ from the default."""
     max_characters: int = Field(default=10_000, ge=1, le=MAX_INPUT_CHARACTERS)
+    """The longest message."""
     blocked_words: tuple[str, ...] = ()
     """Words and phrases that block a message or an answer, whatever their case or disguise."""
     blocked_patterns: tuple[str, ...] = ()
@@ -49,6 +63,7 @@ class GuardSettings(Settings):
     watch: tuple[Name, ...] = ()
     """Guards that report what they find and change nothing, for trying them on real traffic."""
     replies: Replies = Replies()
+    """What the user is told when a guard blocks."""
 
     @classmethod
     def from_shorthand(cls, given: Any) -> Any:

@@ -19,7 +19,9 @@ MOST_REPEATS = 10_000
 
 class Intent(Settings):
     description: str = ""
+    """What the label is for."""
     examples: list[str] = []
+    """Messages to learn from. Unlike rows, they score no candidate."""
     keywords: list[str] = []
     """Words or phrases that settle the intent, whatever their case."""
     patterns: list[str] = []

@@ -21,10 +21,11 @@ class MemberSettings(Settings):
     description: str = Field(min_length=1)
     """What it is good for. The others choose it by this."""
     instructions: str = ""
+    """The start of its prompts, which the compiler may reword. Put what must stay in `rules`."""
     tools: list[str] = []
-    """A name may hold `*`."""
+    """Their names, which may hold `*`. Each tool has to be some member's, `search_knowledge` too."""
     hands_to: list[str] | None = None
-    """By default, any other member."""
+    """Whom it may hand off to. By default, any other member."""
 
     @field_validator("tools", "hands_to", mode="before")
     @classmethod
@@ -34,7 +35,7 @@ class MemberSettings(Settings):
 
 class TeamSettings(Settings):
     members: dict[str, MemberSettings] = Field(min_length=2, max_length=MOST_MEMBERS)
-    """With hand-offs, the first begins."""
+    """From 2 to 16, by name. With hand-offs, the first begins each run."""
     pattern: Pattern | Annotated[list[Pattern], Field(min_length=1)] | None = None
     """One, or those that the compiler chooses among."""
     instructions: str = ""

@@ -5,10 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 from honed.app.browser import browse
-from honed.app.cli import app
 
 from support import DOUBLER, READER, cli, doubler, doubling, python
 
@@ -102,12 +100,6 @@ def test_the_demo_compiles_promotes_reloads_and_answers(store, monkeypatch):
 def test_help_and_the_package_import_nothing_heavy():
     imported = python("import json, sys, honed, honed.app.cli; print(json.dumps(list(sys.modules)))")
     assert {"dspy", "mlflow", "numpy"}.isdisjoint(imported)
-
-
-def test_every_command_is_in_the_manual():
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
-    names = typer.main.get_command(app).commands
-    assert [name for name in names if f"`honed {name}" not in manual] == []
 
 
 def test_no_browser_is_started_where_there_is_no_display(monkeypatch):

@@ -124,7 +124,7 @@ def test_without_the_extra_scans_are_named_and_once_it_is_installed_they_are_rea
     with monkeypatch.context() as patch:
         patch.setattr(ocr, "installed", lambda: False)
         first = read_corpus(Path("docs"))
-    assert [each.file for each in first.skipped if "pip install 'honed[images]'" in each.reason] == [
+    assert [each.file for each in first.skipped if "pip install 'rapidocr" in each.reason] == [
         "scan.pdf",
         "sign.png",
     ]

@@ -88,6 +88,12 @@ def test_a_handful_of_wins_is_not_enough():
     assert paired(np.full(8, -100.0), singly(range(8))).verdict == "worse"
 
 
+def test_cannot_tell_says_why_when_the_interval_is_clear_of_zero():
+    few, enough = (paired(np.repeat([100.0, 0.0], [wins, 65 - wins]), singly(range(65))) for wins in (5, 8))
+    assert few.verdict == "cannot tell" and few.low > 0 and "only 5 rows" in few.doubt
+    assert (enough.verdict, enough.doubt) == ("better", "")
+
+
 def test_rows_of_one_group_count_as_one_draw():
     values = np.repeat([100.0, 0.0] * 5, 20)
     alone, grouped = interval(values, singly(values)), interval(values, np.repeat(list("abcdefghij"), 20))

@@ -241,7 +241,7 @@ def test_a_nested_program_is_compiled_part_by_part_on_each_parts_labels(server):
     result = honed.compile(doubler(server, parts=parts))
     assert (result.compiled.score, "solver.style: plain -> careful" in result.changes) == (100, True)
     assert "double 6" in next(each.last for each in server.calls if "(careful)" in each.last)
-    assert "1 rows of routes.csv are also test rows" in result.notes[0]
+    assert "routes.csv has 1 test row, which" in result.notes[0]
     assert honed.load(result.ref)(question="hello there").answer == "Hi"
     with pytest.raises(honed.HonedError, match='Did you mean "route"'):
         honed.compile(doubler(server, parts={"rout": "routes.csv"}))

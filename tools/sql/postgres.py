@@ -17,7 +17,7 @@ from honed.tools.sql.schema import Place, Schema, Table
 try:
     import psycopg
 except ImportError:
-    raise InputError("PostgreSQL needs a driver. Run: pip install 'honed[postgres]'") from None
+    raise InputError("PostgreSQL needs a driver. Run: pip install 'psycopg[binary]'") from None
 
 FRESH_SECONDS = 60
 

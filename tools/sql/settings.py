@@ -18,6 +18,7 @@ class TableSettings(Settings):
     filter: str = ""
     """A condition on the rows. It may use `:user`, `:tenant` and `:roles`."""
     description: str = ""
+    """What the table holds, for a model that writes a query."""
 
     @classmethod
     def from_shorthand(cls, given: Any) -> Any:
@@ -39,17 +40,21 @@ class DatabaseSettings(Settings):
     path: list[Path] = []
     """A SQLite file, or CSV and XLSX files, or a folder of those."""
     url: str | None = None
+    """A `sqlite:///` or `postgresql://` URL with no password."""
     url_env: str | None = None
     """The environment variable that holds the URL."""
     namespace: str = "public"
     """PostgreSQL's schema."""
     tables: dict[str, TableSettings] = {}
-    """With none, all that there are at the compile."""
+    """The tables and views that may be read. A list of names will do. With none, all that there are at the compile."""
     queries: dict[str, NamedQuery] = {}
-    """With any, no other query runs."""
+    """With any, no other query runs. See docs/sql.md#named-queries."""
     max_rows: PositiveInt = 1000
+    """The rows at which a result is cut."""
     max_bytes: int = Field(default=1_000_000, ge=1000, le=1_000_000_000)
+    """The size at which a result is cut."""
     timeout: PositiveFloat = Field(default=10, le=86_400)
+    """Seconds for one query. Cancelling the run also stops it."""
     min_confidence: float = Field(default=0.2, ge=0, le=1)
     """A query that is less likely than this to be right is not given as an answer."""
     worded: bool = True
