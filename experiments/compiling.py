@@ -25,6 +25,7 @@ from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.routing import routing
 from honed.evaluation.scoring import measure
 from honed.evaluation.statistics import Gain, compare, detectable_gain, summarise
+from honed.experiments import tracking
 from honed.experiments.audit import SMALL_TEST, audit_rows
 from honed.experiments.blocks import OptimizerSettings
 from honed.experiments.crossing import Outcome, cross_validate
@@ -65,7 +66,7 @@ def compile(
             progress.log.warning(note)
 
         # MLflow takes seconds to import, which a mistake in the files should not have to wait for.
-        from honed.experiments import runlog, tracking
+        from honed.experiments import runlog
 
         tracking.check_server()
         with open_tab(tab_name(job)) as tab:

@@ -12,6 +12,7 @@ from honed.bundles.rebinding import Rebinding
 from honed.bundles.toolfile import Tools
 from honed.core.errors import InputError
 from honed.experiments.experiment import NAME
+from honed.experiments.registry import Registry
 from honed.programs.assistant import Assistant
 
 _REGISTERED = re.compile(rf"(?P<name>{NAME})(?:@(?P<alias>[\w-]+)|/(?P<version>\d{{1,9}}))?")
@@ -37,8 +38,6 @@ def load(
 def open_bundle(ref: str | Path) -> Bundle:
     if not (parsed := in_registry(ref)):
         return Bundle(Path(ref).expanduser())
-    from honed.experiments.registry import Registry
-
     registry = Registry(parsed[0])
     return registry.bundle(registry.find(parsed[1]))
 

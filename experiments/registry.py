@@ -4,19 +4,21 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
+from typing import TYPE_CHECKING, Any
 
 from honed.bundles.bundle import Bundle
 from honed.core import settings
 from honed.core.errors import BundleError, InputError
 from honed.core.files import draft_folder, publish
-from honed.experiments import tracking
+from honed.experiments import own_store, tracking
 from honed.experiments.evidence import SKETCH_TAG
-from honed.retrieval.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+    from honed.retrieval.snapshot import Snapshot
 
 CHAMPION, CANDIDATE = "champion", "candidate"
 BUNDLE_TAG, INDEX_RUN_TAG, SNAPSHOT_TAG, HISTORY_TAG = (
@@ -28,20 +30,24 @@ BUNDLE_TAG, INDEX_RUN_TAG, SNAPSHOT_TAG, HISTORY_TAG = (
 INDEX_EXPERIMENT = "honed-indexes"
 
 Version = Any
-"""MLflow's `ModelVersion`."""
+"""MLflow's `ModelVersion`, or an `own_store.Entry`."""
 
 
 class Registry:
-    def __init__(self, name: str, *, create: bool = False, client: MlflowClient | None = None) -> None:
+    def __init__(self, name: str, *, create: bool = False, client: "MlflowClient | None" = None) -> None:
         if not (create or client or tracking.exists()):
             raise InputError(
                 f'"{name}" is not a bundle folder, and nothing has been compiled in {settings.home()}. '
                 "Compile it first, or set HONED_HOME or MLFLOW_TRACKING_URI."
             )
-        self.name, self.client = name, client or tracking.connect()
+        self.name, self._given = name, client
         if create:
             with tracking.locked(), _unless("RESOURCE_ALREADY_EXISTS"):
                 self.client.create_registered_model(name)
+
+    @cached_property
+    def client(self) -> "MlflowClient":
+        return self._given or tracking.connect()
 
     def find(self, selector: str) -> Version:
         """The version with this number or alias."""
@@ -58,6 +64,8 @@ class Registry:
         raise InputError(f'{self.name} has no {"version" if selector.isdigit() else "alias"} "{selector}".')
 
     def lookup(self, selector: str) -> Version | None:
+        if not self._given and (found := own_store.entry(self.name, selector)):
+            return found
         get = self.client.get_model_version if selector.isdigit() else self.client.get_model_version_by_alias
         with _unless("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             return get(self.name, selector)
@@ -86,19 +94,21 @@ class Registry:
 
     def bring_index(self, bundle: Bundle, run_id: str) -> None:
         if (used := bundle.manifest.index) and bundle.lacks_index and not bundle.shelf.pointer():
+            from honed.retrieval.snapshot import Snapshot
+
             bundle.shelf.keep(Snapshot(self.artifact(run_id, "index"), used.snapshot))
 
     def artifact(self, run_id: str, name: str) -> Path:
         """A run's artifact on this machine. One from a server is downloaded once."""
-        with tracking.explained():
-            location = Path(self.client.get_run(run_id).info.artifact_uri.removeprefix("file://"))
-            if location.is_absolute() and location.is_dir():
-                return location / name
-            target = self._downloads(run_id) / name
-            if not target.exists():
-                with draft_folder(target.parent) as draft:
-                    publish(Path(self.client.download_artifacts(run_id, name, str(draft))), target)
-            return target
+        if self._given or not (uri := own_store.artifact_uri(run_id)):
+            with tracking.explained():
+                uri = self.client.get_run(run_id).info.artifact_uri
+        if (location := Path(uri.removeprefix("file://"))).is_absolute() and location.is_dir():
+            return location / name
+        if not (target := self._downloads(run_id) / name).exists():
+            with tracking.explained(), draft_folder(target.parent) as draft:
+                publish(Path(self.client.download_artifacts(run_id, name, str(draft))), target)
+        return target
 
     def forget_downloads(self, version: Version) -> None:
         shutil.rmtree(self._downloads(version.run_id), ignore_errors=True)
@@ -114,7 +124,7 @@ class Registry:
             self.client.set_registered_model_tag(self.name, HISTORY_TAG, json.dumps(history[-500:]))
             self.client.set_registered_model_alias(self.name, CHAMPION, str(history[-1]))
 
-    def index_run(self, index: Snapshot) -> str:
+    def index_run(self, index: "Snapshot") -> str:
         """The run that holds this snapshot. It is uploaded once, however many versions use it."""
         experiment = tracking.experiment_id(self.client, INDEX_EXPERIMENT)
         wanted = f"tags.`{SNAPSHOT_TAG}` = '{index.id}' and attributes.status = 'FINISHED'"
@@ -133,6 +143,8 @@ class Registry:
 @contextmanager
 def _unless(*codes: str) -> Iterator[None]:
     """Pass over MLflow's errors with these codes, and explain any other."""
+    from mlflow.exceptions import MlflowException
+
     with tracking.explained():
         try:
             yield

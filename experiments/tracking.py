@@ -6,20 +6,21 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from mlflow.utils.credentials import get_default_host_creds
-from mlflow.utils.rest_utils import http_request
-from sqlalchemy.exc import SQLAlchemyError
 
 from honed.core import settings
 from honed.core.errors import HonedError, describe
+from honed.core.files import write_bytes
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 DATABASE = "mlflow.db"
 ARTIFACTS = "artifacts"
+_LOCATION = "location.txt"
 
 
 def chosen_uri() -> str | None:
@@ -47,6 +48,10 @@ def shown_uri() -> str:
 def check_server() -> None:
     """Fail at once if the chosen store cannot be used. MLflow itself would retry for minutes."""
     if is_server():
+        from mlflow.exceptions import MlflowException
+        from mlflow.utils.credentials import get_default_host_creds
+        from mlflow.utils.rest_utils import http_request
+
         try:
             http_request(
                 get_default_host_creds(uri()), "/health", "GET", max_retries=0, timeout=10, raise_on_status=False
@@ -58,7 +63,7 @@ def check_server() -> None:
             _client().search_registered_models(max_results=1)
 
 
-def connect() -> MlflowClient:
+def connect() -> "MlflowClient":
     check_server()
     with explained():
         return _client()
@@ -74,6 +79,9 @@ def locked() -> Iterator[None]:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
     try:
         yield
     except (MlflowException, SQLAlchemyError, sqlite3.Error) as error:
@@ -82,7 +90,7 @@ def explained() -> Iterator[None]:
         ) from error
 
 
-def experiment_id(client: MlflowClient, name: str) -> str:
+def experiment_id(client: "MlflowClient", name: str) -> str:
     with locked():
         if (found := client.get_experiment_by_name(name)) is None:
             # A server decides for itself where artifacts go.
@@ -98,30 +106,36 @@ def safe_name(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name)
 
 
-def _client() -> MlflowClient:
+def _client() -> "MlflowClient":
+    from mlflow import MlflowClient
+
     if is_server():
         return MlflowClient(uri(), uri())
     with locked():
         client = MlflowClient(uri(), uri())
         client.search_registered_models(max_results=1)
-        if _is_own():
+        if is_own():
             _follow_move()
     return client
 
 
-def _is_own() -> bool:
+def is_own() -> bool:
     """The project's own store may be chosen by name too, as it has to be for `mlflow.pyfunc.load_model`."""
     file = uri().removeprefix("sqlite:///")
     return file != uri() and Path(file).resolve() == (settings.home() / DATABASE).resolve()
 
 
+def moved_from() -> str | None:
+    """The folder in which the store still has its artifacts, if that is not this project's."""
+    note = settings.home() / _LOCATION
+    before = note.read_text(encoding="utf-8") if note.exists() else None
+    return None if before == str(settings.home() / ARTIFACTS) else before
+
+
 def _follow_move() -> None:
     """MLflow records artifacts by absolute path, so a moved or copied project would still use its old folder."""
-    here, note = str(settings.home() / ARTIFACTS), settings.home() / "location.txt"
-    before = note.read_text(encoding="utf-8") if note.exists() else None
-    if before == here:
-        return
-    if before:
+    here, note = str(settings.home() / ARTIFACTS), settings.home() / _LOCATION
+    if before := moved_from():
         places = {
             "experiments": ["artifact_location"],
             "runs": ["artifact_uri"],
@@ -132,4 +146,5 @@ def _follow_move() -> None:
             for table, column in ((table, column) for table, columns in places.items() for column in columns):
                 change = f"UPDATE {table} SET {column} = ? || substr({column}, ?) WHERE instr({column}, ?) = 1"
                 database.execute(change, (here, len(before) + 1, before))
-    note.write_text(here, encoding="utf-8")
+    if before or not note.exists():
+        write_bytes(note, here.encode())

@@ -9,7 +9,7 @@ from honed.experiments.gate import promote, rollback
 from honed.experiments.references import open_bundle
 from honed.experiments.registry import Registry
 
-from support import DOUBLER, Fault, cli, doubler, doubling, write_numbers
+from support import DOUBLER, Fault, cli, doubler, doubling, python, write_numbers
 
 
 @pytest.fixture
@@ -160,3 +160,19 @@ def test_agreeing_on_a_few_rows_does_not_show_no_worse(version):
     data = {"train": write_numbers("a.csv", range(30)), "test": write_numbers("b.csv", range(101, 113))}
     promote(version(price=10, data=data).ref)
     assert "it takes 30 rows" in promote(version(price=1, data=data).ref).reason
+
+
+def test_a_name_opens_without_mlflow_and_follows_what_mlflow_changes(version):
+    version()
+    version()
+    script = "import json, sys, honed; from honed.experiments.references import open_bundle as at\n"
+    script += "print(json.dumps([at('doubler').ref, at('doubler/2').ref, 'mlflow' in sys.modules]))"
+    client = Registry("doubler").client
+    client.set_registered_model_alias("doubler", "champion", "1")
+    assert python(script) == ["doubler/1", "doubler/2", False]
+    client.set_registered_model_alias("doubler", "champion", "2")
+    assert open_bundle("doubler").ref == "doubler/2"
+    client.delete_model_version("doubler", "2")
+    for ref, message in (("doubler", "no champion"), ("doubler/2", 'no version "2"')):
+        with pytest.raises(honed.HonedError, match=message):
+            open_bundle(ref)
