@@ -15,7 +15,7 @@ from honed.core.errors import InputError
 from honed.core.files import digest
 from honed.core.protocols import Weights
 from honed.models.embedded.encoders import Encoder, Kind
-from honed.models.embedded.store import pinned_revision
+from honed.models.embedded.store import Converted, pinned_revision
 from honed.models.embeddings_api import EmbeddingsApi
 from honed.models.entry import ModelEntry
 from honed.models.errors import ModelUnavailable, PromptTooLong
@@ -62,9 +62,12 @@ class HostedEncoder(Encoder):
         """An estimate, made without the server."""
         return [token.start() for token in _TOKEN.finditer(text)]
 
+    def tunable(self) -> Converted:
+        raise InputError(f"{self.name} runs on a server, so it cannot be tuned. Use an embedded encoder.")
+
     def tuned(self, weights: Weights) -> Encoder:
         if weights:
-            raise InputError(f"{self.name} runs on a server, so it cannot be tuned. Use an embedded encoder.")
+            self.tunable()
         return self
 
     def _probe(self) -> str:
@@ -83,8 +86,9 @@ class HostedEncoder(Encoder):
             "Put the old model back, or compile again."
         )
 
-    def _embed_all(self, prefix: str, texts: list[str]) -> list[np.ndarray]:
+    def _embed_all(self, kind: Kind, texts: list[str]) -> list[np.ndarray]:
         self._probe()
+        prefix = self.prefixes[kind]
         room = max(self.context - len(self.token_starts(prefix)) - 2, 1)
         split = [self._split(text, room) for text in texts]
         pieces = [piece for parts in split for piece in parts]

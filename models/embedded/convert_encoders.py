@@ -1,7 +1,6 @@
 """Encoders and rerankers from sentence-transformers to ONNX Runtime."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -11,38 +10,30 @@ import numpy as np
 import onnx
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
-from sentence_transformers import CrossEncoder, SentenceTransformer
 
-from honed.models.embedded import blocks
+from honed.models.embedded import blocks, originals
 from honed.models.embedded.convert import Attempt
 from honed.models.embedded.encoders import open_tokenizer
 from honed.models.embedded.network import MODEL, PRODUCT, PRODUCT_SIZE, Network
 from honed.models.embedded.probes import PROBES
 
-_LOADING = {
-    "device": "cpu",
-    "model_kwargs": {"attn_implementation": "eager", "use_safetensors": True, "dtype": "float32"},
-}
-
 
 class _OneText(torch.nn.Module):
     """The whole pipeline, pooling included, for a single text with no padding."""
 
-    def __init__(self, model: Any, read: Callable[[dict[str, Any]], Any]) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
-        self.model, self.read = model, read
-        self.has_types = "token_type_ids" in model.tokenizer.model_input_names
+        self.model = model
 
     def forward(self, ids: Any, types: Any) -> Any:
-        features = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-        return self.read({**features, "token_type_ids": types} if self.has_types else features)
+        return originals.forward(self.model, ids, types, torch.ones_like(ids))
 
 
 def encoder(source: Path) -> Attempt:
-    model = SentenceTransformer(str(source), **_LOADING)
+    model = originals.load(str(source), "encoder", "cpu")
     texts = [text for probe in PROBES for text in probe]
     expected = model.encode(texts, normalize_embeddings=True, prompt="")
-    graph = _export(_OneText(model, lambda features: model(features)["sentence_embedding"]))
+    graph = _export(_OneText(model))
     prompts = {
         kind: next(filter(None, map(model.prompts.get, (*names, model.default_prompt_name))), "")
         for kind, names in {"query": ["query"], "document": ["document", "passage", "corpus"]}.items()
@@ -60,10 +51,10 @@ def encoder(source: Path) -> Attempt:
 
 
 def reranker(source: Path) -> Attempt:
-    model = CrossEncoder(str(source), **_LOADING)
+    model = originals.load(str(source), "reranker", "cpu")
     expected = model.predict(PROBES, activation_fn=torch.nn.Identity())
     _finish_first_token_only(model, expected)
-    graph = _export(_OneText(model, lambda features: model.model(**features).logits))
+    graph = _export(_OneText(model))
 
     def attempt(precision: str, target: Path) -> dict[str, Any]:
         network, tokenizer = _write(graph, model, precision, target), open_tokenizer(target)

@@ -1,7 +1,7 @@
-"""Embedding and reranking on ONNX Runtime.
+"""Embedding and reranking on ONNX Runtime, and in bulk on a GPU.
 
-Texts run one at a time, each on one core. That wastes nothing on padding, and a text gets the same result whatever
-it is sent with: 8-bit activations are scaled over a whole batch, so batching would change it.
+On the CPU texts run one at a time, each on one core. That wastes nothing on padding, and a text gets the same result
+whatever it is sent with: 8-bit activations are scaled over a whole batch, so batching would change it.
 """
 
 import copy
@@ -20,13 +20,16 @@ from tokenizers import Encoding, Tokenizer
 from honed.core import progress, settings
 from honed.core.protocols import Weights
 from honed.core.run import current_run
+from honed.models.embedded import devices, offloading
 from honed.models.embedded.network import Network, open_network, tuned_network
-from honed.models.embedded.store import Role, converted
+from honed.models.embedded.store import Converted, Role, converted
 from honed.models.entry import ModelEntry
 from honed.models.prefixes import known_prefixes
 
 Kind = Literal["query", "document"]
 T = TypeVar("T")
+Join = Callable[[list[Encoding], np.ndarray], T]
+"""From a text's windows, and the model's output for each, to the text's result."""
 
 
 def open_tokenizer(folder: Path) -> Tokenizer:
@@ -57,6 +60,7 @@ class TextModel:
     _block = 256
 
     def __init__(self, name: str | None = None, revision: str | None = None) -> None:
+        devices.setting()  # A wrong one is reported before any work is done.
         self.name = name or self.default
         self._converted = converted(self.name, self.role, revision)
         self._facts = self._converted.facts()
@@ -79,6 +83,27 @@ class TextModel:
         encoding = self._tokenizer.encode(text, add_special_tokens=False)
         encoding.truncate(room)
         return [encoding, *encoding.overflowing]
+
+    def _read(
+        self, texts: list[str], split: Callable[[str], list[Encoding]], join: Join[T], *, movable: bool = True
+    ) -> list[T]:
+        """Each text's windows through the model. Only that differs between devices: `split` and `join` do not."""
+
+        def on_cpu() -> list[T]:
+            network = self._network
+
+            def read(text: str) -> T:
+                return join(windows := split(text), np.array([network.run(each) for each in windows]))
+
+            return _on_all_cores(read, texts)
+
+        def on_gpu(device: str) -> list[T]:
+            windows = _on_all_cores(split, texts)
+            return list(map(join, windows, offloading.outputs(self._converted, self.role, device, windows)))
+
+        return (
+            devices.on_gpu_or_cpu(self.name, on_gpu, on_cpu) if movable and offloading.worthwhile(texts) else on_cpu()
+        )
 
     def _each(self, work: Callable[[list[str]], list[T]], texts: Sequence[str], *key: str) -> Iterator[T]:
         """The result of `work` for every text, reusing what this run has worked out already."""
@@ -126,9 +151,10 @@ class Encoder(TextModel):
     def encode(self, texts: Sequence[str], kind: Kind = "query") -> np.ndarray:
         if self._original and kind == "document":
             return self._original.encode(texts, kind)
-        prefix, rows = self.prefixes[kind], np.empty((len(texts), self.dimension), dtype=np.float32)
+        rows = np.empty((len(texts), self.dimension), dtype=np.float32)
         with progress.task("Embedding", len(texts)) if len(texts) > self._block else nullcontext() as advance:
-            for at, vector in enumerate(self._each(partial(self._embed_all, prefix), texts, prefix, self._tuning)):
+            vectors = self._each(partial(self._embed_all, kind), texts, kind, self.prefixes[kind], self._tuning)
+            for at, vector in enumerate(vectors):
                 rows[at] = vector
                 if advance:
                     advance(1)
@@ -137,6 +163,9 @@ class Encoder(TextModel):
     def token_starts(self, text: str) -> list[int]:
         """The offset in the text at which each of its tokens begins."""
         return [start for start, _ in self._tokenizer.encode(text, add_special_tokens=False).offsets]
+
+    def tunable(self) -> Converted:
+        return self._converted
 
     def tuned(self, weights: Weights) -> "Encoder":
         """This encoder with what `tuning` learned, in place of any earlier tuning. Documents are unaffected."""
@@ -147,19 +176,24 @@ class Encoder(TextModel):
         tuned._network = tuned_network(self._converted, weights)
         return tuned
 
-    def _embed_all(self, prefix: str, texts: list[str]) -> list[np.ndarray]:
-        network, tokenizer = self._network, self._tokenizer
-        room = self.context - tokenizer.num_special_tokens_to_add(False)
+    def _embed_all(self, kind: Kind, texts: list[str]) -> list[np.ndarray]:
+        prefix, tokenizer = self.prefixes[kind], self._tokenizer
+        marks = tokenizer.num_special_tokens_to_add(False)
+        room = self.context - marks
 
-        def embed(text: str) -> np.ndarray:
+        def split(text: str) -> list[Encoding]:
             windows = self._windows(prefix + text, room)
             if prefix and len(windows) > 1:
                 lead = tokenizer.encode(prefix.rstrip(), add_special_tokens=False)
                 windows = [Encoding.merge([lead, window]) for window in self._windows(text, room - len(lead))]
-            total = sum((len(window) + 1) * network.run(tokenizer.post_process(window)) for window in windows)
+            return [tokenizer.post_process(window) for window in windows]
+
+        def join(windows: list[Encoding], vectors: np.ndarray) -> np.ndarray:
+            total = sum((len(window) - marks + 1) * vector for window, vector in zip(windows, vectors, strict=True))
             return total / np.linalg.norm(total)
 
-        return _on_all_cores(embed, texts)
+        # Heads and thresholds are fitted on queries' vectors, so those have to be the ones that they are served with.
+        return self._read(texts, split, join, movable=kind == "document")
 
 
 class Reranker(TextModel):
@@ -169,12 +203,14 @@ class Reranker(TextModel):
     default = "cross-encoder/ms-marco-MiniLM-L6-v2"
 
     def scores(self, query: str, texts: Sequence[str]) -> list[float]:
-        network, tokenizer = self._network, self._tokenizer
+        tokenizer = self._tokenizer
         asked = self._windows(query, self.context // 2)
         room = self.context - len(asked[0]) - tokenizer.num_special_tokens_to_add(True)
 
-        def score(text: str) -> float:
-            windows = self._windows(text, room)
-            return max(float(network.run(tokenizer.post_process(a, b))[0]) for a in asked for b in windows)
+        def split(text: str) -> list[Encoding]:
+            return [tokenizer.post_process(a, b) for b in self._windows(text, room) for a in asked]
 
-        return list(self._each(partial(_on_all_cores, score), texts, query))
+        def best(texts: list[str]) -> list[float]:
+            return self._read(texts, split, lambda _, odds: float(odds[:, 0].max()))
+
+        return list(self._each(best, texts, query))

@@ -3,7 +3,7 @@
 import io
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from honed.core.errors import describe
-from honed.models.embedded.store import fetched
+from honed.models.embedded import devices
+from honed.models.embedded.store import fetched, require_safetensors
 from honed.models.entry import locate
 from honed.models.errors import ModelUnavailable
 
@@ -28,17 +29,24 @@ class ImageModel(BaseModel):
     revision: str
 
     def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
-        return self._encode(list(texts))
+        """On the CPU, so that a process which only searches takes none of a GPU's memory."""
+        return self._encode(list(texts), "cpu", _BATCH)
 
     def encode_pictures(self, pictures: Sequence[bytes]) -> np.ndarray:
         from honed.data.images import opened
+        from honed.models.embedded.originals import halving
 
-        return self._encode([opened(io.BytesIO(each)) for each in pictures])
+        items = [opened(io.BytesIO(each)) for each in pictures]
+        return devices.on_gpu_or_cpu(
+            self.name,
+            lambda device: halving(partial(self._encode, items, device), _BATCH),
+            lambda: self._encode(items, "cpu", _BATCH),
+        )
 
-    def _encode(self, items: list[Any]) -> np.ndarray:
+    def _encode(self, items: list[Any], device: str, batch: int) -> np.ndarray:
         with _lock:
-            model = _loaded(self.name, self.revision)
-            vectors = model.encode(items, batch_size=_BATCH, normalize_embeddings=True, show_progress_bar=False)
+            model = _loaded(self.name, self.revision, device)
+            vectors = model.encode(items, batch_size=batch, normalize_embeddings=True, show_progress_bar=False)
         return np.asarray(vectors, np.float32)
 
 
@@ -49,22 +57,21 @@ def image_model(name: str | None) -> ImageModel | None:
     name = locate(name.removeprefix("local/"), Path())
     model = ImageModel(name=name, revision=fetched(name, None)[1])
     with _lock:
-        _loaded(model.name, model.revision)
+        _loaded(model.name, model.revision, "cpu")
     return model
 
 
-@lru_cache(maxsize=2)
-def _loaded(name: str, revision: str) -> Any:
+@lru_cache(maxsize=3)
+def _loaded(name: str, revision: str, device: str) -> Any:
     folder = fetched(name, revision)[0]
-    if not any(folder.rglob("*.safetensors")):
-        raise ModelUnavailable(f"{name} has no safetensors weights. Other formats are pickles, which are never loaded.")
+    require_safetensors(name, folder)
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        model = SentenceTransformer(str(folder), device="cpu", model_kwargs={"use_safetensors": True})
+        model = SentenceTransformer(str(folder), device=device, model_kwargs={"use_safetensors": True})
     except Exception as error:
         mend = " It may need: pip install 'honed[images]'" * isinstance(error, ImportError)
         raise ModelUnavailable(f"{name} could not be loaded ({describe(error)[:200]}).{mend}") from error

@@ -1,6 +1,8 @@
 """The cache of converted models: find one by name, or download and convert it once."""
 
+import gc
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -82,7 +85,8 @@ def original(model: Converted) -> Path:
     """The files that a model was converted from, downloaded again if they are gone."""
     folder = Path(model.name)
     if not folder.is_absolute():
-        return _download(model.name, model.revision)
+        source = _downloaded(model.name, model.revision)
+        return source if any(source.glob("*.safetensors")) else _download(model.name, model.revision)
     if _folder_revision(folder, model.folder.parent, None) != model.revision:
         raise ModelUnavailable(f"The model in {folder} has changed since the index was built. Build it again.")
     return folder
@@ -133,14 +137,44 @@ def _download(name: str, revision: str | None) -> Path:
         ) from error
 
 
-def _convert(name: str, role: Role, source: Path, target: Path) -> None:
-    if not any(source.glob("*.safetensors")):
+_downloaded = lru_cache(maxsize=16)(_download)
+
+
+def torch_command(module: str) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment that run one of this package's modules in a process of its own."""
+    defaults = {
+        # Threads that spin while they wait make torch many times slower when the cores have other work.
+        "OMP_WAIT_POLICY": "PASSIVE",
+        # cuBLAS gives the same result twice only with a fixed workspace.
+        "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+    }
+    # -P keeps the working folder off its path, where a user's own file could shadow a library.
+    return [sys.executable, "-P", "-m", f"honed.models.embedded.{module}"], {**defaults, **os.environ}
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """For such a process. Torch and its kin make many lasting objects, which the collector would keep going through."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+
+
+def require_safetensors(name: str, folder: Path) -> None:
+    # sentence-transformers keeps later layers in folders such as 2_Dense, and falls back to a pickle there.
+    parts = [each.parent for each in folder.glob("[0-9]*_*/pytorch_model.bin")]
+    if not all(any(each.rglob("*.safetensors")) for each in (folder, *parts)):
         raise ModelUnavailable(f"{name} has no safetensors weights. Other formats are pickles, which are never loaded.")
+
+
+def _convert(name: str, role: Role, source: Path, target: Path) -> None:
+    require_safetensors(name, source)
     with draft_folder(target.parent) as draft:
         # A process of its own keeps torch, and the converters' chatter, out of the caller's.
-        # -P keeps the working folder off its path, where a user's own file could shadow a library.
-        command = [sys.executable, "-P", "-m", "honed.models.embedded.convert", role, str(source), str(draft)]
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        command, environment = torch_command("convert")
+        command += [role, str(source), str(draft)]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False, env=environment)
         if result.returncode:
             cause = (result.stderr.strip().splitlines() or [f"exit code {result.returncode}"])[-1]
             raise ModelUnavailable(f"{name} could not be converted: {cause[:400]}")

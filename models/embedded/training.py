@@ -1,20 +1,12 @@
-"""Fit low-rank changes to a sentence-transformers model's query vectors. Run as a process of its own.
+"""Fit low-rank changes to a sentence-transformers model's query vectors, on the device that the model is on."""
 
-It reads the name of a job's folder from each line of its input, and leaves `weights.npz` there.
-"""
-
-import json
 import math
-import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from sentence_transformers import SentenceTransformer
 
 RANK = 16
 LAYERS = 18
@@ -70,19 +62,6 @@ class _Branch(torch.nn.Module):
         self.down = torch.nn.Parameter(torch.randn(layer.in_features, rank) / math.sqrt(layer.in_features))
         self.up = torch.nn.Parameter(torch.zeros(rank, layer.out_features))
         self.hook = layer.register_forward_hook(lambda _, given, result: result + given[0] @ self.down @ self.up)
-
-
-def load(source: str) -> Any:
-    # cuBLAS gives the same result twice only with a fixed workspace.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.use_deterministic_algorithms(True, warn_only=True)
-    torch.utils.deterministic.fill_uninitialized_memory = False
-    model = SentenceTransformer(
-        source,
-        device="cuda" if torch.cuda.is_available() else "cpu",
-        model_kwargs={"attn_implementation": "eager", "use_safetensors": True, "dtype": "float32"},
-    )
-    return model.eval().requires_grad_(False)
 
 
 def fit_queries(model: Any, job: Job) -> dict[str, np.ndarray]:
@@ -172,24 +151,3 @@ def _batches(lengths: Sequence[int], course: Course) -> list[list[int]]:
         batches += [parts[at].tolist() for at in random.permutation(len(parts))]
     spent = np.cumsum([sum(lengths[at] for at in batch) for batch in batches])
     return batches[: int(np.searchsorted(spent, course.most_tokens)) + 1]
-
-
-def main() -> None:
-    # Libraries print too, and must not be mistaken for a reply.
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
-    for line in sys.stdin:
-        folder = Path(json.loads(line))
-        given = json.loads((folder / "job.json").read_text(encoding="utf-8"))
-        model, kind = load(given.pop("source")), given.pop("kind")
-        with np.load(folder / "job.npz", allow_pickle=False) as arrays:
-            given |= arrays
-        weights: dict[str, Any] = (
-            fit_classes(model, ClassJob(**given)) if kind == "classes" else fit_queries(model, Job(**given))
-        )
-        np.savez(folder / "weights.npz", **weights)
-        print("done", file=replies, flush=True)
-
-
-if __name__ == "__main__":
-    main()

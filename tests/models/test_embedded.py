@@ -201,9 +201,11 @@ def test_another_family_converts_from_a_folder_once(project, monkeypatch):
     assert converted(str(project / "qwen"), "lm", revision).facts()["runtime"] == "chat"
 
 
-def test_pickled_weights_are_never_loaded(project, monkeypatch):
+@pytest.mark.parametrize("files", [["pytorch_model.bin"], ["model.safetensors", "2_Dense/pytorch_model.bin"]])
+def test_pickled_weights_are_never_loaded(project, monkeypatch, files):
     monkeypatch.setenv("HONED_CACHE", str(project / "cache"))
-    Path("old").mkdir()
-    Path("old/pytorch_model.bin").write_bytes(b"")
+    Path("old/2_Dense").mkdir(parents=True)
+    for name in files:
+        Path("old", name).touch()
     with pytest.raises(ModelUnavailable, match="no safetensors"):
         converted(str(project / "old"), "lm")
