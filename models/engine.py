@@ -98,8 +98,13 @@ def reply(
     )
 
 
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max()
+    return shifted - np.log(np.exp(shifted).sum())
+
+
 def likeliest(logits: np.ndarray, decode: Callable[[list[int]], str]) -> list[lm15.TopLogprob]:
-    logprobs = logits - logits.max() - np.log(np.exp(logits - logits.max()).sum())
+    logprobs = log_softmax(logits)
     best = [token for token in np.argpartition(-logits, OPENINGS)[:OPENINGS].tolist() if np.isfinite(logprobs[token])]
     return [lm15.TopLogprob(decode([token]) or " ", min(float(logprobs[token]), 0.0)) for token in best]
 

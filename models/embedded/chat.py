@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from honed.models.embedded.decoder import Decoder, State
 from honed.models.embedded.grammar import Grammar
 from honed.models.embedded.store import Converted
-from honed.models.engine import Write, before_any_stop, before_stop, likeliest, reply, schema_of, turns
+from honed.models.engine import Write, before_any_stop, before_stop, likeliest, log_softmax, reply, schema_of, turns
 from honed.models.errors import ModelError, PromptTooLong
 
 CLOSING_TOKENS = 128
@@ -112,7 +112,7 @@ class ChatEngine:
             logits = grammar.restrict(state.logits, len(tokens) >= limit) if grammar else state.logits
             token = int(np.argmax(logits / temperature + random.gumbel(size=len(logits)) if temperature else logits))
             if request.config.logprobs is not None:
-                logprobs.append(float(logits[token] - logits.max() - np.log(np.exp(logits - logits.max()).sum())))
+                logprobs.append(float(log_softmax(logits)[token]))
             if token in self._decoder.end_tokens:
                 break
             step = [token]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from honed.models.embedded.encoders import TextModel
+from honed.models.engine import log_softmax
 
 
 class Inference(NamedTuple):
@@ -22,6 +23,5 @@ class Entailer(TextModel):
         """It was trained on single sentences, so each side is cut to half of its context."""
         room = (self.context - self._tokenizer.num_special_tokens_to_add(True)) // 2
         first, second = (self._windows(each, room)[0] for each in (premise, claim))
-        odds = self._network.run(self._tokenizer.post_process(first, second))
-        chances = np.exp(odds - odds.max())
-        return Inference(*(float(chances[self._facts["labels"].index(x)] / chances.sum()) for x in Inference._fields))
+        chances = np.exp(log_softmax(self._network.run(self._tokenizer.post_process(first, second))))
+        return Inference(*(float(chances[self._facts["labels"].index(name)]) for name in Inference._fields))
