@@ -5,6 +5,7 @@ original on the probes. Otherwise full precision is tried, and if that disagrees
 """
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from typing import Any
 from honed.core.errors import describe
 from honed.core.files import write_json
 from honed.models.embedded import blocks
-from honed.models.embedded.store import FACTS
+from honed.models.embedded.store import FACTS, importing
 
 Attempt = Callable[[str, Path], dict[str, Any]]
 """Writes the model to a folder at a precision. Returns its facts, with `error` and the `tolerance` for it."""
@@ -35,15 +36,16 @@ def convert_checked(attempt: Attempt, target: Path, *between: str) -> None:
 
 
 def main(role: str, source: Path, target: Path) -> None:
-    if role == "lm":
-        from honed.models.embedded.convert_generators import chat, seq2seq
+    with importing():
+        if role == "lm":
+            from honed.models.embedded.convert_generators import chat, seq2seq
 
-        config = json.loads((source / "config.json").read_text(encoding="utf-8"))
-        prepare = seq2seq if config.get("is_encoder_decoder") else chat
-    else:
-        from honed.models.embedded.convert_encoders import encoder, reranker
+            config = json.loads((source / "config.json").read_text(encoding="utf-8"))
+            prepare = seq2seq if config.get("is_encoder_decoder") else chat
+        else:
+            from honed.models.embedded.convert_encoders import encoder, reranker
 
-        prepare = encoder if role == "encoder" else reranker
+            prepare = encoder if role == "encoder" else reranker
     convert_checked(prepare(source), target, *([] if role == "lm" else [blocks.PRECISION]))
 
 
@@ -52,3 +54,5 @@ if __name__ == "__main__":
         main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
     except Exception as failure:
         sys.exit(f"\n{describe(failure)}")
+    # The files are closed, and taking the interpreter apart would keep the user waiting for nothing.
+    os._exit(0)

@@ -7,6 +7,7 @@ log-probabilities that they give to each token.
 import runpy
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokeni
 
 from honed.models.embedded.convert import Attempt
 from honed.models.embedded.probes import PROBES
+from honed.models.engine import log_softmax
 
 TOLERANCE = 0.25
 # Models with relative positions state no limit. This is the longest input that flan-t5 was trained on.
@@ -33,7 +35,7 @@ def seq2seq(source: Path) -> Attempt:
     model = AutoModelForSeq2SeqLM.from_pretrained(source, dtype=torch.float32, use_safetensors=True)
     context = getattr(model.config, "max_position_embeddings", None) or RELATIVE_CONTEXT
     prompts = [tokenizer(prompt)["input_ids"] for prompt in _PROMPTS]
-    replies = [_greedy(model, ids) for ids in prompts]
+    replies = _greedy(model, tokenizer, prompts)
     del model
 
     def attempt(precision: str, target: Path) -> dict[str, Any]:
@@ -62,7 +64,7 @@ def chat(source: Path) -> Attempt:
         tokenizer.apply_chat_template([{"role": "user", "content": prompt}], add_generation_prompt=True)["input_ids"]
         for prompt in _PROMPTS
     ]
-    replies = [_greedy(model, ids) for ids in prompts]
+    replies = _greedy(model, tokenizer, prompts)
     del model
 
     def attempt(precision: str, target: Path) -> dict[str, Any]:
@@ -72,7 +74,7 @@ def chat(source: Path) -> Attempt:
             found.append([])
             with decoder.reading([], prompt, room=len(ids)) as state:
                 for token in ids:
-                    found[-1].append(float(torch.tensor(state.logits).log_softmax(-1)[token]))
+                    found[-1].append(float(log_softmax(state.logits)[token]))
                     state.append([token])
         template = {"template": tokenizer.get_chat_template(), "special_tokens": tokenizer.special_tokens_map}
         return {"runtime": "chat", "context": context, **template, **_compare(found, replies)}
@@ -88,20 +90,27 @@ def _build(source: Path, target: Path, precision: str) -> None:
         runpy.run_module("onnxruntime_genai.models.builder", run_name="__main__", alter_sys=True)
 
 
-def _greedy(model: Any, ids: list[int]) -> tuple[list[int], list[float]]:
-    """The original's reply, and the log-probability of each of its tokens."""
+def _greedy(model: Any, tokenizer: Any, prompts: list[list[int]]) -> list[tuple[list[int], list[float]]]:
+    """The original's replies, and the log-probability of each of their tokens. One batch reads the weights once."""
+    pad, side = tokenizer.pad_token_id or 0, "right" if model.config.is_encoder_decoder else "left"
+    padded = partial(torch.nn.utils.rnn.pad_sequence, batch_first=True, padding_side=side)
     output = model.generate(
-        torch.tensor([ids]),
+        padded([torch.tensor(ids) for ids in prompts], padding_value=pad),
+        attention_mask=padded([torch.tensor([1] * len(ids)) for ids in prompts]),
+        pad_token_id=pad,
         max_new_tokens=12,
         do_sample=False,
         num_beams=1,
         output_logits=True,
         return_dict_in_generate=True,
     )
-    tokens = output.sequences[0, -len(output.logits) :].tolist()
-    return tokens, [
-        float(logits[0].log_softmax(-1)[token]) for logits, token in zip(output.logits, tokens, strict=True)
-    ]
+    written = output.sequences[:, -len(output.logits) :]
+    scores = torch.stack(output.logits, dim=1).log_softmax(-1).gather(-1, written[..., None])[..., 0]
+    ends, replies = np.atleast_1d(model.generation_config.eos_token_id).tolist(), []
+    for tokens, log_probs in zip(written.tolist(), scores.tolist(), strict=True):
+        length = next((at + 1 for at, token in enumerate(tokens) if token in ends), len(tokens))
+        replies.append((tokens[:length], log_probs[:length]))
+    return replies
 
 
 def _compare(found: list[list[float]], replies: list[tuple[list[int], list[float]]]) -> dict[str, float]:
