@@ -1,26 +1,19 @@
 """The agent: a loop of thought, action and observation, in which the model proposes and the executor disposes."""
 
 import secrets
-import threading
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import wait
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import dspy
 
-from honed.core.errors import Cancelled, InputError, OutOfTime, describe, suggest
-from honed.core.progress import log
-from honed.core.run import Event, current_run, running
-from honed.core.threads import in_background
+from honed.core.errors import InputError, suggest
+from honed.core.run import current_run, running
 from honed.models.embedded.encoders import Encoder
-from honed.models.errors import PromptTooLong
-from honed.programs.acting.deciding import Decider, Move, question_for
+from honed.programs.acting.deciding import Decider
+from honed.programs.acting.driving import Driver
 from honed.programs.acting.ladder import Ladder
-from honed.programs.acting.limits import Meter, RunLimits, is_loop, unrepaired
-from honed.programs.acting.planner import is_embedded
+from honed.programs.acting.limits import Meter, RunLimits
 from honed.programs.acting.reflexion import recall
 from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.base import Stage, checked, checked_list, entered
@@ -29,20 +22,13 @@ from honed.programs.teams.settings import TeamSettings
 from honed.programs.teams.team import Team
 from honed.retrieval.index import Index
 from honed.signatures.acting import ASK, KNOWLEDGE
-from honed.signatures.actions import Step, Turn
-from honed.signatures.plans import Plan
+from honed.signatures.actions import Turn
 from honed.signatures.programs import HandleRequest
-from honed.tools.course import Course
-from honed.tools.endings import finish, outcome
 from honed.tools.executor import Decision, Executor
 from honed.tools.rehearsal import current_rehearsal
 from honed.tools.toolbox import Toolbox
 from honed.tools.transcript import Transcript
-from honed.tools.undoing import check_undos, next_undo, stop
-from honed.tools.vetting import Vetting
-
-_ATTEMPT = 2
-"""The fewest decisions that are worth giving up an answer for: a call, and a new answer."""
+from honed.tools.undoing import check_undos
 
 
 class Agent(Stage):
@@ -134,7 +120,7 @@ class Agent(Stage):
                 raise ApprovalError(f"Another version started the run {run.run_id}. honed.approve(id) loads that one.")
             switched_off = partial(current_journal().switched_off, run.agent)
             if at in run.deferred and at in run.open:
-                with running(sink=(meter := Meter(self.limits, run.spent)), meter=meter):
+                with running(sink=(meter := Meter(self.limits, run)), meter=meter):
                     pass_down(run, at, decision, Executor(self.tools(), run, switched_off))
             else:
                 decision(run, at, Executor(self.tools(), run, switched_off))
@@ -151,117 +137,4 @@ class Agent(Stage):
         self.toolbox = self.toolbox.minus(name)
 
     def _drive(self, run: Transcript, switched_off: Callable[[], bool]) -> dspy.Prediction:
-        """Go on until the run ends, or has to wait for a person. A plan that is cancelled halfway is undone first."""
-        try:
-            return self._loop(run, switched_off)
-        except Cancelled:
-            if run.written and not (run.paused or Course(run, self.tools()).finished):
-                with running(cancelled=threading.Event()):
-                    if not run.abandoned:
-                        stop(run, self.tools(), "abandoned")
-                    self._loop(run, switched_off)
-            raise
-
-    def _loop(self, run: Transcript, switched_off: Callable[[], bool]) -> dspy.Prediction:
-        toolbox, meter = self.tools(), Meter(self.limits, run.spent)
-        executor = Executor(toolbox, run, switched_off)
-        with running(sink=meter, deadline=meter.deadline, meter=meter):
-            while not run.ending:
-                # No limit may leave a plan half undone.
-                with running(deadline=None) if run.abandoned else nullcontext():
-                    executor.advance()
-                if run.paused:
-                    break
-                if switched_off():
-                    finish(run, "switched_off", spent=meter.spent())
-                elif run.abandoned and (undo := next_undo(run, toolbox)):
-                    executor.propose([undo], meter.spent())
-                elif run.abandoned:
-                    finish(run, run.abandoned, spent=meter.spent())
-                elif reason := meter.exhausted():
-                    stop(run, toolbox, reason, spent=meter.spent())
-                elif not run.plans and (slip := unrepaired(run.steps)):
-                    _give_up(run, slip, toolbox, meter)
-                elif move := self._next_move(run, toolbox, meter):
-                    self._make(move, run, executor, meter)
-        return outcome(run)
-
-    def _next_move(self, run: Transcript, toolbox: Toolbox, meter: Meter) -> Move | None:
-        """None if the model failed, in which case the run has ended."""
-        meter.count_step()
-        try:
-            if is_embedded(self.decide.act):
-                return self.decide.move(run, toolbox)
-            # A request to a server cannot be interrupted, only left behind.
-            if not wait(
-                [move := in_background(lambda: self.decide.move(run, toolbox))], current_run().seconds_left
-            ).done:
-                raise OutOfTime
-            return move.result()
-        except OutOfTime:
-            stop(run, toolbox, "max_seconds", spent=meter.spent())
-        except Exception as error:
-            # A run that has begun has to end on the record, or its approvals would hang.
-            if current_rehearsal():
-                raise
-            log.warning("The model failed: %s", describe(error)[:500])
-            reason: Any = "max_tokens" if isinstance(error, PromptTooLong) else "model_error"
-            stop(run, toolbox, reason, spent=meter.spent(), error=describe(error)[:500])
-        return None
-
-    def _make(self, move: Move, run: Transcript, executor: Executor, meter: Meter) -> None:
-        # A request that was cancelled while the model thought must not put a write before an approver.
-        if (move.calls or move.plan is not None) and current_run().cancelled.is_set() and not run.has_paused:
-            current_run().check()
-        meter.count_step(-int(move.rote))
-        if move.hops:
-            run.add("passed", hops=move.hops, spent=meter.spent())
-        if move.stop:
-            finish(run, move.stop, spent=meter.spent())
-        elif move.plan is not None:
-            self._adopt(move, move.plan, run, executor, meter)
-        elif move.abandons:
-            run.add("abandoned", reason="abandoned", spent=meter.spent())
-        elif move.calls and not move.places and is_loop(move.calls, run.steps):
-            finish(run, "loop", spent=meter.spent())
-        elif move.calls and len(move.calls) > meter.room[0]:
-            stop(run, self.tools(), "max_calls", spent=meter.spent())
-        elif move.calls:
-            meter.count_calls(len(move.calls))
-            placed = zip(move.calls, move.places or [""] * len(move.calls), strict=True)
-            shared: dict[str, Any] = {"turn": run.next_turn, "thought": move.thought, "member": move.member}
-            steps = [Step(action=call, place=at, **shared) for call, at in placed]
-            steps[0] = steps[0].model_copy(update={"provider_state": move.provider_state})
-            executor.propose(steps, meter.spent())
-        elif move.lesson and meter.room[1] >= _ATTEMPT and not meter.exhausted():
-            run.add("reflected", answer=move.answer, lesson=move.lesson, spent=meter.spent())
-        elif move.passes:
-            return
-        elif not move.objection:
-            finish(run, "asked" if move.asks else "answered", move.answer, spent=meter.spent())
-        else:
-            run.add("doubted", answer=move.answer, objection=move.objection, spent=meter.spent())
-            if len(run.doubts) > 1:
-                stop(run, self.tools(), "unverified")
-
-    def _adopt(self, move: Move, plan: Plan, run: Transcript, executor: Executor, meter: Meter) -> None:
-        """Nothing of a plan runs unless all of it passes. One that does not has one repair."""
-        toolbox = self.tools()
-        vetting = Vetting(plan, executor, meter.room, self.decide.required_first(run, toolbox))
-        if not (why := move.objection or " ".join(vetting.problems[:5])):
-            executor.adopt(plan, move.thought, vetting.writes, meter.spent())
-            return
-        if vetting.private:
-            current_run().emit(Event("private", "plan", time.time(), 0.0, None, None))
-        run.add("refused", plan=plan.model_dump(exclude_defaults=True), why=why, spent=meter.spent())
-        if move.final or len(run.refusals) > 1:
-            stop(run, toolbox, "invalid_plan")
-
-
-def _give_up(run: Transcript, slip: Step, toolbox: Toolbox, meter: Meter) -> None:
-    """After a failed repair: ask the user for what the model could not supply, or else stop."""
-    tool = toolbox.tools.get(slip.action.name)
-    if tool and (missing := [name for name in tool.spec.required if slip.action.arguments.get(name) is None]):
-        finish(run, "asked", question_for(tool.spec, missing), spent=meter.spent())
-    else:
-        finish(run, "invalid_call", spent=meter.spent())
+        return Driver(run, self.decide, self.tools(), self.limits, switched_off).drive()

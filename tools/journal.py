@@ -16,8 +16,8 @@ import sqlalchemy as sql
 
 from honed.core.run import Caller
 from honed.tools.database import Database, StoreError
+from honed.tools.entries import Entry
 from honed.tools.tables import ENTRIES, FORMAT, RUNS, SETTINGS
-from honed.tools.transcript import Entry
 
 LEASE_SECONDS = 10.0
 """A process that has not renewed its hold on a run for this long is taken for dead."""

@@ -9,6 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 from honed.core.run import Event, current_run
 from honed.core.validation import Settings
 from honed.signatures.actions import Call, Reason, Step
+from honed.tools.transcript import Transcript
 
 
 class RunLimits(Settings):
@@ -24,9 +25,9 @@ class RunLimits(Settings):
 class Meter:
     """What a run has spent, in this process and in those before it. It listens to the run's events."""
 
-    def __init__(self, limits: RunLimits, spent: dict[str, float]) -> None:
-        self._limits, self._spent, self._sink = limits, dict(spent), current_run().sink
-        self._began = time.monotonic() - spent["seconds"]
+    def __init__(self, limits: RunLimits, run: Transcript) -> None:
+        self._limits, self._spent, self._sink = limits, dict(run.spent), current_run().sink
+        self._began = time.monotonic() - run.spent["seconds"]
         self.deadline = min(self._began + limits.seconds, time.monotonic() + current_run().seconds_left)
         self._last = {"tokens": 0.0, "usd": 0.0}
         self._outer: Meter | None = current_run().meter
