@@ -14,7 +14,7 @@ from honed.core.parts import knobs
 from honed.models.binding import Binding
 
 from hosting import hosted
-from shop import assistant_on, says
+from shop import assistant_on
 from speaking import A2a
 from support import CHAT, Acts, Fault, agent_on, call, cli, script, statuses
 
@@ -183,19 +183,29 @@ def test_in_draft_mode_a_plan_that_was_approved_and_undone_is_told_so(server):
     )
 
 
-def test_an_assistants_no_to_a_later_write_undoes_the_plan(server, done):
+@pytest.mark.parametrize(
+    ("text", "releasing", "told", "released"),
+    [
+        ("no", "auto", "Done, and then undone: hold", [5555]),
+        ("Refund order 7777", "auto", "Done, and then undone: hold", [5555]),
+        ("Refund order 7777", "caller", "Done, and left in place: hold", []),
+    ],
+)
+def test_a_no_or_a_new_question_gives_up_a_half_done_plan(server, done, text, releasing, told, released):
     tools = [
         honed.tool(name="hold", approval="auto", undo="release")(lambda order_id: order_id),
-        honed.tool(name="release", approval="auto")(lambda order_id: done.append(order_id)),
+        honed.tool(name="release", approval=releasing)(lambda order_id: done.append(order_id)),
         honed.tool(name="pay", approval="caller")(lambda order_id: None),
     ]
     steps = json.loads(plan_of("hold", "pay"))
     steps["steps"][1]["arguments"]["order_id"] = {"$from": "s0"}
-    assistant, server.answer = assistant_on(server, tools, rung="plan"), script(json.dumps(steps))
+    assistant = assistant_on(server, tools, rung="plan")
+    server.answer = script(json.dumps(steps), plan_of("pay"), "Bye.")
     with honed.caller("ann"):
         assistant("Cancel order 5555", "c")
-        server.answer = says("Hi")
-        assert ("undone" in assistant("no", "c").answer, done) == (True, [5555])
+        assert (told in assistant(text, "c").answer, done) == (True, released)
+        assert [each.request for each in honed.approvals()] == [text] * (text != "no")
+        assert text == "no" or assistant("yes", "c").status == "done"
 
 
 TOOLS = '''
