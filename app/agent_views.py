@@ -55,8 +55,8 @@ def approval(each: Approval, in_full: bool = True) -> str:
     return "\n".join([*lines, f"  {visible(advice[each.state])}"])
 
 
-def story(run: "Transcript") -> str:
-    """Every entry of a run, in order."""
+def story(run: "Transcript", *, alive: bool) -> str:
+    """Every entry of a run, in order. While it is `alive`, a write that has begun is not in doubt."""
     lines, proposed = [f"Run {run.run_id} of {run.origin.get('ref') or run.agent}"], 0
     for entry in run.entries:
         detail, at = entry.detail, entry.detail.get("step", 0)
@@ -94,30 +94,21 @@ def story(run: "Transcript") -> str:
         elif more := detail.get("why") or detail.get("observation", {}).get("text") or detail.get("approver"):
             told[0] += f": {more}"
         lines += [f"{moment(datetime.fromtimestamp(entry.time, UTC), ':%S')}  {one_line(each, 2000)}" for each in told]
-    return "\n".join(lines + [f"\n{approval(each, in_full=False)}" for each in run.approvals()])
+    return "\n".join(lines + [f"\n{approval(each, in_full=False)}" for each in run.approvals(alive=alive)])
 
 
 def digest(run: "Transcript") -> dict[str, Any]:
     state = run.ending[0] if run.ending else "waiting" if run.paused else "unfinished"
     started = datetime.fromtimestamp(run.entries[0].time, UTC)
-    return {"run_id": run.run_id, "started": started, "agent": run.agent, "user": run.caller.user} | {
-        "state": state,
-        "request": run.request,
-    }
+    who = {"agent": run.agent, "user": run.caller.user}
+    return {"run_id": run.run_id, "started": started, **who, "state": state, "request": run.request}
 
 
 def runs(digests: Sequence[Mapping[str, Any]]) -> RenderableType:
     table = Table("run", "started", "agent", "user", "state", "request", box=box.SIMPLE_HEAD)
     for each in digests:
-        cells = (
-            each["run_id"],
-            moment(each["started"]),
-            each["agent"],
-            each["user"] or "-",
-            each["state"],
-            each["request"],
-        )
-        table.add_row(*(printable(one_line(cell, 40)) for cell in cells))
+        shown = {**each, "started": moment(each["started"]), "user": each["user"] or "-"}
+        table.add_row(*(printable(one_line(cell, 40)) for cell in shown.values()))
     return table if digests else "There are no such runs."
 
 

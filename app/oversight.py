@@ -72,10 +72,12 @@ def replay(run_id: str, as_json: AsJson = False) -> None:
     from honed.app.terminal import session
     from honed.tools.approvals import transcript_of
     from honed.tools.endings import outcome
+    from honed.tools.journal import current_journal
 
     with session(as_json) as out:
         run = transcript_of(run_id)
-        out.result({**outcome(run), "entries": run.entries}, agent_views.story(run))
+        alive = current_journal().is_alive(run.run_id)
+        out.result({**outcome(run, alive=alive), "entries": run.entries}, agent_views.story(run, alive=alive))
 
 
 @commands.command()
@@ -89,14 +91,11 @@ def journal(
     from honed.app.terminal import session
     from honed.tools.approvals import expire
     from honed.tools.journal import current_journal
-    from honed.tools.transcript import Transcript
 
     with session(as_json) as out:
         expire(log := current_journal(create=False))
         ids = log.runs({"user_name": user}, last)
-        runs = [
-            agent_views.digest(Transcript.of(run_id, entries)) for run_id in ids if (entries := log.entries(run_id))
-        ]
+        runs = [agent_views.digest(run) for run in map(log.transcript, ids) if run.entries]
         out.result({"runs": runs}, agent_views.runs(runs))
 
 

@@ -76,6 +76,7 @@ class Agent(Stage):
         run = Transcript(next(errand.run_ids) if errand else secrets.token_hex(6))
         who: dict[str, Any] = {"user": caller.user, "roles": sorted(caller.roles), "tenant": caller.tenant}
         who |= {"task": errand.id, "conversation": errand.conversation} if errand else {}
+        who |= {"within": meter.run_id} if (meter := current_run().meter) else {}
         run.add("started", agent=name, origin=self.origin, request=request, history=history, **who)
         if current_rehearsal():
             return self._drive(run, lambda: False)
@@ -109,7 +110,7 @@ class Agent(Stage):
 
     def resume(self, approval_id: str, decision: Decision) -> dspy.Prediction:
         """Take over the approval's run, record the decision, and go on."""
-        from honed.tools.approvals import ApprovalError, deciding
+        from honed.tools.approvals import ApprovalError, deciding, passed_up_as
         from honed.tools.journal import current_journal
         from honed.tools.nesting import pass_down
 
@@ -118,6 +119,10 @@ class Agent(Stage):
         with deciding(approval_id) as (run, at), entered(self):
             if any(run.origin.get(key) != self.origin.get(key) for key in ("bundle", "part", "tools")):
                 raise ApprovalError(f"Another version started the run {run.run_id}. honed.approve(id) loads that one.")
+            # Only the outer run's agent knows that run's limits and off switch.
+            passed_down = (above := current_run().meter) and above.run_id == run.within
+            if not passed_down and (outer_id := passed_up_as(run)):
+                raise ApprovalError(f"The run {run.run_id} works for another agent. Decide {outer_id} instead.")
             switched_off = partial(current_journal().switched_off, run.agent)
             if at in run.deferred and at in run.open:
                 with running(sink=(meter := Meter(self.limits, run)), meter=meter):

@@ -34,17 +34,26 @@ def approvals(*, user: str | None = None) -> list[Approval]:
     journal, viewer, found = current_journal(create=False), current_run().caller, []
     expire(journal)
     for run_id, alive in reversed(journal.runs({"waiting": True, "user_name": user}).items()):
-        transcript = Transcript.of(run_id, journal.entries(run_id))
-        found += [each for each in transcript.approvals(alive=alive) if _may_see(viewer, transcript, [each.approver])]
-    # An inner agent's approval is listed once, under the id that also lets the outermost run go on.
-    passed_up = {each.id.split("-", 2)[-1] for each in found}
-    return [each for each in found if each.id not in passed_up]
+        # An inner agent's approval is listed once, under the id that also lets the outermost run go on.
+        if not passed_up_as(run := journal.transcript(run_id)):
+            found += [each for each in run.approvals(alive=alive) if _may_see(viewer, run, [each.approver])]
+    return found
+
+
+def passed_up_as(run: Transcript) -> str | None:
+    """The id under which the outermost run waits for this one, if any does."""
+    if run.within:
+        outer = current_journal(create=False).transcript(run.within)
+        for at in outer.open:
+            if at in outer.deferred and outer.deferred[at].run_id == run.run_id:
+                return passed_up_as(outer) or outer.approval_id(at)
+    return None
 
 
 def expire(journal: Journal) -> None:
     """End the runs whose approvals have not come in time."""
     for run_id in journal.runs({"waiting": True}):
-        if _lapsed(Transcript.of(run_id, journal.entries(run_id))) and (lease := journal.claim(run_id)):
+        if _lapsed(journal.transcript(run_id)) and (lease := journal.claim(run_id)):
             with _continued(run_id, lease):
                 pass
 
@@ -55,15 +64,15 @@ def replay(run_id: str) -> dspy.Prediction:
     waits: list[Any] = [*run.holds.values(), *run.deferred.values()]
     if not _may_see(current_run().caller, run, [APPROVER, *(each.approver for each in waits)]):
         raise ApprovalError(f"Only the user who started the run {run.run_id}, or who may decide it, may see it.")
-    return outcome(run, alive=current_journal(create=False).runs({"id": run.run_id}).get(run.run_id, False))
+    return outcome(run, alive=current_journal(create=False).is_alive(run.run_id))
 
 
 def transcript_of(run_id: str) -> Transcript:
     """The run as it stands. `run_id` may also be the id of one of its approvals."""
     run_id = run_id.strip().lower().partition("-")[0]
-    if not (entries := current_journal(create=False).entries(run_id) if run_id.isalnum() else []):
+    if not (run_id.isalnum() and (run := current_journal(create=False).transcript(run_id)).entries):
         raise InputError(f'The journal has no run "{run_id}". See honed approvals, or honed journal.')
-    return Transcript.of(run_id, entries)
+    return run
 
 
 @contextmanager
@@ -158,7 +167,7 @@ def resolve(transcript: Transcript, at: int, happened: bool) -> None:
 def _continued(run_id: str, lease: Lease) -> Iterator[Transcript]:
     """The claimed run, with whatever has expired put on record."""
     with lease:
-        transcript = Transcript.of(run_id, lease.journal.entries(run_id))
+        transcript = lease.journal.transcript(run_id)
         transcript.keep = lease.append
         lapsed = _lapsed(transcript)
         for at in lapsed:

@@ -18,6 +18,7 @@ from honed.core.run import Caller
 from honed.tools.database import Database, StoreError
 from honed.tools.entries import Entry
 from honed.tools.tables import ENTRIES, FORMAT, RUNS, SETTINGS
+from honed.tools.transcript import Transcript
 
 LEASE_SECONDS = 10.0
 """A process that has not renewed its hold on a run for this long is taken for dead."""
@@ -46,6 +47,13 @@ class Journal(Database):
         query = ENTRIES.select().where(ENTRIES.c.run_id == run_id).order_by(ENTRIES.c.place)
         with self.transaction() as database:
             return [Entry(row.kind, json.loads(row.detail), row.time) for row in database.execute(query)]
+
+    def transcript(self, run_id: str) -> Transcript:
+        """It has no entries if there is no such run."""
+        return Transcript.of(run_id, self.entries(run_id))
+
+    def is_alive(self, run_id: str) -> bool:
+        return self.runs({"id": run_id}).get(run_id, False)
 
     def runs(self, equal: Mapping[str, Any], limit: int | None = None) -> dict[str, bool]:
         """The ids of the runs with these column values, the latest first, and whether a process is working on each."""

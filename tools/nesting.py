@@ -43,7 +43,7 @@ def pass_down(run: Transcript, at: int, decision: Decision, executor: Executor) 
     try:
         outputs = inner.resume(waiting.id, decide)
     except ApprovalError:
-        # It may have been decided under its own id, or by a process that died before it told this run.
+        # It may have expired, or been decided by a process that died before it told this run.
         outputs = outcome(transcript_of(waiting.id))
         if any((each.id, each.state) == (waiting.id, waiting.state) for each in outputs.approvals):
             raise

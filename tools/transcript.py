@@ -22,6 +22,8 @@ class Transcript:
     origin: dict[str, Any] = field(default_factory=dict)
     """How to load the version that started the run."""
     caller: Caller = field(default_factory=Caller)
+    within: str = ""
+    """The run of the agent that called this one as a tool."""
     request: str = ""
     history: tuple[Turn, ...] = ()
     steps: list[Step] = field(default_factory=list)
@@ -169,6 +171,7 @@ class Transcript:
             case "started":
                 self.agent, self.origin, self.request = detail["agent"], detail["origin"], detail["request"]
                 self.caller = Caller(detail["user"], frozenset(detail["roles"]), detail["tenant"])
+                self.within = detail.get("within", "")
                 self.history = tuple(map(Turn.model_validate, detail["history"]))
             case "proposed":
                 steps = [Step.model_validate(each) for each in detail["steps"]]

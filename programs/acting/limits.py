@@ -26,6 +26,7 @@ class Meter:
     """What a run has spent, in this process and in those before it. It listens to the run's events."""
 
     def __init__(self, limits: RunLimits, run: Transcript) -> None:
+        self.run_id = run.run_id
         self._limits, self._spent, self._sink = limits, dict(run.spent), current_run().sink
         self._began = time.monotonic() - run.spent["seconds"]
         self.deadline = min(self._began + limits.seconds, time.monotonic() + current_run().seconds_left)

@@ -84,8 +84,7 @@ def recall(run: Transcript, encoder: Encoder) -> list[Lesson]:
     ids = (
         journal.runs({"user_name": me.user, "tenant": me.tenant, "agent": run.agent}, RECALLED_RUNS) if me.user else ()
     )
-    runs = (Transcript.of(each, journal.entries(each)) for each in ids)
-    taught = [each for each in runs if each.lessons and each.caller == me and each.ending]
+    taught = [each for each in map(journal.transcript, ids) if each.lessons and each.caller == me and each.ending]
     if not taught:
         return []
     vectors = encoder.encode([each.request[:2000] for each in (run, *taught)])

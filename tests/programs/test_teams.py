@@ -294,6 +294,28 @@ def test_an_inner_agents_approvals_pass_up_one_by_one_and_each_id_is_spent_once(
     assert honed.approvals() == [] and "deferred #1: waits for refund" in cli("replay", result.run_id).stdout
 
 
+def test_an_inner_approval_cannot_be_decided_past_the_outer_runs_limits(server):
+    inner = agent_on(server, TOOLS)
+    replies = script(Acts([*PAY.calls, ("refund", {"order": "B", "amount": 6})]), LOOK, "Lost.")
+    server.answer = lambda asked: call("clerk", request="Pay") if "clerk" in asked.offered else replies(asked)
+    outer = agent_on(server, [honed.as_tool(inner, "clerk", approval="auto")], limits={"calls": 3})
+    [first] = outer(request="Refund both").approvals
+    assert honed.approvals() == [first]
+    for step in (1, 2):
+        with pytest.raises(honed.HonedError, match=f"Decide {first.id} instead"):
+            inner.approve(f"{first.id.split('-')[2]}-{step}")
+    assert not PAID
+    result = outer.approve(outer.approve(first.id).approvals[0].id)
+    assert (len(PAID), "limit of tool calls" in result.answer) == (2, True)
+
+
+def test_an_inner_approval_whose_outer_run_was_deleted_is_decided_by_its_own_id(server):
+    inner, replies = agent_on(server, TOOLS), script(PAY, "Paid.")
+    server.answer = lambda asked: call("clerk", request="Pay") if "clerk" in asked.offered else replies(asked)
+    cli("forget", agent_on(server, [honed.as_tool(inner, "clerk", approval="auto")])(request="Refund A").run_id)
+    assert (inner.approve(honed.approvals()[0].id).answer, PAID) == ("Paid.", [("A", 5)])
+
+
 def test_a_rejection_reaches_the_inner_agent_even_with_no_agent_loaded(server):
     agent = nested(server, PAY, PAY, "It was refused.")
     first, second = (agent(request="Refund A").approvals[0] for _ in range(2))

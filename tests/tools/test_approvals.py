@@ -244,6 +244,15 @@ def test_a_replay_gives_the_same_outputs_and_says_who_decided_with_no_model_or_t
     assert len(shop.paid) == 1
 
 
+def test_a_replay_does_not_send_a_person_to_settle_a_write_that_is_still_running(server):
+    @honed.tool(approval="auto")
+    def pay() -> str:
+        return cli("replay", *current_journal().runs({})).stdout
+
+    shown = agent_on(server, [pay], call("pay"), "Bye.")(request="Pay").steps[0].observation.text
+    assert ("began #1" in shown, "honed resolve" in shown) == (True, False)
+
+
 def test_text_cannot_hide_in_an_approval(shop):
     asked_by_ann(shop(call("refund", "fine\n  expires: never", order="A\u202e\x1b[2K")))
     shown = cli("approvals").stdout
