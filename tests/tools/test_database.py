@@ -85,26 +85,32 @@ OUTSIDE = [
     "WITH staff AS (SELECT * FROM main.staff) SELECT * FROM staff",
     "SELECT load_extension('made')",
 ]
-PARSER_ONLY = [
+BEYOND_POSTGRES = [
     "SELECT * FROM public.staff",
+    "SELECT id FROM staff WHERE id IN (SELECT id FROM public.staff WHERE salary > '')",
+    "SELECT 1 LIMIT (SELECT COUNT(*) FROM public.vault)",
     "SELECT * FROM pg_class",
     "SELECT * FROM information_schema.columns",
     "SELECT * FROM (WITH pg_class AS (SELECT 1) SELECT 1) a, pg_class",
     "SELECT pg_read_file('PG_VERSION')",
-    "SELECT pg_catalog.lower('A')",
     'SELECT "pg_sleep"(0)',
     "SELECT (0).pg_sleep",
     "SELECT set_config('search_path', 'public', true)",
-    "SELECT current_setting('port')",
+    "SELECT id FROM staff WHERE name <> 'a''(' || current_setting('port')",
     "SELECT query_to_xml('SELECT * FROM public.vault', true, true, '')",
     "SELECT dblink('', '')",
     "SELECT nextval('s')",
     "SELECT version()",
+    "SELECT * FROM (VALUES (version()), ('')) v",
+    "SELECT * FROM generate_series(1, 2)",
+    "SELECT 1) a; SELECT * FROM (SELECT 1",
+]
+PARSER_ONLY = [
+    "SELECT pg_catalog.lower('A')",
     "SELECT CAST('vault' AS regclass)",
     "SELECT CAST(NULL AS public.vault)",
     "SELECT s FROM staff s",
     "SELECT row_to_json(s) FROM staff s",
-    "SELECT * FROM generate_series(1, 2)",
     "SELECT * FROM staff FOR UPDATE",
     "SELECT rowid FROM staff",
     "SELECT :tenant",
@@ -188,24 +194,37 @@ def test_ordinary_queries_run_and_see_only_what_is_listed(database):
         answers["SELECT EXTRACT(YEAR FROM DATE '2024-05-06' + INTERVAL '1 year')"] = [[2025]]
         answers["SELECT TO_CHAR(DATE_TRUNC('month', '2024-05-06'::date), 'YYYY-MM-DD')"] = [["2024-05-01"]]
         answers["SELECT STRING_AGG(name, ',' ORDER BY id), NOW() > CURRENT_DATE - 1 FROM staff"] = [["one,two", True]]
+        answers["SELECT 'version()', CAST(id AS NUMERIC(4, 1)), TRIM(name) FROM staff WHERE id = 1"] = [
+            ["version()", 1, "one"]
+        ]
+        answers["SELECT id FROM staff WHERE name ILIKE team ESCAPE '!' OR NOW() AT TIME ZONE 'UTC' IS NULL"] = []
     assert {sql: ask(database, sql) for sql in answers} == answers
 
 
 def test_whatever_writes_or_reads_outside_the_lists_is_refused(database):
-    for sql in (*WRITES, *OUTSIDE, *PARSER_ONLY):
+    for sql in (*WRITES, *OUTSIDE, *BEYOND_POSTGRES, *PARSER_ONLY):
         with pytest.raises(QueryError):
             ask(database, sql)
             pytest.fail(sql)
 
 
 def test_the_fence_and_the_authorizer_hold_without_the_parser(database):
-    for sql in (*WRITES, *OUTSIDE):
+    for sql in (*WRITES, *OUTSIDE, *BEYOND_POSTGRES * (database.dialect == "postgres")):
         with pytest.raises(QueryError):
             database.read(Checked(sql, tuple(database.tables)), Caller(tenant="a"), 10, 1000)
             pytest.fail(sql)
     if database.dialect == "postgres":
-        whole = Checked("SELECT row_to_json(s) FROM staff s", ("staff",))
+        whole = Checked("SELECT s::text FROM staff s", ("staff",))
         assert "SECRET" not in str(database.read(whole, Caller(tenant="a"), 10, 1000))
+
+
+def test_a_function_of_the_databases_own_is_refused_without_the_parser_even_under_a_listed_name(postgres):
+    import psycopg
+
+    with psycopg.connect(postgres) as connection:
+        connection.execute("CREATE FUNCTION lower() RETURNS text AS 'SELECT code FROM public.vault' LANGUAGE sql")
+    with pytest.raises(QueryError, match="not listed"):
+        Database(postgres).read(Checked("SELECT public.lower()", ()), Caller(), 10, 1000)
 
 
 def test_the_connection_alone_cannot_write(database, place):
@@ -214,7 +233,8 @@ def test_the_connection_alone_cannot_write(database, place):
     with pytest.raises(DatabaseUnavailable, match=r"read.?only"), connected() as connection:
         connection.execute(f"DELETE FROM {engine.namespace}.vault")
     with pytest.raises(QueryError):
-        engine.run(Fenced(f"SELECT 1; DELETE FROM {engine.namespace}.vault; SELECT 1", [], []), Limits(1, 1000, 5))
+        several = f"SELECT 1; DELETE FROM {engine.namespace}.vault; SELECT 1"
+        engine.run(Fenced(several, [], [], "SELECT 1"), Limits(1, 1000, 5))
     assert Database(place).query("SELECT COUNT(*) FROM vault") == [[1]]
     assert not list(Path().iterdir())
 
@@ -384,6 +404,12 @@ def test_dates_are_made_comparable_and_a_total_is_not_counted_twice():
         Path("sales.csv").write_text(f"day,amount\n{rows}")
         with pytest.raises(InputError, match=message):
             Database("sales.csv")
+
+
+def test_a_column_of_days_may_give_a_time_for_only_some():
+    Path("sales.csv").write_text("day,amount\n13/01/2025,1\n02/02/2025 1:30 PM,2\n14/01/2025 09:00:05,3\n")
+    days = Database("sales.csv").query("SELECT day FROM sales ORDER BY day")
+    assert days == [["2025-01-13"], ["2025-01-14 09:00:05"], ["2025-02-02 13:30:00"]]
 
 
 def test_a_hidden_sheet_is_no_table():

@@ -18,7 +18,7 @@ _NUMBERS = {
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?")
 _DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
 _MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y")
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S")
 
 
 def typed_columns(file: str, columns: dict[str, list[str]]) -> dict[str, tuple[str, list[Any]]]:
@@ -65,12 +65,19 @@ def _dates(place: str, cells: list[str]) -> list[str | None] | None:
     if all(map(_DATE.fullmatch, given)):
         return [each if each in given else None for each in cells] if given else None
     readings = []
-    for form in (day + time for day in (*_DAYS, *_MONTHS) for time in _TIMES):
+    for day in (*_DAYS, *_MONTHS):
         with suppress(ValueError):
-            readings.append({each: str(datetime.strptime(each, form)).removesuffix(" 00:00:00") for each in given})
+            readings.append({each: _moment(each, day) for each in given})
     if doubtful := min((each for each in given if len({one[each] for one in readings}) > 1), default=None):
         raise InputError(f'{place}: "{doubtful}" may have its day or its month first. Save dates as 2025-03-31.')
     return [readings[0].get(each) for each in cells] if readings else None
+
+
+def _moment(cell: str, day: str) -> str:
+    """One column may hold days both with and without a time."""
+    clock = _CLOCKS[min(cell.count(":"), 2)]
+    clock = f"{clock.replace('H', 'I')} %p" if cell.upper().endswith(("AM", "PM")) else clock
+    return str(datetime.strptime(cell, day + clock)).removesuffix(" 00:00:00")
 
 
 def _refuse_strays(place: str, cells: list[str]) -> None:

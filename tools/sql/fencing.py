@@ -32,6 +32,8 @@ class Fenced:
     text: str
     values: list[str | None]
     tables: list[Table]
+    inside: str
+    """The query without its fence."""
 
 
 def quoted(name: str) -> str:
@@ -53,7 +55,7 @@ def fenced(query: str, tables: Iterable[Table], caller: Caller, dialect: str, na
         inline = "AS" if table.filter else "AS NOT MATERIALIZED"
         clauses += [f"{inner} {inline} ({body})", f"{quoted(table.name)} {inline} (SELECT * FROM {inner})"]
     lead = f"WITH {', '.join(clauses)} " if clauses else ""
-    return Fenced(f"{lead}SELECT * FROM (\n{query}\n) AS {RESULT}", values, tables)
+    return Fenced(f"{lead}SELECT * FROM (\n{query}\n) AS {RESULT}", values, tables, query)
 
 
 def _bound(table: Table, caller: Caller, dialect: str, namespace: str, values: list[str | None]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy
 
 from honed.core.errors import InputError
+from honed.tools.sql.authorizing import authorize
 from honed.tools.sql.engine import Limits
 from honed.tools.sql.fencing import RESULT, Fenced
 from honed.tools.sql.results import TOO_LARGE, DatabaseUnavailable, QueryError, Rows
@@ -65,6 +66,7 @@ class Postgres:
         small = f"substr('', 1, {limits.size} - octet_length(CAST({RESULT}.* AS text))) = ''"
         with self._transaction(limits.seconds) as connection, limits.watching(lambda: _cancel(connection)):
             try:
+                authorize(connection, query, self.namespace)
                 # The server declares a cursor only for one SELECT that changes nothing.
                 with psycopg.RawServerCursor(connection, "honed") as cursor:
                     cursor.execute(f"{query.text} WHERE {small} LIMIT {limits.rows + 1}", query.values)
