@@ -32,7 +32,7 @@ class Likeness:
     """`solves` is the template of each question."""
 
     def __init__(self, questions: list[str], vectors: np.ndarray, solves: np.ndarray, templates: Sequence[Template]):
-        self._vectors, self._solves, self._words = vectors, solves, [_content(each) for each in questions]
+        self._vectors, self._words = vectors, [_content(each) for each in questions]
         counts = Counter(gram for each in questions for gram in set(_grams(each)))
         self._rarity = {gram: math.log(1 + len(questions) / count) for gram, count in counts.items()}
         self._at, self._rarest = {gram: at for at, gram in enumerate(counts)}, math.log(2 + len(questions))

@@ -1,12 +1,11 @@
 """Finding the values that a question mentions, among those that its caller may read."""
 
 import re
-import threading
 import time
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any, Self
 
@@ -56,9 +55,7 @@ class Linker:
     """Values are kept until the database changes, and for each caller apart where a table has a filter."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._lock = database, threading.Lock()
-        self._kept: OrderedDict[tuple[Place, Caller], _Column] = OrderedDict()
-        self._akin: dict[tuple[Place, Place, Caller], bool] = {}
+        self._database = database
         self._stamp: Any = None
         tables = database.tables.items()
         self._places = [(name, each) for name, table in tables for each in table.columns if table.kind(each) == "text"]
@@ -69,11 +66,12 @@ class Linker:
             )
             compared = {place_compared(each, database.tables) for each in blanks}
             self._places = [each for each in self._places if each in compared]
+        self._forget()
 
     def mentions(self, question: str) -> list[Mention]:
-        with self._lock:
-            if (stamp := self._database.stamp()) != self._stamp:
-                self._kept, self._akin, self._stamp = OrderedDict(), {}, stamp
+        if (stamp := self._database.stamp()) != self._stamp:
+            self._forget()
+            self._stamp = stamp
         found = list(WORD.finditer(question))[:READ_WORDS]
         said = words(question)[:READ_WORDS]
         spans = [(at, end) for at in range(len(said)) for end in range(at + 1, min(at + LONGEST_WORDS, len(said)) + 1)]
@@ -108,28 +106,27 @@ class Linker:
 
     def akin(self, one: Place, other: Place) -> bool:
         """Whether two columns hold the same sort of thing, so that a value of one can be asked for in the other."""
-        if (key := (one, other, current_run().caller if self._database.filtered else Caller())) not in self._akin:
-            first, second = self.values(one), self.values(other)
-            if len(self._akin) > 16 * _KEPT_COLUMNS:
-                self._akin = {}
-            self._akin[key] = 2 * len(first.keys() & second.keys()) > max(min(len(first), len(second)), 2)
-        return self._akin.get(key, False)
+        return self._akin(one, other, current_run().caller if self._database.filtered else Caller())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
+    def _forget(self) -> None:
+        """The caches are new ones, so that a read that is under way cannot put old values into them."""
+
+        @lru_cache(maxsize=_KEPT_COLUMNS + len(self._places))
+        def kept(place: Place, whose: Caller) -> _Column:
+            return self._read(place)
+
+        @lru_cache(maxsize=16 * _KEPT_COLUMNS)
+        def akin(one: Place, other: Place, whose: Caller) -> bool:
+            first, second = self.values(one), self.values(other)
+            return 2 * len(first.keys() & second.keys()) > max(min(len(first), len(second)), 2)
+
+        self._kept, self._akin = kept, akin
+
     def _column(self, place: Place) -> _Column:
-        key = place, current_run().caller if self._database.tables[place[0]].filter else Caller()
-        with self._lock:
-            if key in (kept := self._kept):
-                kept.move_to_end(key)
-                return kept[key]
-        column = self._read(place)
-        with self._lock:
-            kept[key] = column
-            if len(kept) > _KEPT_COLUMNS + len(self._places):
-                kept.popitem(last=False)
-        return column
+        return self._kept(place, current_run().caller if self._database.tables[place[0]].filter else Caller())
 
     def _read(self, place: Place, among: Iterable[str] = ()) -> _Column:
         text = f"CAST({quoted(place[1])} AS TEXT)"

@@ -69,5 +69,8 @@ def told(rows: Rows) -> str:
 
 
 def _cell(value: Any) -> str:
-    text = "none" if value is None else f"{value:.12g}" if isinstance(value, float) else " ".join(str(value).split())
+    if isinstance(value, float):
+        # Twelve digits hide the noise of a sum, and would cut a large amount short.
+        return f"{value:.2f}".removesuffix(".00") if 1e10 <= abs(value) < 1e18 else f"{value:.12g}"
+    text = "none" if value is None else " ".join(str(value).split())
     return text if len(text) <= TOLD_CHARACTERS else f"{text[:TOLD_CHARACTERS]}…"

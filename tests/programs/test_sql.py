@@ -144,6 +144,14 @@ def test_names_values_and_years_that_are_alike_are_kept_apart(question, rows):
     assert program(question=question).rows == rows
 
 
+def test_a_large_total_is_told_in_full_and_a_new_value_is_found_at_once():
+    alter("pay.db", "CREATE TABLE pay (town TEXT, amount REAL); INSERT INTO pay VALUES ('Bath', 1234567890123.25)")
+    program = fitted([], path="pay.db")
+    assert program(question="Total amount in Bath").answer == "1234567890123.25"
+    alter("pay.db", "CREATE TABLE other (a); INSERT INTO pay VALUES ('Wells', 0.1), ('Wells', 0.2)")
+    assert program(question="Total amount in Wells").answer == "0.3"
+
+
 def test_precedents_serve_a_database_whose_names_are_in_another_case(program):
     alter("upper.db", "CREATE TABLE PRODUCTS (NAME TEXT, PRICE REAL); INSERT INTO PRODUCTS VALUES ('Kite', 9)")
     moved = Sql(Database("upper.db"))
