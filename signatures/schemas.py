@@ -47,8 +47,8 @@ def enforceable(schema: Any) -> Any:
 
 def mended(value: Any, schema: Any) -> Any:
     """The value with slips that have only one reading put right, such as "5" for 5."""
-    wanted = kinds(schema)
-    if isinstance(value, dict) and isinstance(schema, dict):
+    wanted, schema = kinds(schema), plain(schema)
+    if isinstance(value, dict):
         properties, required = schema.get("properties", {}), schema.get("required", ())
         return {
             name: mended(item, properties.get(name))

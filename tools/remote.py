@@ -3,8 +3,9 @@
 import logging
 import re
 from collections.abc import Container
+from dataclasses import dataclass
 from http.client import responses
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from honed.core.errors import InputError
@@ -54,6 +55,26 @@ def header_secret(variable: str) -> str:
     if not (value and value.isascii() and value.isprintable()):
         raise ToolError(f"The secret in {variable} has characters that HTTP cannot carry.")
     return secrets.hidden(value)
+
+
+@dataclass(frozen=True)
+class Key:
+    """A key that is sent as a bearer token, or else as `header`."""
+
+    variable: str | None
+    header: str | None
+
+    @classmethod
+    def of(cls, owner: str, key_env: str | None, key_header: str | None) -> Self:
+        if key_header and not key_env:
+            raise InputError(f"{owner}: key_header needs key_env.")
+        return cls(None if key_env is None else secrets.variable(key_env), key_header)
+
+    def headers(self) -> dict[str, str]:
+        if not self.variable:
+            return {}
+        key = header_secret(self.variable)
+        return {self.header: key} if self.header else {"Authorization": f"Bearer {key}"}
 
 
 def tool_name(given: str, taken: Container[str]) -> str:

@@ -69,11 +69,13 @@ def inlined(schema: Any, root: Any = None) -> Any:
 
 def pointed_at(root: Any, reference: str) -> Any:
     """What a reference such as `#/$defs/Order` names, or None. Nothing is ever fetched."""
-    if not reference.startswith("#"):
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+
+    try:
+        return Registry[Any]().with_resource("", Resource.opaque(root)).resolver().lookup(reference).contents
+    except (Unresolvable, ValueError, TypeError):
         return None
-    for part in reference.split("/")[1:]:
-        root = root.get(part.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
-    return root
 
 
 def checked_arguments(spec: ToolSpec, arguments: dict[str, Any]) -> dict[str, Any]:

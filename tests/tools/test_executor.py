@@ -68,6 +68,15 @@ def test_a_slip_with_one_reading_is_mended_with_no_model_call(server):
     assert (result.steps[0].action.arguments, result.steps[0].observation.text) == ({"number": 21}, "42")
 
 
+def test_a_slip_inside_an_optional_list_is_mended_too(server):
+    @honed.tool(effect="read")
+    def add(numbers: list[int] | None = None) -> int:
+        return sum(numbers)
+
+    [step] = agent_on(server, [add], call("add", numbers=["5", 2]), "Seven.")(request="Go").steps
+    assert step.observation.text == "7"
+
+
 def test_invalid_arguments_get_one_repair(server):
     @read
     def double(number: int) -> int:

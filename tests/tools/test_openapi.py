@@ -191,6 +191,14 @@ def test_a_body_in_the_old_dialect_becomes_json_schema(pets, echo):
     assert echo.requests[-1].headers["content-type"] == "application/vnd.pets+json"
 
 
+def test_a_reference_may_lead_into_a_list_as_bundlers_write_it(echo):
+    limit = {"name": "limit", "in": "query", "schema": {"type": "integer"}}
+    again = {"$ref": "#/paths/~1cats/get/parameters/0"}
+    paths = {"/cats": {"get": {"parameters": [limit]}}, "/dogs": {"get": {"parameters": [again]}}}
+    tools = named(openapi("pets", spec_file(paths), url=echo.url))
+    assert tools["get_dogs"].spec.properties == {"limit": {"type": "integer"}}
+
+
 def test_lists_and_objects_follow_their_style(pets, echo):
     two = ["a", "b,"]
     objects = {"filter": {"age": {"gt": 1}}, "extra": {"x": 1, "key": "mine"}, "where": {"a": 1}}

@@ -9,8 +9,7 @@ from typing import Any
 from honed.core.errors import InputError
 from honed.core.run import Caller
 from honed.tools.policy import AUTOMATIC, CALLER, ask
-from honed.tools.remote import checked_timeout, checked_url
-from honed.tools.secrets import variable
+from honed.tools.remote import Key, checked_timeout, checked_url
 from honed.tools.tool import Tool
 from honed.tools.toolset import Toolset
 
@@ -35,10 +34,8 @@ def a2a_agent(
     `forward_user` states the caller's user and tenant in Honed's headers, with those of `forward_roles` that they hold.
     """
     url, timeout = checked_url(name, url), checked_timeout(name, timeout)
-    key_env = variable(key_env) if key_env is not None else None
+    key = Key.of(name, key_env, key_header)
     roles = frozenset([forward_roles] if isinstance(forward_roles, str) else forward_roles)
-    if key_header and not key_env:
-        raise InputError(f"{name}: key_header needs key_env.")
     if roles and not forward_user:
         raise InputError(f"{name}: forward_roles needs forward_user=True.")
 
@@ -47,7 +44,7 @@ def a2a_agent(
         from honed.tools.a2a.peer import Peer
         from honed.tools.a2a.tools import tools_of
 
-        return tools_of(Peer(name, url, key_env, key_header, roles if forward_user else None, timeout))
+        return tools_of(Peer(name, url, key, roles if forward_user else None, timeout))
 
     return _Delegate(name, members)
 

@@ -23,7 +23,7 @@ from honed.core.errors import HonedError
 from honed.core.run import Caller, current_run
 from honed.tools.errors import OutcomeUnknown, ToolError
 from honed.tools.openapi.http import Http
-from honed.tools.remote import CONNECT_SECONDS, MAX_REPLY_BYTES, excerpt, header_secret
+from honed.tools.remote import CONNECT_SECONDS, MAX_REPLY_BYTES, Key, excerpt
 
 T = TypeVar("T")
 
@@ -36,8 +36,7 @@ _BUSY = (TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
 class Peer:
     name: str
     url: str
-    key_env: str | None
-    key_header: str | None
+    key: Key
     roles: frozenset[str] | None
     """Those that are forwarded with the user. With None, no user is."""
     timeout: float
@@ -46,7 +45,7 @@ class Peer:
         """With only the interfaces that may be used."""
         url = self.url if self.url.endswith(".json") else self.url.rstrip("/") + AGENT_CARD_WELL_KNOWN_PATH
         with Http(self.name, url, min(self.timeout, CONNECT_SECONDS * 3)) as http:
-            reply = http.send("GET", url, self._key(), None, MAX_CARD_BYTES)
+            reply = http.send("GET", url, self.key.headers(), None, MAX_CARD_BYTES)
         try:
             card = parse_agent_card(reply.value())
         except (ParseError, ValueError):
@@ -64,7 +63,7 @@ class Peer:
 
     def send(self, card: types.AgentCard, caller: Caller, text: str, task_id: str | None) -> types.Task | types.Message:
         """Only text is ever sent, so no decision in a data part can be."""
-        wire = _Wire(self, self._key() | self._stated(caller))
+        wire = _Wire(self, self.key.headers() | self._stated(caller))
         return asyncio.run(self._exchange(card, wire, new_text_message(text, role=types.Role.ROLE_USER), task_id))
 
     async def _exchange(
@@ -119,12 +118,6 @@ class Peer:
             if isinstance(error, errors.A2AError) and not isinstance(error, unsure):
                 raise ToolError(f"{self.name} refused: {excerpt(str(error))}") from None
             raise OutcomeUnknown(f"{self.name} gave no proper reply: {excerpt(str(error))}") from None
-
-    def _key(self) -> dict[str, str]:
-        if not self.key_env:
-            return {}
-        key = header_secret(self.key_env)
-        return {self.key_header: key} if self.key_header else {"Authorization": f"Bearer {key}"}
 
     def _stated(self, caller: Caller) -> dict[str, str]:
         if self.roles is None:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from honed.core.errors import InputError
-from honed.core.hosts import is_this_machine
 from honed.tools.builtin.pages import Page, html_text, one_line, paged
 from honed.tools.builtin.places import server_address
 from honed.tools.declare import tool
 from honed.tools.errors import OutcomeUnknown, ToolError
+from honed.tools.remote import may_use_proxy
 from honed.tools.toolset import Toolset
 
 if TYPE_CHECKING:
@@ -141,8 +141,7 @@ def _get(url: "httpx.URL", deadline: float) -> tuple["httpx.Response", bytes]:
             url,
             headers={"Accept-Encoding": "gzip", "User-Agent": "honed"},
             timeout=max(deadline - time.monotonic(), 0.001),
-            # A proxy would take a loopback address to mean its own machine.
-            trust_env=not is_this_machine(url.host),
+            trust_env=may_use_proxy(str(url)),
         ) as response:
             if not response.is_success:
                 return response, b""

@@ -10,7 +10,7 @@ from honed.core.errors import InputError
 from honed.core.loans import close_with_code
 from honed.core.settings import located
 from honed.tools.mcp.transports import Command, Endpoint
-from honed.tools.remote import TIMEOUT, checked_timeout, checked_url
+from honed.tools.remote import TIMEOUT, Key, checked_timeout, checked_url
 from honed.tools.secrets import variable
 from honed.tools.toolset import Toolset
 
@@ -39,10 +39,8 @@ def mcp_server(
     if url is not None and command is None:
         if env or secrets or cwd:
             raise InputError(f"{name}: env, secrets and cwd go with a command. For a url, use key_env.")
-        if key_header and not key_env:
-            raise InputError(f"{name}: key_header needs key_env.")
-        key_env = variable(key_env) if key_env is not None else None
-        return McpServer(name, Endpoint(name, checked_url(name, url, query=True), key_env, key_header), timeout)
+        key = Key.of(name, key_env, key_header)
+        return McpServer(name, Endpoint(name, checked_url(name, url, query=True), key), timeout)
     if url is not None or command is None:
         raise InputError(f"{name}: an MCP server needs either a command or a url.")
     if key_env or key_header:

@@ -12,13 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from honed.tools import secrets
 from honed.tools.errors import OutcomeUnknown, ToolError
-from honed.tools.remote import (
-    CONNECT_SECONDS,
-    MAX_REPLY_BYTES,
-    header_secret,
-    may_use_proxy,
-    status_failure,
-)
+from honed.tools.remote import CONNECT_SECONDS, MAX_REPLY_BYTES, Key, may_use_proxy, status_failure
 
 if TYPE_CHECKING:
     import httpx2
@@ -69,8 +63,7 @@ def _keep_end(descriptor: int, kept: bytearray) -> None:
 class Endpoint:
     name: str
     url: str
-    key_env: str | None
-    key_header: str | None
+    key: Key
 
     @asynccontextmanager
     async def open(self, stderr: bytearray) -> AsyncIterator[Any]:
@@ -93,12 +86,10 @@ class Endpoint:
             yield streams
 
     async def _sign(self, request: "httpx2.Request") -> None:
-        if self.key_env:
-            try:
-                key = header_secret(self.key_env)
-            except ToolError as error:
-                raise _carrying(error) from error
-            request.headers[self.key_header or "Authorization"] = key if self.key_header else f"Bearer {key}"
+        try:
+            request.headers.update(self.key.headers())
+        except ToolError as error:
+            raise _carrying(error) from error
 
     async def _judge(self, response: "httpx2.Response") -> None:
         """The SDK reports every bad status alike, but whether a write may have happened depends on which it was."""

@@ -8,9 +8,9 @@ from urllib.parse import unquote
 from pydantic import BaseModel, ConfigDict, Field
 
 from honed.core.errors import InputError
-from honed.signatures.schemas import kinds
+from honed.signatures.schemas import kinds, plain
 from honed.tools.openapi.http import is_json
-from honed.tools.openapi.schemas import plain_schema, without_null
+from honed.tools.openapi.schemas import plain_schema
 from honed.tools.schemas import pointed_at
 
 METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
@@ -103,7 +103,7 @@ def followed(document: dict[str, Any], node: Any) -> Any:
         if not isinstance(node, dict) or "$ref" not in node:
             return node
         reference = str(node["$ref"])
-        if (node := pointed_at(document, unquote(reference))) is None:
+        if (node := pointed_at(document, reference)) is None:
             raise InputError(f"It refers to {reference[:200]}, which is not in the spec's own file.")
     raise InputError("Its references go round in a circle.")
 
@@ -177,7 +177,7 @@ def _body(document: dict[str, Any], body: _Body) -> tuple[str, list[Slot]]:
     content = body.content[usable[0]] or _Media()
     media = FORM if usable[0].lower().startswith(FORM) else usable[0].partition(";")[0].strip()
     media = media if re.fullmatch(r"[\w.+-]+/[\w.+-]+", media, re.ASCII) else "application/json"
-    schema = without_null(plain_schema(content.shape, document, "readOnly"))
+    schema = plain(plain_schema(content.shape, document, "readOnly"))
     if schema.get("format") == "binary":
         raise InputError("Its body is a file.")
     properties = schema.get("properties")

@@ -10,7 +10,7 @@ Hidden = Literal["readOnly", "writeOnly"]
 _UNUSED = (
     *("xml", "externalDocs", "discriminator", "example", "examples", "deprecated", "readOnly", "writeOnly"),
     *("$id", "$schema", "$anchor", "$comment", "nullable"),
-    # `inlined` leaves the references inside these, and the service checks them anyway.
+    # They would be left in OpenAPI's dialect, and the service checks them anyway.
     *("if", "then", "else", "contains", "propertyNames", "dependentSchemas", "unevaluatedProperties"),
 )
 
@@ -18,12 +18,6 @@ _UNUSED = (
 def plain_schema(schema: Any, document: dict[str, Any], hidden: Hidden) -> dict[str, Any]:
     """The schema with no references, `allOf` or 3.0 keywords, and without the properties marked as `hidden`."""
     return _plain(inlined(schema, document), hidden)
-
-
-def without_null(schema: dict[str, Any]) -> dict[str, Any]:
-    """The one alternative to null, where that is all that an `anyOf` says."""
-    others = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
-    return others[0] | {k: v for k, v in schema.items() if k != "anyOf"} if len(others) == 1 else schema
 
 
 def property_names(schema: Any) -> set[str]:
