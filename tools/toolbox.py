@@ -71,15 +71,23 @@ class Toolbox:
         larger.tools = {tool.name: tool, **self.tools}
         return larger
 
-    def minus(self, name: str) -> "Toolbox":
+    def minus(self, *names: str) -> "Toolbox":
         smaller = copy.copy(self)
-        smaller.tools = {key: each for key, each in self.tools.items() if key != name}
+        smaller.tools = {key: each for key, each in self.tools.items() if key not in names}
         return smaller
 
     def shared(self, shares: Mapping[str, frozenset[str]]) -> "Toolbox":
         divided = copy.copy(self)
         divided.shares = shares
         return divided
+
+    @property
+    def specs(self) -> list[ToolSpec]:
+        return [each.spec for each in self.tools.values()]
+
+    @property
+    def writes(self) -> list[str]:
+        return [name for name, each in self.tools.items() if each.writes]
 
     @property
     def keeps_secrets(self) -> bool:

@@ -4,8 +4,9 @@ import re
 from contextlib import suppress
 from datetime import date
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH = rf"(?P<month>{'|'.join(f'{each}|{each[:3]}' for each in _MONTHS)}|sept)\.?"
+_NUMBERS = {each[:3]: number for number, each in enumerate(_MONTHS, start=1)}
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4})"
 # 03/04/2025 is left out: it is another day on each side of the Atlantic.
 _FORMS = [
@@ -26,7 +27,7 @@ def dates(text: str, meaning: str) -> list[str]:
     layout = mark.join({"y": "%Y", "m": "%m", "d": "%d"}[part[0].lower()] for part in (first, second, third))
     written = []
     for match in (match for form in _FORMS for match in form.finditer(text)):
-        month = int(match["month"]) if match["month"].isdigit() else _MONTHS.index(match["month"].lower()) + 1
+        month = int(match["month"]) if match["month"].isdigit() else _NUMBERS[match["month"][:3].lower()]
         with suppress(ValueError):
             written.append(date(int(match["year"]), month, int(match["day"])).strftime(layout))
     return written

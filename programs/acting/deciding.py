@@ -15,6 +15,7 @@ from honed.models.errors import PromptTooLong
 from honed.programs.acting.claims import false_claim, may_claim_a_deed
 from honed.programs.acting.picker import in_context
 from honed.programs.acting.planner import Planner
+from honed.programs.acting.planning import told
 from honed.programs.acting.reflexion import quote
 from honed.retrieval.index import Index
 from honed.signatures.acting import ACTION_WORDINGS, ASK, REPLY_DEMOS, CheckAnswer, NextAction, Reply
@@ -63,7 +64,7 @@ class Move:
 class Decider(dspy.Module):
     def __init__(self, toolbox: Toolbox, encoder: Encoder, index: Index | None, first: str | None) -> None:
         self.first = first
-        self.planner = Planner(encoder, [each.spec for each in toolbox.tools.values()], index)
+        self.planner = Planner(encoder, toolbox.specs, index)
         self.wordings = {
             name: Knob(tool.spec.description, choices=tool.policy.wordings)
             for name, tool in toolbox.tools.items()
@@ -98,7 +99,7 @@ class Decider(dspy.Module):
         return {name: knob.value for name, knob in self.wordings.items()}
 
     def _vetted(self, run: Transcript, toolbox: Toolbox, move: Move, guided: bool) -> Move:
-        writes = [name for name, tool in toolbox.tools.items() if tool.writes]
+        writes = toolbox.writes
         objection = false_claim(move.answer, run.steps, writes, earlier=bool(run.history) and not guided)
         # A small model is no judge of its own answers.
         if not (objection or guided) and (self.check_every_answer.value or may_claim_a_deed(move.answer, writes)):
@@ -125,9 +126,7 @@ class Decider(dspy.Module):
             tools = [*self.planner.offered(about, [*specs.values()], reworded, used), ASK]
         given: dict[str, Any] = {"request": run.request, "tools": tools}
         given["config"] = {"tool_choice": "required"} if first else {}
-        notes = [str(each) for each in (*run.recalled, *run.lessons)]
-        notes += [f"Your answer was not sent. {each} Put that right." for each in run.doubts[-1:]]
-        given["correction"] = "\n".join(notes) or None
+        given["correction"] = "\n".join(advice(run)) or None
         # The lists are copies, so a trace of this step never comes to show a later one.
         try:
             said = self.act(history=list(run.history), steps=list(run.steps), **given)
@@ -138,7 +137,7 @@ class Decider(dspy.Module):
                 history=[*state, *run.history[-2:]], steps=[_shortened(step) for step in run.steps], **given
             )
         if question := next((each for each in said.calls if each.name == ASK.name), None):
-            return Move(answer=str(question.arguments.get("question") or "Can you tell me more?"), asks=True)
+            return Move(answer=question_in(question), asks=True)
         if said.calls and not calling:
             return Move(stop="beyond_rung") if instead else Move(objection="No tool can be called now.")
         if first and any(each.name != first for each in said.calls):
@@ -152,7 +151,7 @@ class Decider(dspy.Module):
         quoting = any(each.fault == "unbacked" for each in run.lessons)
         if calling and not quoting and all(step.succeeded for step in run.steps[run.attempt_start :]):
             # Among all tools, so that a request for a forbidden one is refused, not given to the next best.
-            reading = self.planner.picker.read(request, [each.spec for each in toolbox.tools.values()])
+            reading = self.planner.picker.read(request, toolbox.specs)
             chosen = [call for call in made if call.name != self.first]
             spent = self._avoided(run, toolbox)
             picked = (toolbox.tools[first].spec, math.inf) if first else self.planner.pick(reading, chosen, spent)
@@ -164,8 +163,7 @@ class Decider(dspy.Module):
 
     def _avoided(self, run: Transcript, toolbox: Toolbox) -> set[str]:
         """On a further attempt: the tools that failed, and every write, since a second choice is only a guess."""
-        writes = [name for name, tool in toolbox.tools.items() if tool.writes]
-        return {name for each in run.lessons for name in (*each.tools, *writes)}
+        return {name for each in run.lessons for name in (*each.tools, *toolbox.writes)}
 
     def _filled(self, run: Transcript, toolbox: Toolbox, request: str, tool: ToolSpec, odds: float) -> Move | None:
         thought = f"The request fits this tool ({1 / (1 + math.exp(-odds)):.0%} likely)."
@@ -202,16 +200,23 @@ class Decider(dspy.Module):
         return "\n".join(said)
 
     def _second_look(self, run: Transcript, answer: str) -> str | None:
-        calls = "\n".join(
-            f"{s.action} -> {s.observation.status}: {s.observation.text}" for s in run.steps if s.observation
-        )
         earlier = "".join(f"{turn.role}: {turn.content}\n" for turn in run.history[-4:])
         try:
-            verdict = self.check(request=earlier + run.request, calls=calls or "none", answer=answer)
+            verdict = self.check(request=earlier + run.request, calls=told(run.steps) or "none", answer=answer)
         except (dspy.AdapterParseError, PromptTooLong):
             backed = run.history or any(step.succeeded for step in run.steps)
             return None if backed else "No call shows what it says."
         return None if verdict.is_true else verdict.problem or "It does not match what was done."
+
+
+def advice(run: Transcript) -> list[str]:
+    """What the model is told of its earlier attempts and answers."""
+    unsent = (f"Your answer was not sent. {each} Put that right." for each in run.doubts[-1:])
+    return [*map(str, (*run.recalled, *run.lessons)), *unsent]
+
+
+def question_in(call: Call) -> str:
+    return str(call.arguments.get("question") or "Can you tell me more?")
 
 
 def question_for(tool: ToolSpec, missing: Sequence[str]) -> str:

@@ -8,7 +8,7 @@ from typing import get_args
 from honed.core.errors import InputError, suggest
 from honed.core.rungs import Rungs
 from honed.models.embedded.encoders import Encoder
-from honed.programs.acting.deciding import Decider, Move, question_for
+from honed.programs.acting.deciding import Decider, Move, advice, question_for, question_in
 from honed.programs.acting.mentions import has_several_parts
 from honed.programs.acting.picker import in_context
 from honed.programs.acting.planning import Drafter, expanded
@@ -111,7 +111,7 @@ class Ladder(Decider):
     def _picked(self, run: Transcript, toolbox: Toolbox) -> Move:
         """A small model's plan: the picker names the tools in turn, and each is filled in from its own clause."""
         request, calls, steps = in_context(run.request, run.history), list[Call](), list[Node]()
-        reading = self.planner.picker.read(request, [each.spec for each in toolbox.tools.values()])
+        reading = self.planner.picker.read(request, toolbox.specs)
         spent, first = self._avoided(run, toolbox), self.required_first(run, toolbox)
         quoting = any(each.fault == "unbacked" for each in run.lessons)
         while len(steps) < MOST_GUIDED_STEPS and not quoting:
@@ -144,10 +144,9 @@ class Ladder(Decider):
         return None
 
     def _drafted(self, run: Transcript, toolbox: Toolbox, failure: str | None = None) -> Move:
-        notes = [*map(str, (*run.recalled, *run.lessons)), *filter(None, [failure])]
+        notes = [*advice(run), *filter(None, [failure])]
         notes += [f"The first step has to call {first}."] if (first := self.required_first(run, toolbox)) else []
         notes += [f"Your plan was refused, and none of it ran. {each} Put that right." for each in run.refusals]
-        notes += [f"Your answer was not sent. {each} Put that right." for each in run.doubts[-1:]]
         try:
             draft = self.drafter.draft(run, self._offered(run, toolbox, run.request, [first or ""]), toolbox, notes)
         except Stuck as flaw:
@@ -193,7 +192,7 @@ class Ladder(Decider):
             call, question = filled.call, filled.missing and question_for(tool.spec, filled.missing)
         elif tool and (said := self._call_for(run, task, [self.planner.worded(tool.spec, self._reworded), ASK])):
             call = said if said.name == tool.name else call
-            question = str(said.arguments.get("question") or "Can you tell me more?") * (said.name == ASK.name)
+            question = question_in(said) if said.name == ASK.name else ""
         if question:
             return Move(answer="\n".join([*done(run.steps), question]), asks=True)
         return Move([call], run.plans[-1].thought, places=[due.place])

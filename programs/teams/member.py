@@ -61,8 +61,7 @@ class Member(Decider):
         """The picker's next tool and its log-odds. It weighs all of the team's, so that it knows whose turn it is."""
         if not all(step.succeeded for step in seen.steps):
             return None
-        specs = [each.spec for each in toolbox.tools.values()]
-        reading = self.planner.picker.read(in_context(seen.request, seen.history), specs)
+        reading = self.planner.picker.read(in_context(seen.request, seen.history), toolbox.specs)
         others = [name for name in toolbox.tools if among is not None and name not in among]
         return self.planner.pick(reading, seen.proposed, others)
 
@@ -76,8 +75,7 @@ class Member(Decider):
 
     def deciding(self, seen: Transcript, toolbox: Toolbox, own: Collection[str], members: Sequence[Tool] = ()) -> Move:
         """A free move, with its own tools and those that stand for other members."""
-        for name in [each for each in toolbox.tools if each not in own]:
-            toolbox = toolbox.minus(name)
+        toolbox = toolbox.minus(*toolbox.tools.keys() - own)
         for tool in members:
             toolbox = toolbox.plus(tool)
         return self.move(seen, toolbox)

@@ -61,6 +61,6 @@ class Team(Ladder):
                 return Move(hops=now.fresh, stop=reason)
         if move.answer and not (move.calls or move.objection):
             # A member's view has hops among its calls, which must not pass for deeds.
-            writes = [name for name, tool in toolbox.tools.items() if tool.writes]
-            move = replace(move, objection=false_claim(move.answer, run.steps, writes, earlier=bool(run.history)))
+            objection = false_claim(move.answer, run.steps, toolbox.writes, earlier=bool(run.history))
+            move = replace(move, objection=objection)
         return replace(move, hops=now.fresh)

@@ -44,6 +44,7 @@ def test_numbers_are_read_as_people_write_them(text, values):
         ({"type": "number"}, "at 5%", 0.05),
         ({"type": "number", "description": "As a percentage."}, "at 5%", 5),
         ({"type": "string", "format": "date"}, "on 3rd March 2027", "2027-03-03"),
+        ({"type": "string", "format": "date"}, "the 5 markets 2026 had, on Sept. 4, 2027", "2027-09-04"),
         ({"type": "string", "pattern": r"^T-\d+$"}, "about t-12, thanks", "T-12"),
         ({"type": "string", "enum": ["single", "double"]}, "a double room", "double"),
         ({"type": "integer", "maximum": 10}, "room 412 for 3", 3),
