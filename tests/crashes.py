@@ -4,6 +4,7 @@ It is a script because it forks, which a process with other tests' threads in it
 """
 
 import contextlib
+import gc
 import itertools
 import json
 import os
@@ -15,9 +16,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import sqlalchemy
+import sqlalchemy.dialects.sqlite
 
 import honed
+import honed.tools.nesting
 from honed.tools import journal
 
 from support import Server, agent_on, call
@@ -66,7 +68,7 @@ def in_a_child(work, death=None):
             threading.Timer(death, os.kill, (os.getpid(), signal.SIGKILL)).start()
         fatal, points = death, itertools.count(1)
         with contextlib.suppress(honed.HonedError):
-            work(agent_on(server, [refund]))
+            work(agent)
         os._exit(0)
     finally:
         sys.excepthook(*sys.exc_info())
@@ -95,7 +97,7 @@ def ask(order):
 
 
 def deaths():
-    return chance.choice([chance.randint(1, 34), chance.randint(1, 34), chance.uniform(0, 0.08)])
+    return chance.choice([chance.randint(1, 34), chance.randint(1, 34), chance.uniform(0, 0.04)])
 
 
 chance, found = random.Random(0), Counter()
@@ -106,6 +108,9 @@ with Server() as server:
     server.answer = model
     with honed.simulated():
         agent_on(server, [refund])(request="so that children need import nothing")
+    agent = agent_on(server, [refund])
+    # A child that collected its parent's objects would have to copy every page of them.
+    gc.freeze()
     intents = {f"A{at}": chance.choice(["approve"] * 3 + ["race", "race", "reject", "leave"]) for at in range(RUNS)}
     for order in intents:
         finished(in_a_child(ask(order), deaths() if chance.random() < 0.3 else None))

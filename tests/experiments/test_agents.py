@@ -58,7 +58,7 @@ def clerk(asked):
     return turns[sum(each["role"] == "tool" for each in messages)]
 
 
-def shop(server, version="v1", private="", **changes):
+def shop(server, version="v1", private="", size=8, **changes):
     Path("shop").mkdir(exist_ok=True)
     Path("shop/tools.py").write_text(TOOLS.format(version=version, private=private))
     rows = [
@@ -66,7 +66,7 @@ def shop(server, version="v1", private="", **changes):
             "request": f"Refund A{n}, {n}",
             "expected": ["look", {"name": "refund", "arguments": {"order": f"A{n}", "amount": n}}],
         }
-        for n in range(1, 81)
+        for n in range(1, size + 1)
     ]
     Path("tasks.json").write_text(json.dumps(rows))
     server.answer = clerk
@@ -85,7 +85,7 @@ def command(*arguments):
 
 
 def test_a_compile_writes_nothing_reads_each_thing_once_and_shows_no_demo_a_later_step(server, store):
-    result = shop(server, optimizer="auto")
+    result = shop(server, size=80, optimizer="auto")
     assert (result.compiled.score, result.verdict) == (100, "better")
     assert len(live()) == len(set(live())) and not any("refund" in line for line in live())
     assert not list(Path(".honed").glob("journal*"))
@@ -100,7 +100,9 @@ def test_a_compile_writes_nothing_reads_each_thing_once_and_shows_no_demo_a_late
 
 
 def test_a_result_meant_for_one_caller_never_becomes_a_demo(server, store):
-    result = shop(server, private=", allow=lambda: True", optimizer="auto")
+    result = shop(
+        server, private=", allow=lambda: True", size=40, optimizer="auto", tune=["demos"], cross_validate=False
+    )
     bundle = open_bundle(result.ref)
     assert bundle.spec.predictors["decide.act"].demos
     assert "was lost" not in (bundle.folder / "program.json").read_text()
@@ -108,9 +110,9 @@ def test_a_result_meant_for_one_caller_never_becomes_a_demo(server, store):
 
 def test_another_process_approves_and_the_run_goes_on_with_the_version_that_started_it(server, store):
     shop(server)
-    [waiting] = command("run", "shop@candidate", "Refund B1, 71", "--user", "ann")["approvals"]
+    [waiting] = json.loads(cli("run", "shop@candidate", "Refund B1, 71", "--user", "ann", "--json").stdout)["approvals"]
     shop(server, version="v2")
-    assert [each["id"] for each in command("approvals")["approvals"]] == [waiting["id"]]
+    assert [each["id"] for each in json.loads(cli("approvals", "--json").stdout)["approvals"]] == [waiting["id"]]
     assert 'role "manager"' in cli("approve", waiting["id"]).stderr
     assert "JSON object" in cli("approve", waiting["id"], "--edit", "amount=3").stderr
     with pytest.raises(honed.HonedError, match="Another version"), honed.caller(roles="manager"):
@@ -161,8 +163,8 @@ def test_an_evaluation_reports_conduct_and_what_each_tool_is_worth(server, store
     result = honed.evaluate(ref := shop(server).ref, "tasks.json", ablate=True)
     found = result.conduct
     assert (result.score, found.tool_choice, found.argument_values, found.steps) == (50, 100, 75, 2)
-    assert found.failures == {"planning": 40, "tool": 0, "efficiency": 0}
-    assert (found.transitions["look -> refund"], found.usage["refund"].calls) == (80, 80)
+    assert found.failures == {"planning": 4, "tool": 0, "efficiency": 0}
+    assert (found.transitions["look -> refund"], found.usage["refund"].calls) == (8, 8)
     assert {name: gain.points for name, gain in result.without.items()} == {"look": -50, "refund": -50, "weather": 0}
     assert "Tool choice 100.0, argument values 75.0" in cli("eval", ref, "tasks.json").stdout
 

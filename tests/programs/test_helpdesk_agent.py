@@ -15,7 +15,12 @@ def folder(tmp_path_factory, empty_store):
     shutil.copytree(empty_store, folder / ".honed")
     init(folder)
     experiment = folder / "agent.yaml"
-    experiment.write_text(experiment.read_text() + "optimizer: none\n")
+    rows = (folder / "tasks.jsonl").read_text().splitlines(keepends=True)
+    # The model runs on each test row, so there are few.
+    (folder / "few.jsonl").write_text("".join(rows[::17]))
+    (folder / "tasks.jsonl").write_text("".join(each for at, each in enumerate(rows) if at % 17))
+    settings = experiment.read_text().replace("data: tasks.jsonl", "data: {train: tasks.jsonl, test: few.jsonl}")
+    experiment.write_text(settings + "optimizer: none\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HONED_HOME", str(folder / ".honed"))
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)

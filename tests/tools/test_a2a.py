@@ -138,7 +138,7 @@ def test_a_task_that_does_not_finish_in_time_is_cancelled(travel):
     assert len(sent(travel)) == 1 and travel.requests[-1].rpc == "CancelTask"
 
 
-def test_a_compile_sends_no_task_and_pins_the_card(travel, server):
+def test_a_compile_sends_no_task_and_pins_the_card(travel, server, store):
     Path("tools.py").write_text(
         "from honed.tools.a2a import a2a_agent\n"
         f'travel = a2a_agent("travel", "{travel.url}").only("travel").declare(approval="auto")'

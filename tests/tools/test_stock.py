@@ -11,55 +11,44 @@ import honed
 
 from support import agent_on, call, doubler, doubling
 
-AGENT = """
+EVERY_WAY = """
 import dspy, honed, pathlib
 from concurrent.futures import ThreadPoolExecutor
 
-{mark}
 def refund(order: str) -> str:
-    pathlib.Path("refunded").touch()
+    pathlib.Path("refunded " + order).touch()
     return "done"
+
+marked = honed.tool(effect="write")(refund)
+doubled = honed.tool(simulate=lambda order: order * 2)(refund)
+RUNS = []
+
+@honed.tool(effect="read")
+def look(order):
+    RUNS.append(order)
+    return len(RUNS)
 
 class Doubler(dspy.Module):
     def __init__(self):
         self.solve = dspy.Predict("question -> answer")
-        {holding}
+        self.agent, self.tool = dspy.ReAct("a -> b", [refund]), dspy.Tool(refund)
 
     def forward(self, question):
-        assert {calling}
+        assert self.agent.tools["refund"](order="in a react")
+        assert ThreadPoolExecutor().submit(self.tool, order="held, in a thread").result()
+        assert ThreadPoolExecutor().submit(marked, "marked, in a thread").result()
+        assert dspy.Tool(refund)(order="made in forward")
+        assert (marked("called directly"), doubled("1")) == ("Done.", "11")
+        assert (look("1"), look("2")) == (1, 2)
         return self.solve(question=question + " (plain)")
 """
 
 
-def compile_agent(server, mark="", holding="pass", calling="True"):
-    Path("doubler.py").write_text(AGENT.format(mark=mark, holding=holding, calling=calling))
+def test_in_a_compile_a_declared_read_runs_once_and_any_other_tool_is_simulated_however_it_is_called(server, store):
+    Path("doubler.py").write_text(EVERY_WAY)
     server.answer = doubling(lambda *_: True)
-    return honed.compile(doubler(server, optimizer="none"))
-
-
-@pytest.mark.parametrize(
-    "parts",
-    [
-        {"holding": "self.agent = dspy.ReAct('a -> b', [refund])", "calling": "self.agent.tools['refund'](order='1')"},
-        {
-            "holding": "self.tool = dspy.Tool(refund)",
-            "calling": "ThreadPoolExecutor().submit(self.tool, order='1').result()",
-        },
-        {"mark": "@honed.tool(effect='write')", "calling": "refund('1') == 'Done.'"},
-        {"mark": "@honed.tool(simulate=lambda order: order * 2)", "calling": "refund('1') == '11'"},
-        {"mark": "@honed.tool", "calling": "ThreadPoolExecutor().submit(refund, '1').result()"},
-        {"calling": "dspy.Tool(refund)(order='1')"},
-    ],
-    ids=["react", "held and in a thread", "called directly", "simulated", "in a thread", "made in forward"],
-)
-def test_a_tool_not_declared_a_read_is_simulated(server, store, parts):
-    assert compile_agent(server, **parts).compiled.score == 100
-    assert not Path("refunded").exists()
-
-
-def test_a_declared_read_runs_once_for_the_same_arguments(server, store):
-    mark = "RUNS = []\n@honed.tool(effect='read')\ndef look(order):\n    RUNS.append(order)\n    return len(RUNS)\n"
-    assert compile_agent(server, mark, calling="look('1') == 1 and look('2') == 2").compiled.score == 100
+    result = honed.compile(doubler(server, optimizer="none"))
+    assert (list(Path().glob("refunded*")), result.compiled.score) == ([], 100)
 
 
 REACT = """
