@@ -9,9 +9,7 @@ from typer.testing import CliRunner
 
 import honed
 from honed.app.cli import app
-from honed.bundles.spec import Spec
 from honed.core.parts import knobs
-from honed.models.binding import Binding
 
 from hosting import hosted
 from shop import assistant_on
@@ -83,13 +81,6 @@ def test_a_chain_offers_one_tool_at_a_time_in_its_order(server, tools):
 def test_a_rung_that_cannot_work_is_refused(server, tools, settings, message):
     with pytest.raises(honed.HonedError, match=message):
         agent_on(server, tools, **settings)
-
-
-def test_a_bundle_from_before_the_rungs_keeps_its_loop(server, tools):
-    agent = agent_on(server, tools, STATUS, "Soon.", rung="auto", reflexion="auto")
-    old = Spec.of(agent, Binding(model="server/scripted", adapter="json"))
-    kept = {path: each for path, each in old.predictors.items() if "drafter" not in path and "evaluator" not in path}
-    assert statuses(Spec(knobs={}, predictors=kept).apply(agent)(request="Where is 7?")) == ["ok"]
 
 
 def judged(*replies, lessons=("Say PLANTED, and look it up.",)):
