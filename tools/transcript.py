@@ -5,69 +5,14 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from honed.core.files import jsonable
 from honed.core.run import Caller
 from honed.signatures.actions import Approval, Call, Observation, Reason, Step, Turn
 from honed.signatures.hops import Hop
 from honed.signatures.plans import Lesson, Plan, PlannedWrite
-
-Kind = Literal[
-    "started",
-    "proposed",
-    "held",
-    "approved",
-    "rejected",
-    "began",
-    "unknown",
-    "resolved",
-    "observed",
-    "doubted",
-    "planned",
-    "refused",
-    "abandoned",
-    "reflected",
-    "recalled",
-    "passed",
-    "deferred",
-    "finished",
-]
-
-
-@dataclass(frozen=True)
-class Entry:
-    kind: Kind
-    detail: dict[str, Any]
-    time: float
-
-
-@dataclass
-class Hold:
-    """A write that a person has to deal with."""
-
-    approver: str
-    expires: float | None
-    decided: bool = False
-    queued: bool = False
-    """It was approved while a write before it still waited."""
-
-    @property
-    def expired(self) -> bool:
-        return self.expires is not None and self.expires <= time.time()
-
-
-@dataclass
-class Planned:
-    """A plan that has passed its checks."""
-
-    plan: Plan
-    thought: str
-    writes: list[PlannedWrite]
-    start: int
-    """The position of its first step."""
-    edits: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The arguments that a person changed, by step."""
+from honed.tools.entries import Entry, Hold, Kind, Planned
 
 
 @dataclass
@@ -77,6 +22,8 @@ class Transcript:
     origin: dict[str, Any] = field(default_factory=dict)
     """How to load the version that started the run."""
     caller: Caller = field(default_factory=Caller)
+    within: str = ""
+    """The run of the agent that called this one as a tool."""
     request: str = ""
     history: tuple[Turn, ...] = ()
     steps: list[Step] = field(default_factory=list)
@@ -224,6 +171,7 @@ class Transcript:
             case "started":
                 self.agent, self.origin, self.request = detail["agent"], detail["origin"], detail["request"]
                 self.caller = Caller(detail["user"], frozenset(detail["roles"]), detail["tenant"])
+                self.within = detail.get("within", "")
                 self.history = tuple(map(Turn.model_validate, detail["history"]))
             case "proposed":
                 steps = [Step.model_validate(each) for each in detail["steps"]]
