@@ -58,7 +58,7 @@ def acted(agent: Agent, message: Message, continues: bool, thread: Thread, relea
     outputs = agent(request=request, history=history)
     if confirming(outputs.approvals):
         # One question at a time: a yes must not leave an older write to be confirmed as well.
-        thread.withdraw()
+        thread.displace(agent.reject)
     return release.guarded(outputs, grounded=outputs.reason == "answered")
 
 

@@ -75,6 +75,19 @@ class Thread:
         self.paused = [run for run in self.paused if run.run_id not in {each.run_id for each in waiting}]
         return withdrawn(waiting, abandon)
 
+    def displace(self, abandon: Approve) -> None:
+        """Take them back for a newer question. A half-done plan is undone, and the user is told."""
+        ids = [*dict.fromkeys(each.run_id for each in self.unconfirmed()[0])]
+        outputs = self.withdraw(abandon)
+        # An undo that needs the user's yes would be a second question.
+        while asked := confirming(outputs.get("approvals", ())):
+            outputs = withdrawn(asked, abandon)
+        for run in runs_of(ids):
+            if not run.ending:
+                self.paused.append(run)
+            elif run.abandoned or run.deferred:
+                self.ended.append(run.ending[1])
+
     def notes(self, text: str) -> list[str]:
         """The state of the task, the latest slot first. What the message itself says is not repeated."""
         calls = (", ".join(str(run.steps[at].action) for at in run.open) for run in self.paused)
