@@ -1,6 +1,5 @@
 """`honed serve`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +15,7 @@ def serve(
     ref: Ref,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="Any address but loopback needs keys.")] = "127.0.0.1",
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes behind the port. Each loads the models.")] = 1,
     config: Annotated[Path | None, typer.Option(help="A YAML file of keys, limits, a webhook and traces.")] = None,
     allow_host: Annotated[list[str] | None, typer.Option(help="A name by which clients reach it.")] = None,
     shadow: Annotated[float | None, typer.Option(min=0, max=1, help="Share of turns to copy to the candidate.")] = None,
@@ -31,7 +31,6 @@ def serve(
     from contextlib import closing, suppress
 
     from honed.app.serving.keys import Keys
-    from honed.app.serving.service import Service
     from honed.app.serving.settings import read_settings
     from honed.app.terminal import session
     from honed.core.errors import InputError
@@ -41,25 +40,25 @@ def serve(
         settings = read_settings(config, hosts=allow_host or [], ref=candidate, shadow=shadow, canary=canary)
         if stdio:
             from honed.app.serving.mcp_server import serve_stdio
+            from honed.app.serving.service import Service
 
+            if workers > 1:
+                raise InputError("--stdio has one client, and so one process. Leave out --workers.")
             return serve_stdio(Service(ref, settings, Keys(()), trust), Caller(user, frozenset(roles or ()), tenant))
         if user or roles or tenant:
             raise InputError("--user, --role and --tenant are for --stdio. Over HTTP, a key says who calls.")
-        from honed.app.serving.server import Server, address_of, bind
+        from honed.app.serving.banner import announcer
+        from honed.app.serving.listening import address_of, bind
 
         with closing(bind(host, port, keys := Keys(settings.keys))) as listener:
-            service, address = Service(ref, settings, keys, trust), address_of(listener)
-            banner = (
-                f"Serving {service.fleet.champion.version.ref} at {address}",
-                f"  typed    POST {address}/v1/run, described in /openapi.json",
-                f"  OpenAI   {address}/v1",
-                f"  MCP      {address}/mcp",
-                f"  A2A      {address}/.well-known/agent-card.json",
-                "Requests need a key." if keys else "There are no keys, so anyone on this machine may call it.",
-            )
-            with suppress(KeyboardInterrupt):
-                Server(service, lambda: out.show(*banner)).run([listener])
-            if service.pending:
-                # After a second Ctrl-C. Python would wait for their threads.
-                os._exit(130)
+            announce = announcer(ref, address_of(listener), bool(keys), workers, out.show)
+            if workers > 1:
+                from honed.app.serving.supervising import Supervisor
+
+                return Supervisor(ref, settings, trust, workers, listener).run(announce)
+            from honed.app.serving.server import Server
+            from honed.app.serving.service import Service
+
+            service = Service(ref, settings, keys, trust)
+            Server(service, lambda: announce(service.fleet.champion.version.ref)).run_on(listener)
     return None

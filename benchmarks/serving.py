@@ -22,6 +22,7 @@ from loading import hammer, listening, post
 
 ENCODER, READER = "sentence-transformers/all-MiniLM-L6-v2", "google/flan-t5-base"
 MLFLOW = [sys.executable, "-m", "mlflow", "models", "serve", "--env-manager", "local", "--timeout", "600"]
+OURS = {"honed, 1 worker": 1, "honed, 2 workers": 2}
 RIVALS = {"1 worker of 2 threads": (1, 2), "1 worker of 1 thread": (1, 1), "2 workers of 1 thread": (2, 1)}
 HERE = Path(__file__).resolve().parent
 
@@ -70,7 +71,10 @@ def _race(name, takes, gives, rows, score, warm, rounds):
         return post(connection, "/invocations", {"inputs": [row[0]]})[1]["predictions"][0]
 
     with ExitStack() as stack:
-        servers = {"honed": (stack.enter_context(listening([HONED, "serve", f"{name}@candidate"]))[1], ours)}
+        servers = {}
+        for label, workers in OURS.items():
+            command = [HONED, "serve", f"{name}@candidate", "--workers", workers]
+            servers[label] = stack.enter_context(listening(command))[1], ours
         for label, (workers, threads) in RIVALS.items():
             command = [*MLFLOW, "--model-uri", f"stock-{name}", "--workers", workers]
             servers[label] = stack.enter_context(listening(command, OMP_NUM_THREADS=str(threads)))[1], theirs
@@ -84,10 +88,11 @@ def _race(name, takes, gives, rows, score, warm, rounds):
                 seconds[label] += took
                 replies[label] += [(score(row[1], got), wait) for row, (got, wait) in zip(part, results, strict=True)]
     for label, scored in replies.items():
+        ratios = ", ".join(f"{seconds[label] / seconds[own]:.1f}x with {workers}" for own, workers in OURS.items())
         quality, p95 = 100 * statistics.mean(each for each, _ in scored), np.quantile([s for _, s in scored], 0.95)
         print(
             f"{name}, {label}: {len(rows) / seconds[label]:.1f} requests a second, P95 {p95:.3f} s, "
-            f"score {quality:.1f} on {len(rows)} rows; Honed is {seconds[label] / seconds['honed']:.1f}x",
+            f"score {quality:.1f} on {len(rows)} rows; Honed is {ratios} workers",
             flush=True,
         )
 

@@ -27,7 +27,7 @@ def escalate(assistant: str, caller: Caller, conversation: str | None, intent: s
         time=datetime.now(UTC),
     )
     row = {"id": made.id, **mine, "updated": made.time.timestamp()}
-    with store.transaction() as database:
+    with store.transaction(alone=True) as database:
         earlier = database.scalar(ESCALATIONS.select().with_only_columns(ESCALATIONS.c.detail).filter_by(id=made.id))
         if earlier:
             # Its place in the queue and its first reason must not be lost to "hello, is anyone there?".

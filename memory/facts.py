@@ -88,8 +88,8 @@ class Facts:
             "encoder": self._encoder.revision,
             "vector": vector.astype("<f4").tobytes(),
         }
-        with self._store.transaction() as database:
-            # Writing first takes the lock, so that of two facts at once the later sees the earlier.
+        # Of two facts at once, the later has to see the earlier.
+        with self._store.transaction(alone=True) as database:
             database.execute(FACTS.insert(), row)
             rows = database.execute(FACTS.select().filter_by(**self._mine).where(FACTS.c.id != fact.id))
             others = [Fact.model_validate_json(each.detail) for each in rows]

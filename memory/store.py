@@ -17,6 +17,11 @@ def owner(caller: Caller) -> dict[str, Any]:
     return {"tenant": digest(caller.tenant), "user_name": digest(caller.user)}
 
 
+def chosen_owner(user: str | None, tenant: str | None) -> dict[str, Any]:
+    """As `owner`, but one that is left out may be any."""
+    return {name: digest(value) for name, value in {"tenant": tenant, "user_name": user}.items() if value}
+
+
 def overseen() -> dict[str, Any]:
     """Column values for the rows that the caller may see: their own, or with the role `approver` their tenant's."""
     viewer = current_run().caller
@@ -45,10 +50,11 @@ class Store(Database):
     def delete(self, table: sql.Table, *conditions: Any, **equal: Any) -> int:
         conditions += tuple(table.c[name] == value for name, value in equal.items())
         with self.transaction() as database:
-            if table is CONVERSATIONS:
-                going = sql.select(table.c.id).where(*conditions)
-                database.execute(MESSAGES.delete().where(MESSAGES.c.conversation.in_(going)))
-            count = database.execute(table.delete().where(*conditions)).rowcount
-        if count:
+            gone = database.scalars(table.delete().where(*conditions).returning(table.c.id)).all()
+            # Afterwards, since until its conversation has gone a turn could still add to it.
+            if gone and table is CONVERSATIONS:
+                theirs = MESSAGES.delete().where(MESSAGES.c.conversation == sql.bindparam("gone"))
+                database.execute(theirs, [{"gone": each} for each in gone])
+        if gone:
             self.scrub()
-        return count
+        return len(gone)

@@ -4,12 +4,11 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from honed.tools.database import settings_table
+from honed.tools.database import LONG, settings_table
 
 FORMAT = 1
 
 _tables = sql.MetaData()
-LONG = sql.Text(2**24 - 1).with_variant(sql.Text, "postgresql")
 
 
 def _owned(name: str, *columns: sql.Column[Any]) -> sql.Table:

@@ -10,8 +10,7 @@ import sqlalchemy as sql
 from pydantic import BaseModel
 
 from honed.core.files import digest
-from honed.memory.tables import LONG
-from honed.tools.database import DAY, Database, settings_table
+from honed.tools.database import DAY, LONG, Database, settings_table
 
 FORMAT = 1
 
@@ -147,7 +146,7 @@ class Turns(Database):
 
     def forget(self, equal: Mapping[str, Any]) -> int:
         """With the rows that were accepted from them. Tallies name no user, and go only with a whole tenant."""
-        with self.transaction() as database:
+        with self.transaction(alone=True) as database:
             count = database.execute(TURNS.delete().filter_by(**equal)).rowcount
             if equal.keys() == {"tenant"}:
                 database.execute(TALLIES.delete().filter_by(**equal))
@@ -158,7 +157,7 @@ class Turns(Database):
         """Delete what is older, of one program or of all. Accepted rows stay."""
         before, whose = time.time() - days * DAY, {"name": digest(name)} if name else {}
         unaccepted = TURNS.c.state.in_(["", "waiting", "dismissed"])
-        with self.transaction() as database:
+        with self.transaction(alone=True) as database:
             count = database.execute(
                 TURNS.delete().filter_by(**whose).where(unaccepted, TURNS.c.time < before)
             ).rowcount
@@ -168,7 +167,7 @@ class Turns(Database):
     def tidy(self, name: str, days: float, most: int) -> None:
         """Apply a server's limits, and any shorter retention that is set here."""
         self.expire(min(days, self.setting("keep_days") or days), name)
-        with self.transaction() as database:
+        with self.transaction(alone=True) as database:
             for reason, limit in MOST_WAITING.items():
                 if old := _past(database, limit, name=digest(name), state="waiting", reason=reason):
                     database.execute(TURNS.update().where(*old).values(state=""))

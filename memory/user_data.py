@@ -10,8 +10,9 @@ from honed.memory.conversations import conversations_of
 from honed.memory.drafts import drafts_in
 from honed.memory.escalations import open_in
 from honed.memory.facts import facts_of
-from honed.memory.store import Store, owner
+from honed.memory.store import Store, chosen_owner, owner
 from honed.memory.tables import FACTS
+from honed.memory.tasks import Tasks
 from honed.memory.turns import Turns
 from honed.signatures.conversing import Fact
 from honed.tools.approvals import expire, transcript_of
@@ -83,7 +84,7 @@ class UserData:
 def forget_all(run_id: str | None, user: str | None, tenant: str | None) -> dict[str, int]:
     """Delete one run, or what is kept about a user, in any tenant unless one is named, or about a whole tenant."""
     chosen = {"id": run_id and transcript_of(run_id).run_id, "user_name": user, "tenant": tenant}
-    columns = {name: value for name, value in owner(Caller(user, tenant=tenant)).items() if chosen[name]}
+    columns = chosen_owner(user, tenant)
     counts = Store.current().forget(columns) if Store.exists() and not run_id else {}
     counts |= {} if run_id else _forget_turns(columns)
     if counts and not Journal.exists():
@@ -109,4 +110,4 @@ def keep_for(days: int | None) -> dict[str, int]:
 
 
 def _forget_turns(equal: dict[str, Any]) -> dict[str, int]:
-    return {"turns": Turns.current().forget(equal)} if Turns.exists() else {}
+    return {kind.noun: kind.current().forget(equal) for kind in (Turns, Tasks) if kind.exists()}

@@ -1,10 +1,10 @@
-"""A versioned store of users' private data, in SQLite or any database that SQLAlchemy reaches."""
+"""A versioned store of users' private data, in the project's SQLite files or a database that machines share."""
 
 import json
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,12 +17,45 @@ from honed.core import settings
 from honed.core.errors import HonedError, InputError
 from honed.tools.secrets import scrubbed
 
+SHARED = "HONED_STORE"
+"""One variable moves every store, so that replicas cannot share some and miss the rest."""
 DAY = 86_400.0
+LONG = sql.Text(2**24 - 1).with_variant(sql.Text, "postgresql")
+
 _TIDY_EVERY = 3600.0
+_CREATING = int.from_bytes(b"honed")
+"""The number of PostgreSQL's lock for creating tables."""
+_PATIENCE = {"connect_timeout": "10", "keepalives_idle": "20", "keepalives_interval": "5", "keepalives_count": "3"}
+"""Left to itself, the driver waits for minutes, or hours, on a machine that has gone."""
 
 
 class StoreError(HonedError):
     """A store cannot be used, so nothing more is run."""
+
+
+def shared_url() -> sql.URL | None:
+    """The database that the environment names. No message repeats the variable, which may hold a password."""
+    if not (given := os.environ.get(SHARED, "").strip()):
+        return None
+    try:
+        url = sql.make_url(given)
+    except (sql.exc.ArgumentError, ValueError):
+        raise InputError(f"{SHARED} must be a URL, such as postgresql://user@host/database.") from None
+    if url.get_backend_name() == "sqlite":
+        if url.database in (None, "", ":memory:"):
+            raise InputError(f"{SHARED} must name a file or a server. In memory, all of it would be lost.")
+        return url.set(database=str(_file(url)))
+    if "@" in given.partition("://")[2].partition(":")[2].partition("@")[2]:
+        # The rest of the password would be taken for the host, and shown.
+        raise InputError(f"{SHARED} has an @ too many. In a password, write it as %40.")
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return url.set(drivername="postgresql+psycopg", query=_PATIENCE | dict(url.query))
+    return url
+
+
+def place_of(url: sql.URL) -> str:
+    """Without the login."""
+    return str(_file(url) or f"{url.host or ''}{f':{url.port}' if url.port else ''}/{url.database or ''}")
 
 
 def settings_table(name: str, tables: sql.MetaData) -> sql.Table:
@@ -32,7 +65,7 @@ def settings_table(name: str, tables: sql.MetaData) -> sql.Table:
 
 class Database:
     noun: ClassVar[str]
-    """It also names the project's file, and the variable that points elsewhere."""
+    """It also names the project's file."""
     format: ClassVar[int]
     tables: ClassVar[Sequence[sql.Table]]
     """The settings come last, so they show that the rest is there."""
@@ -40,13 +73,13 @@ class Database:
     """What to say when the project has none."""
 
     def __init__(self, url: sql.URL) -> None:
-        self.place = url.database if url.get_backend_name() == "sqlite" else f"{url.host}/{url.database}"
+        self.place = place_of(url)
         self._file, self._settings, self._tidied = _file(url), self.tables[-1], 0.0
         with self._explained():
-            self._engine = sql.create_engine(
-                url, hide_parameters=True, pool_pre_ping=not self._file, max_overflow=-1 if self._file else 10
-            )
-            if self._file:
+            if not self._file:
+                self._engine = _pool(url, os.getpid())
+            else:
+                self._engine = sql.create_engine(url, hide_parameters=True, max_overflow=-1)
                 sql.event.listen(self._engine, "connect", _tune_sqlite)
                 self._file.parent.mkdir(parents=True, exist_ok=True)
                 self._file.touch(mode=0o600)
@@ -63,7 +96,7 @@ class Database:
             if not create:
                 raise InputError(
                     f"{cls.unused}: there is no {cls.noun} at {url.database}. "
-                    f"Go to the project's folder, or set HONED_HOME or HONED_{cls.noun.upper()}."
+                    f"Go to the project's folder, or set HONED_HOME or {SHARED}."
                 )
             _opened.cache_clear()
         kind: Any = cls
@@ -74,8 +107,11 @@ class Database:
         return (file := _file(cls._url())) is None or file.exists()
 
     @contextmanager
-    def transaction(self) -> Iterator[sql.Connection]:
+    def transaction(self, *, alone: bool = False) -> Iterator[sql.Connection]:
+        """Those that are `alone` take turns, in all processes, so each may act on what it has read."""
         with self._explained(), self._engine.begin() as database:
+            if alone:
+                database.execute(self._settings.update().filter_by(name="format").values(value=self._settings.c.value))
             yield database
 
     def setting(self, name: str) -> Any:
@@ -83,7 +119,7 @@ class Database:
             return json.loads(database.scalar(sql.select(self._settings.c.value).filter_by(name=name)) or "null")
 
     def set(self, name: str, value: Any) -> None:
-        with self.transaction() as database:
+        with self.transaction(alone=True) as database:
             database.execute(self._settings.delete().filter_by(name=name))
             database.execute(self._settings.insert(), {"name": name, "value": json.dumps(value)})
 
@@ -107,21 +143,15 @@ class Database:
 
     @classmethod
     def _url(cls) -> sql.URL:
-        variable = f"HONED_{cls.noun.upper()}"
-        try:
-            own = sql.URL.create("sqlite", database=str(settings.home() / f"{cls.noun}.sqlite"))
-            url = sql.make_url(os.environ.get(variable) or own)
-        except (sql.exc.ArgumentError, ValueError):
-            raise InputError(f"{variable} must be a SQLAlchemy URL, such as postgresql://host/database.") from None
-        if url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:"):
-            raise InputError(f"{variable} must name a file or a server. In memory, all of it would be lost.")
-        return url.set(database=str(file)) if (file := _file(url)) else url
+        return shared_url() or sql.URL.create("sqlite", database=str(settings.home() / f"{cls.noun}.sqlite"))
 
     def _create(self) -> None:
-        if sql.inspect(self._engine).has_table(self._settings.name):
-            return
-        # Another machine may be doing the same.
-        with suppress(sql.exc.IntegrityError), self._engine.begin() as database:
+        with self._engine.begin() as database:
+            if database.dialect.name == "postgresql":
+                # Another machine may be doing the same, and "if not exists" does not see its tables until it is done.
+                database.execute(sql.select(sql.func.pg_advisory_xact_lock(_CREATING)))
+            if sql.inspect(database).has_table(self._settings.name):
+                return
             for table in self.tables:
                 database.execute(CreateTable(table, if_not_exists=True))
                 for index in table.indexes:
@@ -132,7 +162,10 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sql.exc.SQLAlchemyError, ImportError, OSError) as error:
+        except ImportError as error:
+            mend = "Run: pip install 'honed[postgres]'" if "psycopg" in str(error) else "Install it."
+            raise StoreError(f"The database at {self.place} needs the driver {error.name}. {mend}") from None
+        except (sql.exc.SQLAlchemyError, OSError) as error:
             cause = scrubbed(str(getattr(error, "orig", None) or error)).strip().split("\n")[0]
             raise StoreError(f"The {self.noun} at {self.place} cannot be used: {cause}") from None
 
@@ -141,6 +174,12 @@ class Database:
 def _opened(kind: Any, url: sql.URL, process: int) -> Any:
     """A forked process opens its own, as connections cannot be shared."""
     return kind(url)
+
+
+@lru_cache(maxsize=4)
+def _pool(url: sql.URL, process: int) -> sql.Engine:
+    """One for all of a process's stores, since a server takes only so many connections."""
+    return sql.create_engine(url, hide_parameters=True, pool_pre_ping=True, pool_size=8, max_overflow=4)
 
 
 def _file(url: sql.URL) -> Path | None:

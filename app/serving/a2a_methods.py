@@ -23,6 +23,7 @@ from starlette.responses import Response
 from honed.app.serving.a2a_store import Store
 from honed.app.serving.a2a_tasks import Held, Update
 from honed.app.serving.a2a_work import Work
+from honed.app.serving.deciding import carried_through
 from honed.app.serving.door import client_of
 from honed.app.serving.refusals import Refusal
 from honed.app.serving.service import Service
@@ -55,8 +56,8 @@ class Methods(RequestHandler):
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         held = await self._received(params, context)
         if not params.configuration.return_immediately:
-            async for _ in _followed(held):
-                pass
+            with _calling(context) as caller:
+                held = await self._work.ended(caller, held)
         return paging.apply_history_length(held.copy(), params.configuration)
 
     @validate_request_params
@@ -64,7 +65,7 @@ class Methods(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[types.Task | Update]:
         held = await self._received(params, context)
-        async with aclosing(_followed(held)) as events:
+        async with aclosing(self._followed(held, context)) as events:
             async for event in events:
                 yield (
                     paging.apply_history_length(event, params.configuration) if isinstance(event, types.Task) else event
@@ -75,10 +76,10 @@ class Methods(RequestHandler):
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[types.Task | Update]:
         with _calling(context) as caller:
-            held, _ = await self._store.find(caller, params.id)
+            held = await self._store.get(caller, params.id)
         if not held.open:
             raise errors.UnsupportedOperationError("The task has ended. Get it instead.")
-        async with aclosing(_followed(held)) as events:
+        async with aclosing(self._followed(held, context)) as events:
             async for event in events:
                 yield event
 
@@ -86,15 +87,13 @@ class Methods(RequestHandler):
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
         paging.validate_history_length(params)
         with _calling(context) as caller:
-            held, _ = await self._store.find(caller, params.id)
+            held = await self._store.get(caller, params.id)
         return paging.apply_history_length(held.copy(), params)
 
     @validate_request_params
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
         with _calling(context) as caller:
-            held, _ = await self._store.find(caller, params.id)
-            await self._work.cancel(caller, held)
-        return held.copy()
+            return (await self._work.cancel(caller, params.id)).copy()
 
     @validate_request_params
     async def on_list_tasks(
@@ -124,6 +123,17 @@ class Methods(RequestHandler):
     on_create_task_push_notification_config = on_get_task_push_notification_config = _no_push
     on_list_task_push_notification_configs = on_delete_task_push_notification_config = _no_push
 
+    async def _followed(self, held: Held, context: ServerCallContext) -> AsyncGenerator[types.Task | Update]:
+        elsewhere = held.elsewhere
+        async with aclosing(held.updates()) as events:
+            async for event in events:
+                yield event
+        if elsewhere:
+            with _calling(context) as caller:
+                held = await self._work.ended(caller, held)
+            for event in held.as_updates():
+                yield event
+
     async def _received(self, params: types.SendMessageRequest, context: ServerCallContext) -> Held:
         paging.validate_history_length(params.configuration)
         if params.configuration.HasField("task_push_notification_config"):
@@ -131,7 +141,8 @@ class Methods(RequestHandler):
         if params.message.role != types.Role.ROLE_USER:
             raise errors.InvalidParamsError("A client's message has the user's role.")
         with _calling(context) as caller:
-            held = await self._work.receive(caller, params.message)
+            # Cut off half way, it could leave the task claimed, with nobody at work on it.
+            held = await carried_through(self._work.receive(caller, params.message))
         stays = not params.configuration.return_immediately
         if stays and (work := held.work) and not held.deciding and (request := asyncio.current_task()):
             # A request that ends first has lost its client. Its stream may be closed only by the garbage collector.
@@ -150,18 +161,6 @@ def _calling(context: ServerCallContext) -> Iterator[Caller]:
             request.scope["honed.busy"] = refusal
         kind = errors.InvalidParamsError if refusal.status < 429 else errors.InternalError
         raise kind(refusal.body()["error"]["message"]) from None
-
-
-async def _followed(held: Held) -> AsyncGenerator[types.Task | Update]:
-    """The task, and its updates until the work in hand has ended."""
-    held.followers.append(updates := asyncio.Queue[Update | None]())
-    work = held.work
-    try:
-        yield held.copy()
-        while work and (update := await updates.get()):
-            yield update
-    finally:
-        held.followers.remove(updates)
 
 
 def _is_wanted(task: types.Task, params: types.ListTasksRequest) -> bool:

@@ -1,28 +1,36 @@
-"""Each caller's A2A tasks. The latest are in memory, and one that an agent worked on is read back from the journal."""
+"""Each caller's A2A tasks.
 
+The latest are in memory, and in the store if processes share one. One that an agent worked on is also read back from
+the journal.
+"""
+
+import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import count, takewhile
+from weakref import WeakValueDictionary
 
 from a2a import types
 from a2a.helpers import get_message_text, new_text_message
 from a2a.utils.errors import TaskNotFoundError
 
 from honed.app.serving import deciding
-from honed.app.serving.a2a_tasks import MOST_MESSAGES, WORKING, Held, owner_of
+from honed.app.serving.a2a_sharing import Sharing
+from honed.app.serving.a2a_tasks import FAILED, MOST_MESSAGES, WORKING, Held, owner_of
 from honed.app.serving.refusals import Refusal
 from honed.app.serving.service import Service
 from honed.app.serving.waiting import approvals_in
 from honed.core.files import digest
 from honed.core.run import Caller, Errand
+from honed.memory.tasks import SECONDS
 from honed.programs.assisting.confirming import runs_of
 from honed.signatures.actions import Turn
 from honed.tools.journal import Journal
 from honed.tools.transcript import Transcript
 
-MOST_TASKS, MOST_BYTES, SECONDS = 5000, 32 * 2**20, 3600.0
+MOST_TASKS, MOST_BYTES = 5000, 32 * 2**20
 
 
 class Store:
@@ -31,47 +39,62 @@ class Store:
         self._tasks: OrderedDict[str, tuple[Held, int]] = OrderedDict()
         """With their sizes, the one that changed longest ago first."""
         self._bytes = 0
+        self._locks = WeakValueDictionary[str, asyncio.Lock]()
+        self.sharing = Sharing(service) if service.shared else None
 
-    def keep(self, held: Held) -> None:
+    def lock(self, task_id: str) -> asyncio.Lock:
+        """To be held from `find` to `keep`."""
+        return self._locks.setdefault(task_id, asyncio.Lock())
+
+    async def keep(self, held: Held) -> bool:
+        """False if another process has changed it first. That change stands, and `find` will give it."""
+        if self.sharing and not await self.sharing.write(held):
+            self._drop(held.task.id)
+            return False
+        self._remember(held)
+        return True
+
+    async def claim(self, held: Held) -> bool:
+        """As `keep`, before work on it begins. If the store fails, it is as it was."""
         self._drop(held.task.id)
-        # Protobuf frees nothing that a message has ever held until the message itself goes.
-        held.task, held.touched = held.copy(), time.monotonic()
-        self._tasks[held.task.id] = held, (size := held.task.ByteSize())
-        self._bytes += size
-        self._trim()
+        return await self.keep(held)
+
+    async def get(self, caller: Caller, task_id: str) -> Held:
+        async with self.lock(task_id):
+            return (await self.find(caller, task_id))[0]
 
     async def find(self, caller: Caller, task_id: str) -> tuple[Held, bool]:
         """The task as it stands, and whether that is news. Another caller's does not exist."""
         self._trim()
-        if known := task_id in self._tasks:
-            held = self._tasks[task_id][0]
-        elif runs := await deciding.as_caller(caller, lambda: self._runs(task_id)):
-            held = self._tasks[task_id][0] if task_id in self._tasks else _restored(task_id, runs[-1])
-        else:
-            raise TaskNotFoundError
+        await self._catch_up(caller, task_id)
+        if not (held := (known := self._held(task_id))):
+            if not (runs := await deciding.as_caller(caller, lambda: self._runs(task_id))):
+                raise TaskNotFoundError
+            held = _restored(task_id, runs[-1])
         if held.owner != owner_of(caller):
             raise TaskNotFoundError
-        if task_id not in self._tasks:
-            self.keep(held)
-        return held, await self._refresh(caller, held) and known
+        return held, await self._refresh(caller, held) and bool(known)
 
     async def all_of(self, caller: Caller) -> list[Held]:
-        """Those in memory, and any that wait for approval."""
+        """The latest, and any that wait for approval."""
         self._trim()
+        await self._catch_up(caller)
         owner, waiting = owner_of(caller), {each.run_id for each in await deciding.waiting(self._service, caller)}
         runs = await deciding.as_caller(caller, lambda: runs_of(list(waiting)))
         ids = {each.entries[0].detail.get("task") for each in runs if owner_of(each.caller) == owner} - {None}
         ids |= {each.task.id for each in self._of(caller) if each.open}
         for task_id in ids:
             with suppress(TaskNotFoundError):
-                await self.find(caller, str(task_id))
+                await self.get(caller, str(task_id))
         return self._of(caller)
 
-    def history(self, caller: Caller, context_id: str) -> list[Turn]:
-        said = [m for each in self._of(caller) if each.task.context_id == context_id for m in each.task.history]
+    async def history(self, caller: Caller, context_id: str) -> list[Turn]:
+        await self._catch_up(caller, context_id=context_id)
+        tasks = [each.task for each in self._of(caller) if each.task.context_id == context_id]
+        tasks.sort(key=lambda each: each.status.timestamp.ToNanoseconds())
         return [
             Turn(role="assistant" if each.role == types.Role.ROLE_AGENT else "user", content=text)
-            for each in said[-MOST_MESSAGES:]
+            for each in [message for task in tasks for message in task.history][-MOST_MESSAGES:]
             if (text := get_message_text(each))
         ]
 
@@ -82,14 +105,17 @@ class Store:
 
     async def _refresh(self, caller: Caller, held: Held) -> bool:
         """Whether another process, or another request, has moved it on."""
-        if held.work or not held.open:
+        if held.work or held.elsewhere or not held.open:
             return False
-        before, task_id = held.task.status.timestamp.ToNanoseconds(), held.task.id
+        task_id, abandoned, held.busy_until = held.task.id, bool(held.busy_until), 0
         try:
             # The reply to a question may have gone to another replica, and begun another run there.
             runs = [] if held.approvals else await deciding.as_caller(caller, lambda: self._runs(task_id))
             if not (run_id := runs[-1].run_id if runs else held.run_id):
-                return False
+                if abandoned:
+                    held.set(FAILED, "The server that worked on it has stopped.")
+                    await self.keep(held)
+                return abandoned
             alive = await deciding.as_caller(caller, lambda: Journal.current().runs({"id": run_id}).get(run_id))
             outputs = await deciding.outputs_of_run(self._service, caller, run_id)
         except Refusal as refusal:
@@ -97,8 +123,6 @@ class Store:
                 raise
             self._drop(task_id)
             raise TaskNotFoundError from None
-        if held.work or before != held.task.status.timestamp.ToNanoseconds():
-            return True
         waits = [[(each.id, each.state) for each in some] for some in (held.approvals, approvals_in(outputs))]
         if held.task.status.state != WORKING and run_id == held.run_id and waits[0] == waits[1]:
             return False
@@ -107,8 +131,36 @@ class Store:
             held.set(WORKING)
         else:
             held.settle(outputs)
-        self.keep(held)
+        await self.keep(held)
         return True
+
+    async def _catch_up(self, caller: Caller, task_id: str = "", context_id: str = "") -> None:
+        """Take over what other processes have done to one of the caller's tasks, to a context's, or to all."""
+        if not self.sharing:
+            return
+        mine: Iterable[Held] = filter(None, [self._held(task_id)]) if task_id else self._of(caller)
+        mine = (each for each in mine if each.owner == owner_of(caller) and context_id in ("", each.task.context_id))
+        before = {each.task.id: each for each in mine if each.revision}
+        for held in await self.sharing.read(caller, MOST_TASKS, task_id, context_id):
+            before.pop(held.task.id, None)
+            own = self._held(held.task.id)
+            if (not own or own.revision < held.revision) and not (own and own.work):
+                self._remember(held)
+        # They have been forgotten.
+        for held in before.values():
+            if not held.work and self._held(held.task.id) is held:
+                self._drop(held.task.id)
+
+    def _held(self, task_id: str) -> Held | None:
+        return self._tasks[task_id][0] if task_id in self._tasks else None
+
+    def _remember(self, held: Held) -> None:
+        self._drop(held.task.id)
+        # Protobuf frees nothing that a message has ever held until the message itself goes.
+        held.task, held.touched = held.copy(), time.monotonic()
+        self._tasks[held.task.id] = held, (size := held.task.ByteSize())
+        self._bytes += size
+        self._trim()
 
     def _runs(self, task_id: str) -> list[Transcript]:
         return [each for each in _recorded(task_id) if each.agent == self._service.name]
@@ -144,7 +196,7 @@ def _recorded(task_id: str) -> list[Transcript]:
 
 
 def _restored(task_id: str, run: Transcript) -> Held:
-    held = Held(run.caller, task_id, run.entries[0].detail["conversation"])
+    held = Held(run.caller, types.Task(id=task_id, context_id=run.entries[0].detail["conversation"]))
     held.hear(new_text_message(run.request, role=types.Role.ROLE_USER))
     held.set(WORKING)
     return held

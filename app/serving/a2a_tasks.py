@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import AsyncGenerator
 from typing import Any
 from uuid import uuid4
 
@@ -9,9 +10,12 @@ from a2a import types
 from a2a.helpers import new_data_part, new_text_part
 from a2a.types import TaskState
 
-from honed.app.serving.refusals import Refusal
+from honed.app.serving.refusals import Refusal, refusal_for
 from honed.app.serving.shape import said
+from honed.app.serving.turning import Answer
 from honed.app.serving.waiting import approvals_in
+from honed.core.errors import describe
+from honed.core.progress import log
 from honed.core.run import Caller, Event
 from honed.programs.assisting.releasing import RESTART
 from honed.signatures.actions import Approval
@@ -26,29 +30,38 @@ _CALL = {"id", "name", "arguments", "state", "approver", "why", "expires"}
 Update = types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 
 
-def owner_of(caller: Caller) -> object:
+def owner_of(caller: Caller) -> tuple[str | None, ...]:
     """A user's roles may differ from one request to the next. Callers with no user are told apart by theirs."""
-    return (caller.user, caller.tenant) if caller.user else caller
+    return caller.user, caller.tenant, *(() if caller.user else sorted(caller.roles))
 
 
 class Held:
     """Used only on the event loop."""
 
-    def __init__(self, caller: Caller, task_id: str, context_id: str) -> None:
-        self.owner, self.task = owner_of(caller), types.Task(id=task_id, context_id=context_id)
+    def __init__(self, caller: Caller, task: types.Task) -> None:
+        self.caller, self.owner, self.task = caller, owner_of(caller), task
         self.touched = time.monotonic()
         self.run_id: str | None = None
         """The agent's latest run for the task, which another process may move on."""
         self.approvals: list[Approval] = []
-        self.work: asyncio.Task[None] | None = None
+        self.work: asyncio.Future[Answer] | None = None
+        self.revision = 0
+        """In the shared store, if there is one."""
+        self.busy_until = 0.0
+        """If the process that works on it has not ended that by then, it is taken for dead."""
         self.deciding = False
         """The work is a decision, which nothing cancels."""
-        self.followers: list[asyncio.Queue[Update | None]] = []
+        self._followers: list[asyncio.Queue[Update | None]] = []
         self._streamed: str | None = None
 
     @property
     def open(self) -> bool:
         return self.task.status.state in (WORKING, INPUT_REQUIRED)
+
+    @property
+    def elsewhere(self) -> bool:
+        """Whether another process is working on it."""
+        return not self.work and time.time() < self.busy_until
 
     def copy(self) -> types.Task:
         return types.Task.FromString(self.task.SerializeToString())
@@ -93,7 +106,47 @@ class Held:
         calls = [each.model_dump(mode="json", include=_CALL) for each in self.approvals]
         self.set(INPUT_REQUIRED, text, {"approvals": calls, **more} if calls else None)
 
-    def refuse(self, refusal: Refusal) -> None:
+    def end(self, job: asyncio.Future[Answer]) -> None:
+        self.busy_until = 0
+        if job.cancelled():
+            self.set(CANCELED)
+        elif error := job.exception():
+            if not isinstance(error, Refusal):
+                log.warning("Task %s failed: %s", self.task.id, describe(error))
+            self._refuse(refusal_for(error, self.task.id))
+        else:
+            self.settle(job.result().outputs, honed=job.result().about)
+
+    def release(self) -> None:
+        """The work is over, and on record."""
+        self.work = None
+        for each in self._followers:
+            each.put_nowait(None)
+
+    async def updates(self) -> AsyncGenerator[types.Task | Update]:
+        """The task, and its updates until this process's work on it has ended."""
+        self._followers.append(updates := asyncio.Queue[Update | None]())
+        work, last = self.work, []
+        try:
+            yield self.copy()
+            while work and (update := await updates.get()):
+                if isinstance(update, types.TaskStatusUpdateEvent) and update.status.state != WORKING:
+                    # Until it is on record, the client's next request could find another process that has not heard.
+                    last = [update]
+                else:
+                    yield update
+        finally:
+            self._followers.remove(updates)
+        for update in last:
+            yield update
+
+    def as_updates(self) -> list[Update]:
+        """For a client that has followed it while another process worked on it."""
+        ids: dict[str, Any] = {"task_id": self.task.id, "context_id": self.task.context_id}
+        whole = (types.TaskArtifactUpdateEvent(artifact=each, last_chunk=True, **ids) for each in self.task.artifacts)
+        return [*whole, types.TaskStatusUpdateEvent(status=self.task.status, **ids)]
+
+    def _refuse(self, refusal: Refusal) -> None:
         """A write that was not decided still waits."""
         body = refusal.body()
         if self.approvals:
@@ -119,7 +172,7 @@ class Held:
 
     def _publish(self, update: Update) -> None:
         update.task_id, update.context_id = self.task.id, self.task.context_id
-        for each in self.followers:
+        for each in self._followers:
             each.put_nowait(update)
 
 

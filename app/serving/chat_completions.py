@@ -60,7 +60,7 @@ def mount(app: FastAPI, service: Service) -> None:
             # Any other name is some client's default. One of this program's other versions is a real wish.
             if model.startswith((f"{service.name}/", f"{service.name}@")) and model not in _refs(service):
                 raise _no_such(service)
-            caller, inputs = _caller(service, client_of(request), asked), asked.inputs(shape)
+            caller, inputs = await _caller(service, client_of(request), asked), asked.inputs(shape)
         except Refusal as refusal:
             service.refused(refusal)
             raise
@@ -95,12 +95,12 @@ def mount(app: FastAPI, service: Service) -> None:
         raise _no_such(service)
 
 
-def _caller(service: Service, client: Client, asked: ChatRequest) -> Caller:
+async def _caller(service: Service, client: Client, asked: ChatRequest) -> Caller:
     """Many clients fill in `user` unasked, so from a key that may not state one it is no error."""
     # An empty one is refused, or an app that lost its user's name would act with the key's own roles.
     user = asked.user or asked.safety_identifier or asked.user
     if user is not None and client.service and not client.stated:
-        service.rates.admit_user(client := client.acting_for(user))
+        await service.rates.admit_user(client := client.acting_for(user))
     return client.caller
 
 

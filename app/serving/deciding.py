@@ -1,7 +1,7 @@
 """The served program's paused runs: seeing them, and deciding them as each tool's policy allows."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Literal, TypeVar
 
 import dspy
@@ -67,9 +67,13 @@ async def outputs_of_run(service: Service, caller: Caller, run_id: str) -> dict[
 
 async def decide(service: Service, caller: Caller, approval_id: str, decision: Decision, via: str) -> Answer:
     """It is carried through whether or not the decider stays to hear of it, even from the queue."""
-    deciding = asyncio.ensure_future(_decide(service, caller, approval_id, decision, via))
-    deciding.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-    return await asyncio.shield(deciding)
+    return await carried_through(_decide(service, caller, approval_id, decision, via))
+
+
+async def carried_through(work: Awaitable[T]) -> T:
+    """It goes on if whoever awaits it is cancelled."""
+    (going := asyncio.ensure_future(work)).add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+    return await asyncio.shield(going)
 
 
 async def _decide(service: Service, caller: Caller, approval_id: str, decision: Decision, via: str) -> Answer:
@@ -113,9 +117,14 @@ def _visible(service: Service, run_id: str) -> tuple[Transcript, dspy.Prediction
 
 
 async def as_caller(caller: Caller, work: Callable[[], T]) -> T:
+    with running(caller=caller):
+        return await apart(work)
+
+
+async def apart(work: Callable[[], T]) -> T:
+    """On a thread, since it waits for a store."""
     try:
-        with running(caller=caller):
-            return await asyncio.to_thread(work)
+        return await asyncio.to_thread(work)
     except HonedError as error:
         if (refusal := refusal_for(error, request := new_id())).status >= 500:
             log.warning("Request %s failed: %s", request, scrubbed(str(error)))

@@ -48,7 +48,7 @@ class Door:
         try:
             self._check_site(headers)
             if scope["path"] not in self._public or scope["method"] not in ("GET", "HEAD"):
-                self._rates.admit(client := self._identify(headers))
+                await self._rates.admit(client := self._identify(headers))
                 scope["honed.client"] = client
             body = await self._read(headers, receive)
         except Refusal as refusal:

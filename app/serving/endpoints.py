@@ -1,5 +1,6 @@
 """The typed endpoint, and those for approvals and health."""
 
+import os
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -10,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 
 from honed.app.serving import deciding
 from honed.app.serving.bodies import json_of
+from honed.app.serving.crew import Crew
 from honed.app.serving.deciding import Decision
 from honed.app.serving.door import client_of
 from honed.app.serving.service import Service
@@ -39,6 +41,8 @@ def mount(app: FastAPI, service: Service) -> None:
 
     # Not one of FastAPI's, whose types are fixed when it is declared: these change with the champion.
     app.add_route(RUN, run, ["POST"])
+    if service.crew:
+        service.crew.reports["status"] = lambda: _doing(service) | {"pid": os.getpid()}
 
     @app.get("/v1/approvals", tags=["approvals"])
     async def list_approvals(request: Request) -> Approvals:
@@ -64,20 +68,37 @@ def mount(app: FastAPI, service: Service) -> None:
     @app.get("/v1/status", tags=["operating"])
     async def status(request: Request) -> dict[str, Any]:
         """What is served. An operator also sees how each version is doing, and what is wrong."""
-        fleet, client = service.fleet, client_of(request)
-        found: dict[str, Any] = {"name": service.name, "version": fleet.champion.version.label, "caller": client.caller}
+        version, client = service.fleet.champion.version, client_of(request)
+        found: dict[str, Any] = {"name": service.name, "version": version.label, "caller": client.caller}
         if client.operates:
-            found |= {"pending": service.pending, "troubles": list(fleet.troubles.values()), "candidate": None}
-            for arm, member in {"champion": fleet.champion, "candidate": fleet.candidate}.items():
-                if member:
-                    latest = member.vitals
-                    figures = {"turns": len(latest), "error_rate": latest.error_rate, "p95_seconds": latest.p95}
-                    found[arm] = {"version": member.version.ref, **figures}
+            found |= _doing(service) | (await _of_workers(service.crew) if service.crew else {})
         return found
 
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi() -> Response:
         return JSONResponse(_document(app, service))
+
+
+def _doing(service: Service) -> dict[str, Any]:
+    fleet = service.fleet
+    found: dict[str, Any] = {"pending": service.pending, "troubles": list(fleet.troubles.values()), "candidate": None}
+    for arm, member in {"champion": fleet.champion, "candidate": fleet.candidate}.items():
+        if member:
+            latest = member.vitals
+            figures = {"turns": len(latest), "error_rate": latest.error_rate, "p95_seconds": latest.p95}
+            found[arm] = {"version": member.version.ref, **figures}
+    return found
+
+
+async def _of_workers(crew: Crew) -> dict[str, Any]:
+    reports = await crew.gather("status")
+    troubles = [each for report in reports.values() for each in report["troubles"]]
+    troubles += [f"Worker {number} does not answer." for number in range(crew.size) if number not in reports]
+    return {
+        "pending": sum(each["pending"] for each in reports.values()),
+        "troubles": list(dict.fromkeys(troubles)),
+        "workers": [{"worker": number, **report} for number, report in reports.items()],
+    }
 
 
 def _answered(answer: Answer) -> Response:

@@ -10,15 +10,14 @@ from fastapi import FastAPI, Request
 from pydantic import ValidationError
 
 from honed.app.serving.bodies import json_of
+from honed.app.serving.deciding import apart
 from honed.app.serving.door import client_of
-from honed.app.serving.refusals import Refusal, refusal_for
+from honed.app.serving.refusals import Refusal
 from honed.app.serving.service import Service
 from honed.app.serving.versions import Version
 from honed.bundles.code import is_own
-from honed.core.errors import HonedError, InputError
 from honed.core.files import jsonable
 from honed.core.parts import walk
-from honed.core.progress import log
 from honed.core.validation import explain
 from honed.experiments.operating import backlog
 from honed.experiments.operating.recording import Feedback, Manner, Recorder
@@ -60,7 +59,7 @@ def mount(app: FastAPI, service: Service) -> AbstractAsyncContextManager[object]
             raise Refusal(422, "bad_input", explain(error)) from None
         for attempt in range(TRIES):
             await asyncio.sleep(backlog.EVERY * bool(attempt))
-            if turn := await _apart(recorder.rate, given, None if client.operates else client.caller):
+            if turn := await apart(lambda: recorder.rate(given, None if client.operates else client.caller)):
                 return {"id": turn.id, "rating": turn.rating}
         raise Refusal(404, "not_found", "There is no such turn, or it is no longer kept.")
 
@@ -77,7 +76,7 @@ def mount(app: FastAPI, service: Service) -> AbstractAsyncContextManager[object]
             return jsonable(report(service.name, since, fleet.champion.version.bundle))
 
         async with reporting:
-            return await _apart(work)
+            return await apart(work)
 
     @asynccontextmanager
     async def lasting() -> AsyncIterator[None]:
@@ -110,12 +109,3 @@ def _manner(version: Version) -> Manner:
 
     guards = version.program.guards if version.shape.keeps_conversations else None
     return Manner(guards, is_own(version.bundle.manifest.program), keeps_secrets)
-
-
-async def _apart(work: Any, *arguments: Any) -> Any:
-    try:
-        return await asyncio.to_thread(work, *arguments)
-    except HonedError as error:
-        if not isinstance(error, InputError):
-            log.warning("%s", error)
-        raise refusal_for(error, "the time of this request") from None

@@ -1,7 +1,10 @@
 """`GET /metrics`, for Prometheus."""
 
+import asyncio
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from fastapi import FastAPI, Request
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -28,14 +31,17 @@ def mount(app: FastAPI, service: Service) -> None:
     meters = Meters(service, app.state.backlogs)
     service.on_turn.append(meters.note)
     service.on_refusal.append(meters.refused)
+    if crew := service.crew:
+        crew.reports["metrics"] = lambda: [vars(each) for each in meters.registry.collect()]
 
     @app.get("/metrics", tags=["operating"], response_class=PlainTextResponse)
-    def metrics(request: Request) -> Response:
+    async def metrics(request: Request) -> Response:
         """Figures in Prometheus's format. They cover every tenant, so they are for operators."""
         if not client_of(request).operates:
             raise Refusal(403, "not_an_operator", 'Metrics need a key with the role "operator" and no tenant.')
         encode, kind = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(meters.registry), headers={"content-type": kind})
+        figures = _OfWorkers(await crew.gather("metrics")) if crew else meters.registry
+        return Response(await asyncio.to_thread(encode, figures), headers={"content-type": kind})
 
 
 class Meters:
@@ -110,6 +116,22 @@ class Meters:
         elif event.kind == "guard":
             blocked = str(event.outputs["blocked"]).lower()
             self._guard_hits.labels(self._guards.admit(event.name), event.inputs["place"], blocked).inc()
+
+
+@dataclass(frozen=True)
+class _OfWorkers:
+    """Each has series of its own, since a sum would fall when one of them is replaced."""
+
+    reports: Mapping[int, Any]
+
+    def collect(self) -> Iterable[Metric]:
+        found: dict[str, Metric] = {}
+        for number, report in self.reports.items():
+            for each in report:
+                family = found.setdefault(each["name"], Metric(each["name"], each["documentation"], each["type"]))
+                for name, labels, value, *_ in each["samples"]:
+                    family.add_sample(name, labels | {"worker": str(number)}, value)
+        return found.values()
 
 
 class _Values:

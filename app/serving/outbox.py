@@ -1,7 +1,6 @@
 """Events that have to reach a webhook, and the ids of those that have. It holds no text of any user."""
 
 import json
-import os
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,9 +9,7 @@ from typing import Any
 import sqlalchemy as sql
 
 from honed.core.files import digest
-from honed.memory.store import Store
-from honed.tools.database import DAY, Database, StoreError, settings_table
-from honed.tools.journal import Journal
+from honed.tools.database import DAY, Database, settings_table
 
 FORMAT = 1
 KEEP_DAYS, MOST = 3, 100_000
@@ -56,15 +53,6 @@ class Notice:
 class Outbox(Database):
     noun, format, tables = "outbox", FORMAT, (EVENTS, CHANNELS, SETTINGS)
     unused = "No webhook has been set here"
-
-    @classmethod
-    def _url(cls) -> sql.URL:
-        """Replicas that share what is watched have to share the outbox too, or each would send every event."""
-        if not os.environ.get("HONED_OUTBOX"):
-            for kind in (Journal, Store):
-                if os.environ.get(f"HONED_{kind.noun.upper()}"):
-                    return kind._url()
-        return super()._url()
 
 
 class Channel:
@@ -135,15 +123,13 @@ class Channel:
             return database.execute(query.limit(1)).first()
 
     def _insert(self, table: sql.Table, rows: list[dict[str, Any]]) -> None:
-        for row in rows:
-            if not self._first(there := sql.select(table.c.id).filter_by(id=row["id"])):
-                try:
-                    with self._outbox.transaction() as database:
-                        database.execute(table.insert(), row)
-                except StoreError:
-                    # Another replica may have been quicker.
-                    if not self._first(there):
-                        raise
+        if not rows:
+            return
+        # Another replica may have noticed the same.
+        with self._outbox.transaction(alone=True) as database:
+            for row in rows:
+                if not database.scalar(sql.select(table.c.id).filter_by(id=row["id"])):
+                    database.execute(table.insert(), row)
 
 
 def _notice(row: Any) -> Notice:

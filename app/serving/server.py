@@ -1,9 +1,9 @@
 """Putting the server together, and running it."""
 
-import ipaddress
+import os
 import socket
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from types import FrameType
 from typing import Any
 
@@ -18,11 +18,8 @@ from starlette.types import ASGIApp
 from honed.app.serving import a2a_server, chat_completions, endpoints, feedback, mcp_server, metrics, page, webhooks
 from honed.app.serving.bodies import JsonRoute
 from honed.app.serving.door import Door
-from honed.app.serving.keys import OWNER_KEY, Keys
 from honed.app.serving.refusals import Refusal
 from honed.app.serving.service import Service
-from honed.core.errors import InputError
-from honed.core.progress import log
 from honed.core.validation import explain
 
 Mount = Callable[[FastAPI, Service], AbstractAsyncContextManager[object] | None]
@@ -35,7 +32,7 @@ _PUBLIC = frozenset([*endpoints.PUBLIC, *a2a_server.PUBLIC, *page.PUBLIC])
 
 
 def build(service: Service) -> ASGIApp:
-    lasting: list[AbstractAsyncContextManager[object] | None] = []
+    lasting: list[AbstractAsyncContextManager[object] | None] = [service.crew.answering()] if service.crew else []
     # FastAPI's pages of documentation would load scripts from another host.
     app = FastAPI(lifespan=lambda _: service.open(lasting), openapi_url=None, docs_url=None, redoc_url=None)
     app.router.route_class = JsonRoute
@@ -46,29 +43,6 @@ def build(service: Service) -> ASGIApp:
     if not (origins := service.settings.origins):
         return door
     return CORSMiddleware(door, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
-
-
-def bind(host: str, port: int, keys: Keys) -> socket.socket:
-    """Before a model is loaded, so that a taken port is known at once. Nobody can connect until the server runs."""
-    try:
-        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not ipaddress.ip_address(address[0]).is_loopback:
-            if not keys:
-                raise InputError(f"Other machines could reach {host}. Set {OWNER_KEY}, or list keys in --config.")
-            for name in keys.short:
-                log.warning("The key in %s is short enough to guess. Make one with: openssl rand -hex 24", name)
-        listener = socket.socket(family, kind, socket.IPPROTO_TCP)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", error)
-        raise InputError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --host or --port.") from None
-    return listener
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 class Server(uvicorn.Server):
@@ -87,6 +61,14 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._service, self._ready = service, ready
+
+    def run_on(self, listener: socket.socket) -> None:
+        """As all that is left for the process to do."""
+        with suppress(KeyboardInterrupt):
+            self.run([listener])
+        if self._service.pending:
+            # After a second Ctrl-C. Python would wait for their threads.
+            os._exit(130)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)

@@ -10,9 +10,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import replace
 from typing import Any
 
+from honed.app.serving.crew import Crew
 from honed.app.serving.fleet import Fleet
 from honed.app.serving.keys import Keys
-from honed.app.serving.rates import Rates
+from honed.app.serving.rates import Ledger, Rates
 from honed.app.serving.refusals import Refusal, refusal_for
 from honed.app.serving.settings import ServeSettings
 from honed.app.serving.shape import Shape
@@ -24,6 +25,7 @@ from honed.core.run import Caller, Errand, Event, running
 from honed.experiments.operating.turns import RETAKEN, SHADOW, Arm, Served
 from honed.programs.assisting.releasing import PIECE, RESTART, Trickle, text_event
 from honed.programs.rag import Rag
+from honed.tools.database import shared_url
 
 SHADOWS = 2
 """At once. A turn that finds them all busy is not shadowed, so that a slow candidate builds up no backlog."""
@@ -34,17 +36,25 @@ GRACE = 1.0
 class Service:
     """Its coroutines raise only `Refusal`. Cancelling one cancels its turn."""
 
-    def __init__(self, ref: str, settings: ServeSettings, keys: Keys, trust: bool = False) -> None:
-        self.settings, self.keys, self.trust, self.rates = settings, keys, trust, Rates(settings.limits)
+    def __init__(
+        self, ref: str, settings: ServeSettings, keys: Keys, trust: bool = False, crew: Crew | None = None
+    ) -> None:
+        self.settings, self.keys, self.trust, self.crew = settings, keys, trust, crew
+        self.shared = bool(crew or shared_url())
+        """Other processes may get the same clients' requests."""
+        ledger = Ledger.current() if self.shared else None
         self.fleet = Fleet(ref, settings, trust)
         self.ref, self.name = ref, self.fleet.name
+        self.rates = Rates(self.name, settings.limits, ledger)
         self.on_turn: list[Callable[[Served], None]] = [self.fleet.note]
-        """Each is called on a worker's thread before the client is answered, so it has to be quick."""
+        """Each is called on the turn's thread before the client is answered, so it has to be quick."""
         self.on_refusal: list[Callable[[Refusal], None]] = []
         """For requests that are turned away before any turn begins."""
         self.pending = 0
         """Turns that are running or waiting."""
-        self._workers = ThreadPoolExecutor(settings.limits.workers, "honed-turn")
+        self.afterwork: set[asyncio.Future[None]] = set()
+        """What still has to be done about a turn once it has ended, which a stop waits for too."""
+        self._threads = ThreadPoolExecutor(settings.limits.threads, "honed-turn")
         self._shadows, self._free_shadows = ThreadPoolExecutor(SHADOWS, "honed-shadow"), threading.Semaphore(SHADOWS)
         self._counting, self._stopping = threading.Lock(), False
         self._shadows_cancelled = threading.Event()
@@ -91,11 +101,11 @@ class Service:
         yield answer
 
     async def work(self, job: Job, work: Callable[[], Ended]) -> Answer:
-        """Give a worker something that ends as a turn does."""
+        """Give a thread something that ends as a turn does."""
         with self._counting:
             self.require_room()
             self.pending += 1
-        (future := self._workers.submit(work)).add_done_callback(self._left)
+        (future := self._threads.submit(work)).add_done_callback(self._left)
         try:
             async with asyncio.timeout(job.deadline and job.deadline + GRACE - time.monotonic()):
                 _, result = await asyncio.wrap_future(future)
@@ -113,7 +123,7 @@ class Service:
     def require_room(self) -> None:
         if self._stopping:
             raise Refusal(503, "stopping", "The server is stopping.", 1)
-        if self.pending >= self.settings.limits.workers + self.settings.limits.queue:
+        if self.pending >= self.settings.limits.threads + self.settings.limits.queue:
             self.refused(refusal := Refusal(429, "queue_full", "The server is busy, and its queue is full.", 1))
             raise refusal
 
@@ -145,10 +155,10 @@ class Service:
         self.fleet.stop()
         if self.pending:
             log.info("Finishing the turns in progress (%d). Ctrl-C again stops at once.", self.pending)
-        while self.pending and not self.hurried:
+        while (self.pending or self.afterwork) and not self.hurried:
             await asyncio.sleep(0.02)
         self._shadows_cancelled.set()
-        for pool in (self._shadows, self._workers):
+        for pool in (self._shadows, self._threads):
             pool.shutdown(wait=False, cancel_futures=True)
 
     @property

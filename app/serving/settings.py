@@ -11,9 +11,8 @@ from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
 from honed.experiments.operating.settings import ReviewSettings, TraceSettings
 from honed.experiments.yaml_file import read_yaml
+from honed.tools.database import DAY
 from honed.tools.secrets import variable
-
-DAY = 86_400
 
 
 class KeySettings(Settings):
@@ -43,9 +42,10 @@ class Limits(Settings):
     """For each key."""
     user_requests_per_minute: PositiveInt | None = None
     """For each end user that a service key states."""
-    workers: int = Field(default=32, ge=1, le=1024)
+    threads: int = Field(default=32, ge=1, le=1024)
+    """Turns that a process takes at once."""
     queue: int = Field(default=256, ge=0)
-    """Turns that may wait for a worker."""
+    """Turns that may wait for a thread."""
     seconds: float = Field(default=120, gt=0, le=DAY)
     """For one turn, with its wait."""
 

@@ -1,4 +1,4 @@
-"""Running one turn on a worker's thread, and making a record of it whatever happens."""
+"""Running one turn on a thread, and making a record of it whatever happens."""
 
 import json
 import secrets

@@ -13,10 +13,12 @@ from honed.core.run import Caller, Event
 from honed.data.personal import masked_json
 from honed.evaluation.records import saw_private
 from honed.experiments.operating.backlog import Backlog
+from honed.experiments.operating.forgetting import owner_tags
 from honed.experiments.operating.keeping import follows_up, heard, hidden_kinds, was_blocked
 from honed.experiments.operating.recording import Manner
 from honed.experiments.operating.settings import TraceSettings
 from honed.experiments.operating.turns import Served
+from honed.memory.store import owner
 
 if TYPE_CHECKING:
     from honed.experiments.spans import Trace
@@ -68,6 +70,7 @@ class Tracer:
         secret = was_blocked(turn) or not inputs or (private and not is_raw())
         shown = not secret and len(str((inputs, turn.outputs, events))) < MOST_CHARACTERS
         tags = {"turn": turn.id, "version": turn.version, "arm": turn.arm, "via": turn.via}
+        tags |= owner_tags(owner(turn.caller))
         return trace_of(
             Event("stage", turn.name, turn.started, turn.seconds, inputs, turn.outputs),
             events[-MOST_EVENTS:],

@@ -124,5 +124,5 @@ def test_a_store_of_format_1_opens_whole_and_a_newer_one_is_refused():
         database.executescript("CREATE TABLE honed_memory_settings (name, value)")
         database.execute("INSERT INTO honed_memory_settings VALUES ('format', '2')")
         database.commit()
-        patch.setenv("HONED_MEMORY", "sqlite:///newer.sqlite")
+        patch.setenv("HONED_STORE", "sqlite:///newer.sqlite")
         assert "newer Honed" in cli("memory", "ann").stderr

@@ -7,18 +7,8 @@ import pytest
 
 import honed
 
-from shop import write_project
+from shop import REFUND, write_project
 from support import Server
-
-REFUND = '''
-
-@honed.tool(effect="write", approval="manager")
-def refund_order(order_id: str) -> str:
-    """Refund an order."""
-    with Path("refunded.txt").open("a") as file:
-        file.write(order_id + "\\n")
-    return f"Order {order_id} is refunded."
-'''
 
 ECHO = '''
 import time

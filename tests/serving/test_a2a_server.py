@@ -9,9 +9,9 @@ from a2a import types
 from a2a.helpers import get_artifact_text, get_message_text, new_url_part
 from a2a.utils import errors
 
-from honed.app.serving import a2a_store
+from honed.app.serving import a2a_store, a2a_work
 
-from hosting import bearer, eventually, hosted
+from hosting import at_once, bearer, eventually, hosted
 from shop import says
 from speaking import A2a, answer, keys, outputs, request, state, waiting
 from support import call, cli, script
@@ -157,6 +157,29 @@ def test_data_gives_typed_inputs_and_bad_requests_are_explained(echo):
             A2a(host, push_notification_config=types.TaskPushNotificationConfig(url=host.url)).send("a")
 
 
+def test_a_first_message_that_is_sent_again_starts_no_second_task(echo):
+    with hosted(echo) as host:
+        client = A2a(host)
+        tasks = [*at_once(lambda _: client.send("jot", message_id="1"), range(3)), client.send("jot", message_id="1")]
+        assert {(each.id, each.context_id, answer(each)) for each in tasks} == {
+            (tasks[0].id, tasks[0].context_id, "jot")
+        }
+        assert answer(client.send("other words", message_id="1")) == "other words"
+    assert Path("notes.txt").read_text() == "1 jot\n"
+
+
+def test_a_shared_store_gets_no_words_of_a_user_and_a_task_whose_server_died_fails(echo, monkeypatch):
+    monkeypatch.setenv("HONED_STORE", "sqlite:///shared.sqlite")
+    with hosted(echo) as one, hosted(echo) as two:
+        done = A2a(one).send({"text": "hunter2", "times": 0})
+        assert state(seen := A2a(two).get(done)) == "completed" and "hunter2" not in str(seen)
+        # Its time is over from the start, as it would be after its server's death.
+        monkeypatch.setattr(a2a_work, "LAST_SECONDS", -1000)
+        lost = A2a(two).get(A2a(one, polling=True).send("wait"))
+        Path("go").touch()
+    assert state(lost) == "failed" and "has stopped" in get_message_text(lost.status.message)
+
+
 def test_work_ends_when_it_is_cancelled_or_its_client_leaves(echo):
     async def leave():
         async with A2a(host, streaming=True).client() as client:
@@ -164,7 +187,7 @@ def test_work_ends_when_it_is_cancelled_or_its_client_leaves(echo):
             await asyncio.to_thread(eventually, lambda: host.service.pending)
             await events.aclose()
 
-    with hosted(echo, limits={"workers": 1, "queue": 0}) as host:
+    with hosted(echo, limits={"threads": 1, "queue": 0}) as host:
         task = (client := A2a(host, polling=True)).send("wait")
         eventually(lambda: host.service.pending)
         with pytest.raises(errors.A2AError, match="429"):

@@ -87,9 +87,9 @@ def test_a_failed_model_s_address_is_not_told_to_the_client(host, model):
 
 def test_a_decision_in_the_queue_is_carried_through_when_its_sender_leaves_and_the_server_stops(shop, model):
     model.answer, busy = script(call("cancel_order", order_id="7777"), "That is settled."), threading.Event()
-    with hosted(shop, limits={"workers": 1}) as host:
+    with hosted(shop, limits={"threads": 1}) as host:
         [waiting] = host.run(text="Cancel order 7777").json()["approvals"]
-        host.service._workers.submit(busy.wait, 30)
+        host.service._threads.submit(busy.wait, 30)
         with socket.create_connection((host.http.base_url.host, host.http.base_url.port)) as sender:
             head = f"POST /v1/approvals/{waiting['id']} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 21"
             sender.sendall(f'{head}\r\n\r\n{{"action": "approve"}}'.encode())

@@ -300,7 +300,7 @@ def test_a_long_wait_is_kept_alive_and_a_full_queue_is_a_429(echo, monkeypatch):
     monkeypatch.setattr("honed.app.serving.event_stream.KEEP_ALIVE_SECONDS", 0.01)
     body = {"messages": [user("wait")], "stream": True}
     with (
-        hosted(echo, limits={"workers": 1, "queue": 0}) as host,
+        hosted(echo, limits={"threads": 1, "queue": 0}) as host,
         host.http.stream("POST", "/v1/chat/completions", json=body) as slow,
     ):
         lines = slow.iter_lines()

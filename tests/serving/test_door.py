@@ -155,7 +155,7 @@ def test_each_key_and_user_has_a_rate_of_their_own(echo, monkeypatch):
 
 
 def test_a_full_queue_refuses_at_once_and_then_drains(echo):
-    with hosted(echo, limits={"workers": 1, "queue": 1}) as host, ThreadPoolExecutor(2) as pool:
+    with hosted(echo, limits={"threads": 1, "queue": 1}) as host, ThreadPoolExecutor(2) as pool:
         waiting = [pool.submit(host.run, text="wait") for _ in range(2)]
         eventually(lambda: host.service.pending == 2)
         assert code(host.run(text="a")) == (429, "queue_full")
@@ -165,7 +165,7 @@ def test_a_full_queue_refuses_at_once_and_then_drains(echo):
 
 
 def test_a_client_that_leaves_cancels_its_work_and_its_place_in_the_queue(echo):
-    with hosted(echo, limits={"workers": 1}) as host, ThreadPoolExecutor(1) as pool:
+    with hosted(echo, limits={"threads": 1}) as host, ThreadPoolExecutor(1) as pool:
         turns = []
         host.service.on_turn.append(turns.append)
         first = pool.submit(host.http.post, "/v1/run", json={"text": "wait"}, timeout=1.5)

@@ -141,7 +141,7 @@ def test_a_cancelled_call_frees_its_worker(echo):
             calling.cancel()
             await asyncio.to_thread(eventually, lambda: not host.service.pending)
 
-    with hosted(echo, limits={"workers": 1, "queue": 0}) as host:
+    with hosted(echo, limits={"threads": 1, "queue": 0}) as host:
         asyncio.run(leave())
         assert use(host, None, "echo", text="a").content[0].text == "a"
 

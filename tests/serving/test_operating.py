@@ -204,5 +204,5 @@ def test_a_store_of_format_1_opens_whole_and_a_newer_one_is_refused(monkeypatch)
     assert (figures.turns, figures.usd, figures.p95_seconds) == (2, 0.5, pytest.approx(0.01, rel=0.025))
     with sqlite3.connect("newer.sqlite") as database:
         database.execute("UPDATE honed_turns_settings SET value = '2'")
-    monkeypatch.setenv("HONED_TURNS", "sqlite:///newer.sqlite")
+    monkeypatch.setenv("HONED_STORE", "sqlite:///newer.sqlite")
     assert "newer Honed" in cli("monitor", "bot").stderr

@@ -2,13 +2,10 @@
 
 import secrets
 import socket
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from standardwebhooks import Webhook
 
 import honed
 from honed.app.serving import outbox
@@ -23,43 +20,8 @@ from honed.memory.escalations import escalate
 from honed.tools.journal import Journal
 from honed.tools.transcript import Transcript
 
-from hosting import eventually, hosted
+from hosting import SECRET, Inbox, eventually, hosted
 from support import call, cli, script
-
-SECRET = "whsec_" + "c2VjcmV0" * 5
-
-
-class Inbox:
-    def __init__(self):
-        self.tries, self.events, self.status, self.free = [], [], 204, threading.Event()
-        self.free.set()
-        outer = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body, status = self.rfile.read(int(self.headers["Content-Length"])), outer.status
-                event = Webhook(SECRET).verify(body, dict(self.headers))
-                outer.tries.append((self.path, self.headers["webhook-id"]))
-                outer.free.wait()
-                if status == 204:
-                    outer.events.append(event)
-                self.send_response(status)
-                self.send_header("Location", "/elsewhere")
-                self.end_headers()
-
-            def log_message(self, *args):
-                pass
-
-        self.http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.hook = {"url": f"http://127.0.0.1:{self.http.server_port}/in", "secret_env": "HOOK"}
-
-    def got(self, kind, count=1):
-        eventually(lambda: self.types.count(kind) >= count)
-        return [each["data"] for each in self.events if each["type"] == kind][count - 1]
-
-    @property
-    def types(self):
-        return [each["type"] for each in self.events]
 
 
 @pytest.fixture
@@ -67,12 +29,8 @@ def inbox(monkeypatch):
     monkeypatch.setenv("HOOK", SECRET)
     monkeypatch.setattr(outbox, "FIRST_WAIT", 0.01)
     monkeypatch.setattr(outbox, "LONGEST_WAIT", 0.05)
-    made = Inbox()
-    threading.Thread(target=made.http.serve_forever, args=(0.01,), daemon=True).start()
-    yield made
-    made.free.set()
-    made.http.shutdown()
-    made.http.server_close()
+    with Inbox() as made:
+        yield made
 
 
 def escalated(user="ann", summary="The parcel is lost.", name="echo"):
@@ -207,13 +165,6 @@ def test_the_outbox_keeps_only_the_latest_events_and_takes_no_dropped_one_again(
     assert (channel.undelivered(), channel.tidy(time.time())) == (5, 2)
     channel.add(notices)
     assert channel.undelivered() == 3
-
-
-def test_replicas_that_share_a_journal_share_the_outbox(project, monkeypatch):
-    monkeypatch.setenv("HONED_JOURNAL", f"sqlite:///{project}/shared.sqlite")
-    Channel("echo", "url").add([Notice("run.finished", "a", time.time(), {})])
-    monkeypatch.setenv("HONED_HOME", "another-machine")
-    assert Channel("echo", "url").undelivered() == 1 and Journal.current().runs({}) == {}
 
 
 @pytest.mark.parametrize(
