@@ -16,7 +16,7 @@ def owner_tags(columns: Mapping[str, str]) -> dict[str, str]:
 
 
 class UserData(user_data.UserData):
-    """A user's facts, conversations, runs, turns and traces: by default, the current caller's."""
+    """By default the current caller's, with their traces. Only the role `approver` may name another user."""
 
     def forget(self, fact_id: str | None = None) -> dict[str, int]:
         return super().forget(fact_id) | (_forget_traces(owner(self._whose)) if fact_id is None else {})

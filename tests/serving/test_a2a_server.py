@@ -4,13 +4,16 @@ import asyncio
 import threading
 from pathlib import Path
 
+import dspy
 import pytest
 from a2a import types
 from a2a.helpers import get_artifact_text, get_message_text, new_url_part
 from a2a.utils import errors
 
 from honed.app.serving import a2a_store, a2a_work
+from honed.signatures.actions import Turn
 
+from chatting import put
 from hosting import at_once, bearer, eventually, hosted
 from shop import says
 from speaking import A2a, answer, keys, outputs, request, state, waiting
@@ -168,16 +171,43 @@ def test_a_first_message_that_is_sent_again_starts_no_second_task(echo):
     assert Path("notes.txt").read_text() == "1 jot\n"
 
 
-def test_a_shared_store_gets_no_words_of_a_user_and_a_task_whose_server_died_fails(echo, monkeypatch):
+@pytest.fixture
+def pair(echo, monkeypatch):
     monkeypatch.setenv("HONED_STORE", "sqlite:///shared.sqlite")
-    with hosted(echo) as one, hosted(echo) as two:
-        done = A2a(one).send({"text": "hunter2", "times": 0})
-        assert state(seen := A2a(two).get(done)) == "completed" and "hunter2" not in str(seen)
-        # Its time is over from the start, as it would be after its server's death.
-        monkeypatch.setattr(a2a_work, "LAST_SECONDS", -1000)
-        lost = A2a(two).get(A2a(one, polling=True).send("wait"))
+    with hosted(echo, traces="off") as one, hosted(echo, traces="off") as two:
+        yield one, two
         Path("go").touch()
+
+
+def test_a_task_is_followed_from_another_server_and_fails_if_its_own_has_died(pair, monkeypatch):
+    async def follow(task):
+        async with A2a(pair[1], streaming=True).client() as client:
+            first = await anext(events := client.subscribe(types.SubscribeToTaskRequest(id=task.id)))
+            Path("go").touch()
+            return first.task, [each async for each in events]
+
+    first, (text, _, last) = asyncio.run(follow(A2a(pair[0], polling=True).send("wait")))
+    assert (state(first), state(last.status_update)) == ("working", "completed")
+    assert get_artifact_text(text.artifact_update.artifact) == "wait"
+    Path("go").unlink()
+    # Its time is over from the start, as it would be after its server's death.
+    monkeypatch.setattr(a2a_work, "LAST_SECONDS", -1000)
+    lost = A2a(pair[1]).get(A2a(pair[0], polling=True).send("wait"))
     assert state(lost) == "failed" and "has stopped" in get_message_text(lost.status.message)
+
+
+def test_a_user_s_words_are_shared_only_as_a_program_s_history_and_without_secrets(pair):
+    class Recall(dspy.Module):
+        def forward(self, text: str, history: list[Turn] | None = None):
+            return dspy.Prediction(answer=" | ".join(each.content for each in history or ()) or "Hi")
+
+    one, two = map(A2a, pair)
+    assert "unsaid" not in str(two.get(one.send({"text": "unsaid", "times": 0})))
+    for host in pair:
+        put(host, Recall())
+    one.send("I am in Leeds and my password is hunter2", context_id="c")
+    told = answer(two.send("Where am I?", context_id="c"))
+    assert told.startswith("I am in Leeds") and told.endswith("| Hi") and "hunter2" not in told
 
 
 def test_work_ends_when_it_is_cancelled_or_its_client_leaves(echo):
