@@ -4,9 +4,10 @@ LAYERS := api app bundles core data evaluation experiments memory models optimiz
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict
 
 CHROMIUM := $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
+POSTGRES := $(shell command -v initdb || ls /usr/lib/postgresql/*/bin/initdb 2> /dev/null)
 APT := $(shell test "$$(id -u)" = 0 && test -f /etc/debian_version && ! grep -qi ubuntu /etc/os-release && echo yes)
 
-.PHONY: setup demo docs test lint browser
+.PHONY: setup demo docs test lint browser packages
 
 # A strict editable install links files one by one, so it is redone when the set of files changes.
 setup: .venv/installed
@@ -33,18 +34,23 @@ lint: setup
 	$(BIN)/mypy -p honed
 	$(BIN)/lint-imports
 
-# For the tests of pages. Root on Debian gets the system's package (Ubuntu's is only a snap), and others Playwright's.
-ifneq ($(CHROMIUM),)
-browser:
-else ifeq ($(APT),yes)
-browser:
-	apt-get update -qq
-	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium > /dev/null
+# For the tests of pages and of replicas. Root on Debian gets the system's packages (Ubuntu's Chromium is only a snap).
+MISSING := $(strip $(if $(CHROMIUM),,chromium) $(if $(POSTGRES),,postgresql))
+ifeq ($(and $(APT),$(MISSING)),)
+packages:
 else
+packages:
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends $(MISSING) > /dev/null
+endif
+
+ifeq ($(CHROMIUM)$(APT),)
 browser: setup
 	$(BIN)/playwright install --only-shell chromium
+else
+browser:
 endif
 
 test:
-	$(MAKE) --no-print-directory --jobs 2 browser lint
+	$(MAKE) --no-print-directory --jobs 2 packages browser lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from honed.experiments.compiling import compile
     from honed.experiments.experiment import Experiment
     from honed.experiments.indexing import index, open_index
+    from honed.experiments.operating.forgetting import UserData
     from honed.experiments.quoting import quote
     from honed.experiments.references import load
     from honed.experiments.resuming import approve, reject, resolve
     from honed.experiments.scoring import evaluate
     from honed.memory.drafts import discard_draft, drafts, send_draft
     from honed.memory.escalations import close_escalation, escalations
-    from honed.memory.user_data import UserData
     from honed.models.strategies.settings import Strategy
     from honed.optimizers.auto import Auto
     from honed.tools.approvals import approvals, replay
@@ -69,7 +69,7 @@ _HOMES = {
     "Strategy": "models.strategies.settings",
     "Threshold": "core.knob",
     "ToolError": "tools.errors",
-    "UserData": "memory.user_data",
+    "UserData": "experiments.operating.forgetting",
     "after_call": "tools.hooks",
     "approvals": "tools.approvals",
     "approve": "experiments.resuming",

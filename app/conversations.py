@@ -94,10 +94,11 @@ def forget(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete runs, conversations, facts and served turns, or set how long they are kept."""
+    """Delete runs, conversations, facts, served turns and their traces, or set how long they are kept."""
     from honed.app.terminal import session
     from honed.core.errors import InputError
-    from honed.memory.user_data import forget_all, keep_for
+    from honed.experiments.operating.forgetting import forget_all
+    from honed.memory.user_data import keep_for
 
     with session(as_json) as out:
         if bool(run_id or user or tenant) == (after is not None):

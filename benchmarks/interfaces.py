@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import random
+import re
 import resource
 import shlex
 import subprocess
@@ -198,7 +199,10 @@ def _serving(ref):
                 connection.request("POST" if body else "GET", path.replace("ID", named()), sent, headers)
                 said = (reply := connection.getresponse()).read()
                 times.append(time.perf_counter() - started)
-                assert reply.status < 300 and b'"error":{' not in said, (path, said)
+                assert reply.status < 300 and not re.search(rb'"error":\{"(code|message)"|"isError":true', said), (
+                    path,
+                    said[:300],
+                )
         return f"`{path}`", times[0], median(times[1:])
 
     started = time.perf_counter()

@@ -1,6 +1,5 @@
 """Deciding a paused run from any process: the version that started it is loaded, and goes on."""
 
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from honed.experiments.references import open_bundle, served
 from honed.programs.agent import Agent
 from honed.tools import approvals
 from honed.tools.approvals import ApprovalError, transcript_of
+from honed.tools.database import shared_url
 from honed.tools.endings import done, finish, outcome
 from honed.tools.transcript import Transcript
 
@@ -63,7 +63,7 @@ def agent_of(
     if tools is None and origin["tools"] is True:
         raise ApprovalError("The run was started with tools of the app's own. Use honed.approve(id, tools=...) there.")
     recalled = (models is None and origin["models"]) or (tools is None and origin["tools"])
-    if recalled and os.environ.get("HONED_JOURNAL") and not trust:
+    if recalled and shared_url() and not trust:
         raise BundleError(
             "The run names other models or tools than its version has, and others can write to this journal. "
             "If you trust it, pass trust=True (--trust on the command line)."

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 import honed.tools.a2a  # noqa: F401  As in the product, it comes before the SDK.
 
 from browsing import browser, page  # noqa: F401
+from postgres import postgres_server  # noqa: F401
 from support import Server
 
 settings.register_profile(
@@ -31,7 +32,7 @@ def empty_store(tmp_path_factory):
 def project(tmp_path, monkeypatch):
     """Each test works in a new folder, and has no provider's key or address in its environment."""
     monkeypatch.chdir(tmp_path)
-    for name in ("HONED_HOME", "HONED_JOURNAL", "MLFLOW_TRACKING_URI", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+    for name in ("HONED_HOME", "HONED_STORE", "MLFLOW_TRACKING_URI", "OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("honed.models.pacing.FIRST_WAIT", 0.01)
     monkeypatch.setattr("honed.tools.calling.FIRST_WAIT", 0.001)

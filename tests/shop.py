@@ -60,6 +60,15 @@ def cancel_order(order_id: str) -> str:
         file.write(order_id + "\\n")
     return f"Order {order_id} is cancelled."
 '''
+REFUND = '''
+
+@honed.tool(effect="write", approval="manager")
+def refund_order(order_id: str) -> str:
+    """Refund an order."""
+    with Path("refunded.txt").open("a") as file:
+        file.write(order_id + "\\n")
+    return f"Order {order_id} is refunded."
+'''
 
 
 def assistant_on(server, tools=None, documents=(), entry=None, rules="", routes=ROUTES, **settings):

@@ -20,6 +20,7 @@ def announcer(ref: str, address: str, keyed: bool, workers: int, show: Callable[
             log.warning("%s", note)
         show(
             f"Serving {version} at {address}{f' with {workers} workers' if workers > 1 else ''}",
+            f"  page     {address}/",
             f"  typed    POST {address}/v1/run, described in /openapi.json",
             f"  OpenAI   {address}/v1",
             f"  MCP      {address}/mcp",

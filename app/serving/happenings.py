@@ -16,6 +16,7 @@ from honed.memory.drafts import drafts_in
 from honed.memory.escalations import open_in
 from honed.memory.store import Store
 from honed.memory.tables import DRAFTS, ESCALATIONS
+from honed.tools.approvals import passed_up_as
 from honed.tools.endings import outcome
 from honed.tools.journal import Journal
 from honed.tools.tables import ENTRIES, RUNS
@@ -65,7 +66,8 @@ def data_of(notice: Notice, version: Version) -> dict[str, Any] | None:
     found: list[Any]
     match notice.type.partition(".")[0], notice.subject.get("id", ""):
         case "approval", key:
-            approvals = _transcript(key.partition("-")[0]).approvals()
+            run = _transcript(key.partition("-")[0])
+            approvals = [] if passed_up_as(run) else run.approvals()
             found = [each for each in approvals if (each.id, each.state) == (key, notice.subject["state"])]
         case "escalation", key:
             found = open_in(Store.current(), {"id": key})

@@ -85,7 +85,7 @@ def built(tmp_path_factory, empty_store):
     with ExitStack() as stack, chdir(folder):
         patch, model = stack.enter_context(pytest.MonkeyPatch.context()), stack.enter_context(Server())
         patch.setattr("honed.app.report.browse", lambda address: None)
-        for name in ("HONED_HOME", "HONED_JOURNAL", "MLFLOW_TRACKING_URI"):
+        for name in ("HONED_HOME", "HONED_STORE", "MLFLOW_TRACKING_URI"):
             patch.delenv(name, raising=False)
         shutil.copytree(empty_store, ".honed")
         write_files()

@@ -1,12 +1,7 @@
 import json
-import os
 import shutil
-import signal
-import socket
 import subprocess
 import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -18,6 +13,7 @@ from honed.experiments import tracking
 from honed.experiments.gate import promote, rollback
 from honed.experiments.references import open_bundle
 
+from hosting import listening
 from support import HONED, doubler, doubling, mlflow_model
 
 
@@ -27,27 +23,6 @@ def write_corpus(port):
     Path("docs/pets.md").write_text("Dogs may visit on Fridays.")
     Path("q.csv").write_text("query,gold_ids\n" + "".join(f"vpn port {n},vpn.md\n" for n in range(12)))
     return {"name": "finder", "program": "search", "corpus": "docs", "data": "q.csv"}
-
-
-@contextmanager
-def listening(command, **options):
-    """Runs a server command that ends in `--port`, and gives its address once it answers."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    process = subprocess.Popen([*command, str(port)], stdout=subprocess.DEVNULL, start_new_session=True, **options)
-    try:
-        for _ in range(300):
-            assert process.poll() is None
-            try:
-                httpx.get(f"http://127.0.0.1:{port}/health", timeout=30)
-                break
-            except httpx.TransportError:
-                time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        os.killpg(process.pid, signal.SIGTERM)
-        process.wait()
 
 
 def test_a_compile_is_logged_in_full(server, store, project):

@@ -282,7 +282,7 @@ def test_retention_deletes_old_runs_but_none_that_waits(shop):
 def test_with_no_usable_journal_nothing_runs(shop, monkeypatch):
     Path("broken.sqlite").write_text("not a database, but long enough to have a header " * 10)
     for url, message in [("sqlite:///broken.sqlite", "cannot be used"), ("sqlite://", "would be lost"), ("x", "URL")]:
-        monkeypatch.setenv("HONED_JOURNAL", url)
+        monkeypatch.setenv("HONED_STORE", url)
         with pytest.raises(honed.HonedError, match=message):
             asked_by_ann(shop(approval="auto"))
     assert shop.paid == []
@@ -292,10 +292,10 @@ def test_a_journal_of_format_1_still_resumes_and_a_newer_one_is_refused(shop, mo
     for name, change in {"old": "", "new": "UPDATE honed_settings SET value = '2';"}.items():
         with closing(sqlite3.connect(f"{name}.sqlite")) as database:
             database.executescript(Path(__file__).with_name("journal_format_1.sql").read_text() + change)
-    monkeypatch.setenv("HONED_JOURNAL", "sqlite:///old.sqlite")
+    monkeypatch.setenv("HONED_STORE", "sqlite:///old.sqlite")
     assert shop("Sorted.").approve(honed.approvals()[0].id).status == "done"
     assert shop.paid == [("A", 80, "ann")]
-    monkeypatch.setenv("HONED_JOURNAL", "sqlite:///new.sqlite")
+    monkeypatch.setenv("HONED_STORE", "sqlite:///new.sqlite")
     assert "newer Honed" in cli("approvals").stderr
 
 

@@ -1,17 +1,13 @@
 """No query changes a database or reads outside its lists, on SQLite and on a real PostgreSQL."""
 
-import os
-import shutil
-import socket
 import sqlite3
-import subprocess
-import tempfile
 import threading
 from contextlib import closing
 from pathlib import Path
 
 import dspy
 import openpyxl
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,33 +120,10 @@ PARSER_ONLY = [
 
 
 @pytest.fixture(scope="module")
-def postgres():
-    programs = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
-    if not (initdb := next(filter(None, programs), None)):
-        pytest.skip("PostgreSQL is not installed")
-    psycopg = pytest.importorskip("psycopg")
-    # It refuses to run as root, and another user cannot enter pytest's folders.
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as free:
-        user = {"user": "nobody", "cwd": folder} if os.getuid() == 0 else {}
-        if user:
-            shutil.chown(folder, "nobody")
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-        free.close()
-
-        def run(program, *arguments):
-            command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **user)
-
-        run("initdb", "-U", "owner", "-A", "trust", "-E", "UTF8", "--no-sync", "--no-locale")
-        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", f"-F -h 127.0.0.1 -p {port} -k ''", "start")
-        try:
-            url = f"postgresql://owner@127.0.0.1:{port}/postgres"
-            with psycopg.connect(url) as connection:
-                connection.execute(TABLES)
-            yield url
-        finally:
-            run("pg_ctl", "-m", "immediate", "stop")
+def postgres(postgres_server):
+    with psycopg.connect(url := postgres_server.database()) as connection:
+        connection.execute(TABLES)
+    return url
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
