@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from honed.core.errors import InputError, describe, suggest
+from honed.core.errors import InputError, suggest
 from honed.core.run import Caller
-from honed.data.text import read_text
+from honed.data.text import CURLY_QUOTES, read_text
+from honed.data.yaml_text import yaml_in
 
 RULE_FILES = ("access.yaml", "access.yml", ".access.yaml", ".access.yml")
 
@@ -22,6 +21,8 @@ AND = "&"
 """Stands between the lists of a document that has several, each of which must admit the caller."""
 
 _EXAMPLE = 'such as [hr, "user:ann", "tenant:acme"]'
+# Left on, a curly quote would make a tenant into one more role.
+_AROUND = " \t\xa0[]\"'" + CURLY_QUOTES
 _PATH_OF_A_RULE = re.compile(r"""^["']?([^\s"':][^\n"':]*?)["']? *:""", re.MULTILINE)
 
 
@@ -63,14 +64,14 @@ def entries_in(value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list) else [value]
     if not all(isinstance(item, str | int) and not isinstance(item, bool) for item in items):
         raise InputError(f"the access list must be a list of names, {_EXAMPLE}.")
-    names = [name for item in items for part in re.split(r"[,;|\n]", str(item)) if (name := part.strip(" \t[]\"'"))]
+    names = [name for item in items for part in re.split(r"[,;|\n]", str(item)) if (name := part.strip(_AROUND))]
     if not names:
         raise InputError("the access list is empty. Name who may see it, or delete the list to let everyone.")
     return tuple(dict.fromkeys(map(_entry, names)))
 
 
 def _entry(name: str) -> str:
-    parts = re.fullmatch(r"(\w+) *([:=]) *(.*)", name)
+    parts = re.fullmatch(r"(\w+)\s*([:=])\s*(.*)", name)
     # A misspelt tenant would count as one more role, and the other roles would then do for any tenant.
     kind = difflib.get_close_matches(parts[1].lower(), ("user", "tenant"), n=1, cutoff=0.8) if parts else []
     if parts and kind and kind[0] == parts[1].lower() and parts[2] == ":" and parts[3]:
@@ -129,26 +130,6 @@ def refuse_rules_above(path: Path, files: Sequence[str]) -> None:
         )
 
 
-class _Loader(yaml.BaseLoader):
-    """Keeps `no` and `007` as text, and refuses a repeated key, whose first value YAML would drop."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):
-            raise yaml.YAMLError("a key is given twice")
-        return mapping
-
-
-def yaml_in(text: str) -> Any:
-    """YAML that may hold an access list."""
-    try:
-        return yaml.load(text, _Loader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or describe(error).removeprefix("YAMLError: ")
-        raise InputError(f"not valid YAML ({f'line {mark.line + 1}: ' if mark else ''}{problem})") from None
-
-
 def _rules(path: Path) -> list[_Rule]:
     form = 'Each line is a path and who may see it: "hr/": [hr, "user:ann"]'
     try:
@@ -158,7 +139,7 @@ def _rules(path: Path) -> list[_Rule]:
     try:
         written = yaml_in(text)
     except InputError as error:
-        raise InputError(f"{path} is {error}. {form}") from None
+        raise InputError(f"{path}, {error} {form}") from None
     if not isinstance(written, dict) or not written:
         raise InputError(f"{path} holds no rules. {form}")
     rules = []

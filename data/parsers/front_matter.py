@@ -5,15 +5,17 @@ import tomllib
 from typing import Any
 
 from honed.core.errors import InputError
-from honed.data.access import yaml_in
 from honed.data.parsers import headings
 from honed.data.parsers.dates import dates_in
 from honed.data.parsers.draft import Draft
 from honed.data.rows import as_text
 from honed.data.tables import tidy
+from honed.data.yaml_text import yaml_in
 
-_OPENING = re.compile(r"\s*(---|\+\+\+)[ \t]*\n")
-_CLOSING = re.compile(r"^(?:---|\+\+\+|\.\.\.)[ \t]*$", re.MULTILINE)
+# A word processor makes a dash of three hyphens.
+_FENCE = r"---+|[—–][—–-]*|\+\+\+"
+_OPENING = re.compile(rf"\s*({_FENCE})[ \t]*\n")
+_CLOSING = re.compile(rf"^(?:{_FENCE}|\.\.\.)[ \t]*$", re.MULTILINE)
 _ACCESS_KEY = re.compile(
     rf"(?:^[ \t-]*|[{{,][ \t]*)[\"']?(?:{'|'.join(headings.ACCESS).replace('_', '[ _-]?')})[\"']?[ \t]*[:=\[]",
     re.IGNORECASE | re.MULTILINE,
@@ -30,15 +32,17 @@ def opened(text: str) -> tuple[Draft, str]:
     fields, problem = None, 'not closed by a line of "---"'
     if closing:
         try:
-            fields = yaml_in("\n" + front) if opening[1] == "---" else tomllib.loads(front)
+            fields = tomllib.loads(front) if opening[1] == "+++" else yaml_in("\n" + front, careful=False)
             problem = "not a set of fields with the access list at the top level"
         except InputError as error:
-            problem = str(error)
+            problem = f"unreadable at {str(error).rstrip('.')}"
         except tomllib.TOMLDecodeError as error:
             problem = f"not valid TOML ({error})"
     listed = isinstance(fields, dict) and headings.among(headings.ACCESS, fields)
     if not listed and _ACCESS_KEY.search(front):
         raise InputError(f"Its front matter seems to hold an access list, but is {problem}. Mend it.")
+    if not listed and opening[1] not in ("---", "+++"):
+        return Draft(), text
     if fields is None and closing and _FIELD.match(front):
         # `title: VPN: setup` is not YAML, but its meaning is plain.
         fields = {key: value.strip(" \"'") for key, value in _FIELD.findall(front)}
