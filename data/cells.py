@@ -11,12 +11,23 @@ from honed.core.files import jsonable
 from honed.core.validation import explain, type_adapter
 from honed.data.details import is_about_people
 from honed.data.rows import as_text, texts_in
-from honed.data.tables import Line
+from honed.data.tables import TOO_DEEP, Columns, Line, is_too_deep
+from honed.data.text import CURLY_QUOTES
 from honed.signatures.actions import Turn
+
+FAILED = frozenset(("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!"))
+
+
+def refuse_failed_formulas(line: Line, columns: Columns) -> None:
+    """A lookup that found nothing leaves `#N/A`, and Excel makes `#NAME?` of a text that starts with a dash."""
+    if line.path and line.path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
+        for column in (*columns.required, *columns.optional):
+            if isinstance(value := line.values.get(column), str) and value in FAILED:
+                raise line.error(f'"{column}" is the spreadsheet error {value}. Mend it, or use JSONL if it is meant.')
 
 
 def caller_in(line: Line) -> dict[str, Any]:
-    roles = [role for each in texts_in(line, "roles") for role in re.split(r"\s*[,;|]\s*", each) if role]
+    roles = [role for each in texts_in(line, "roles") for role in re.split(r"\s*[][,;|\n]\s*", each) if role]
     user, tenant = (as_text(line.values.get(column)) for column in ("user", "tenant"))
     return {name: value for name, value in {"user": user, "roles": roles, "tenant": tenant}.items() if value}
 
@@ -55,10 +66,15 @@ def parsed(line: Line, column: str, value: Any) -> Any:
     if not isinstance(value, str) or not value.startswith(("[", "{")):
         return value
     try:
-        return json.loads(value)
+        found = json.loads(value)
     except (ValueError, RecursionError) as error:
-        problem = getattr(error, "msg", "it is nested too deeply")
-    try:
-        return jsonable(ast.literal_eval(value))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        raise line.error(f'"{column}" is not valid JSON ({problem}).') from None
+        problem = getattr(error, "msg", f"it is {TOO_DEEP}")
+        try:
+            found = jsonable(ast.literal_eval(value))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if re.search(rf"[\[{{,:]\s*[{CURLY_QUOTES}]", value):
+                problem = "it has curly quotes; use straight ones"
+            raise line.error(f'"{column}" is not valid JSON ({problem}).') from None
+    if is_too_deep(found):
+        raise line.error(f'"{column}" is {TOO_DEEP}.')
+    return found

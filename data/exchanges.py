@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from honed.data.cells import caller_in, facts_in, history_in
-from honed.data.rows import Row, as_text, letters, text_in, texts_in
-from honed.data.shapes import CALLER, GOLD_ALIASES, LABELLED_BY, Questions, Shape
+from honed.data.rows import Row, as_text, text_in, texts_in
+from honed.data.shapes import CALLER, GOLD_ALIASES, LABELLED_BY, Questions, Shape, labeller_in
 from honed.data.tables import Columns, Line
 from honed.data.tasks import Tasks
 from honed.signatures.acting import KNOWLEDGE
@@ -68,7 +68,7 @@ class Exchanges(Shape):
             raise line.error('it has no "label", "answers" or "expected". Fill one in or delete the row.')
         route = self.route_of(label) if label else self._implied(labels)
         labels |= ({"label": label} if label else {}) | ({"route": route} if route else {})
-        labels |= {LABELLED_BY: "model"} if letters(as_text(line.values.get(LABELLED_BY))) == "model" else {}
+        labels |= labeller_in(line)
         turns = history_in(line)
         inputs = {"text": text} | ({"conversation": turns["history"]} if turns else {})
         return Row(inputs, labels, None if "expected" in given else group, label or route or "no call", setting=setting)

@@ -1,5 +1,6 @@
 """The shape of labelled files for a user's own module."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import EnumMeta
@@ -14,6 +15,13 @@ from honed.data.image_inputs import checksums_in, holds_images, image_cell
 from honed.data.rows import Row, text_in, texts_in
 from honed.data.shapes import Shape
 from honed.data.tables import Columns, Line, tidy
+
+_FORMS = {
+    "int": "Write a whole number as 1200, with no separator or unit.",
+    "float": "Write a number as 1234.5, with no separator or unit, or save the sheet as XLSX.",
+    "date": "Write a date as 2026-12-31, or save the sheet as XLSX.",
+    "bool": "Write true or false.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +79,8 @@ class Fields(Shape):
 
 
 def _has(line: Line, column: str) -> bool:
-    return line.values.get(column) not in (None, "")
+    # Pandas writes a blank as NaN, which alone differs from itself.
+    return (value := line.values.get(column)) not in (None, "") and value == value
 
 
 def _nullable(kind: Any) -> bool:
@@ -96,12 +105,22 @@ def _typed(line: Line, column: str, kind: Any) -> Any:
     is_text = kind is str or (kind is Any and isinstance(value, str))
     if not _has(line, column) or (is_text and not isinstance(value, list | dict)):
         return text_in(line, column)
-    adapter = type_adapter(Any if is_text else kind)
+    adapter, cell = type_adapter(Any if is_text else kind), str(value)
+    if _is_unclear(cell, get_args(kind) if _nullable(kind) else [kind]):
+        raise line.error(f'"{column}" is {cell!r}. {_FORMS["float" if cell[-1].isalpha() else "int"]}')
     try:
-        return jsonable(adapter.validate_python(_choices(kind).get(tidy(str(value)), value)))
+        return jsonable(adapter.validate_python(_choices(kind).get(tidy(cell), value)))
     except pydantic.ValidationError as error:
-        problem = error.errors()[0]["msg"]
+        first = error.errors()[0]
     try:
-        return jsonable(adapter.validate_json(str(value)))
+        return jsonable(adapter.validate_json(cell))
     except pydantic.ValidationError:
-        raise line.error(f'"{column}" is {str(value)[:60]!r}. {problem}.') from None
+        problem = _FORMS.get(first["type"].partition("_")[0], f"{first['msg']}.")
+        raise line.error(f'"{column}" is {cell[:60]!r}. {problem}') from None
+
+
+def _is_unclear(cell: str, kinds: Collection[Any]) -> bool:
+    """Pydantic would read the thousand in `1.000` as 1, and a row cannot hold `NaN`."""
+    if int in kinds:
+        return bool(re.fullmatch(r"-?[1-9]\d{0,2}\.000", cell))
+    return float in kinds and cell.lower().lstrip("-") in ("nan", "inf", "infinity")

@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +13,17 @@ from typing import TYPE_CHECKING, Any
 
 from honed.core.files import digest
 from honed.data.tables import Line
+from honed.data.text import CURLY_QUOTES
 
 if TYPE_CHECKING:
     from honed.data.originals import Originals
 
 MAX_INPUT_CHARACTERS = 100_000
 
-# No-break spaces come with text pasted from a page, and NULs with fixed-width exports.
-_STRAYS = str.maketrans({"\xa0": " ", "\0": None})
+# No-break and zero-width spaces come with text pasted from a page, and NULs with fixed-width exports.
+_STRAYS = str.maketrans({"\xa0": " ", "\0": None, "\u200b": None, "\ufeff": None})
+_STRAIGHT = str.maketrans(CURLY_QUOTES, '"' * 3 + "'" * 3)
+_BARE_LIST = re.compile(r"\[(?=.*, )[^][\"]+\]")
 _NOT_LETTERS = re.compile(r"[\W_]+")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 
@@ -105,12 +109,20 @@ def texts_in(line: Line, column: str) -> list[str]:
     """A list, a list that an export wrote into one cell, or a single value."""
     value = line.values.get(column)
     if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            if not _QUOTED.sub("", value).strip("[], \n"):
-                value = [re.sub(r"\\(.)", r"\1", single or double) for single, double in _QUOTED.findall(value)]
+        value = _list_in(line, column, value)
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, list | dict) for item in items):
         raise line.error(f'"{column}" must be text or a list of texts.')
     return [text for item in items if (text := as_text(item))]
+
+
+def _list_in(line: Line, column: str, cell: str) -> Any:
+    """As JSON, Python or a person writes one. Other text in brackets, such as `[sic]`, is itself."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    for spelling in (cell, cell.translate(_STRAIGHT)):
+        if not _QUOTED.sub("", spelling).strip("[],; \n"):
+            return [re.sub(r"\\(.)", r"\1", single or double) for single, double in _QUOTED.findall(spelling)]
+    if re.match(r"""\[\s*["']""", spelling):
+        raise line.error(f'"{column}" has a quotation mark out of place. Write a list as ["one", "other"].')
+    return cell[1:-1].split(", ") if _BARE_LIST.fullmatch(cell) else cell

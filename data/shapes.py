@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from honed.core.errors import InputError
 from honed.core.files import jsonable
-from honed.data.cells import caller_in, facts_in, history_in, people_in
+from honed.data.cells import caller_in, facts_in, history_in, people_in, refuse_failed_formulas
 from honed.data.documents import Document
 from honed.data.rows import Cells, Row, as_text, letters, text_in, texts_in
 from honed.data.tables import Columns, Line, MissingColumn, read_table
@@ -61,8 +61,9 @@ class Shape:
         return replace(columns, renamed={**columns.renamed, **named})
 
     def rows_in(self, lines: Iterable[Line]) -> list[Row]:
-        rows = []
+        rows, columns = [], self.columns()
         for line in lines:
+            refuse_failed_formulas(line, columns)
             row = self.row(line)
             others = {k: v for k, v in line.values.items() if k not in row.inputs} if self.keep_others else {}
             group = (as_text(line.values.get("group")) or None) if self.group else row.group
@@ -98,6 +99,11 @@ class Shape:
     @cached_property
     def _letters(self) -> dict[str, str]:
         return {doc_id: letters(each.text) for doc_id, each in (self.documents or {}).items()}
+
+
+def labeller_in(line: Line) -> dict[str, str]:
+    """Any other word in the column says that a person has reviewed the row."""
+    return {LABELLED_BY: "model"} if letters(as_text(line.values.get(LABELLED_BY))) == "model" else {}
 
 
 class Messages(Shape):
@@ -141,7 +147,7 @@ class Questions(Shape):
         answers, gold = texts_in(line, "answers"), self._gold(line) | facts_in(line)
         answers = answers or ["\n".join(gold["key_facts"])] if "key_facts" in gold else answers
         labels = {"answers": answers, "answer": answers[0] if answers else "", **gold}
-        labels |= {LABELLED_BY: "model"} if letters(as_text(line.values.get(LABELLED_BY))) == "model" else {}
+        labels |= labeller_in(line)
         inputs = {"question": text_in(line, "question"), **history_in(line)}
         stratum = "answerable" if answers else "unanswerable"
         return Row(inputs, labels, min(gold["gold_ids"], default=None), stratum, setting=caller_in(line))
@@ -191,7 +197,7 @@ class Queries(Shape):
             query_id, score = text_in(line, "query_id"), as_text(line.values.get("score")) or "1"
             if query_id not in texts:
                 raise line.error(f'the query "{query_id}" is not in {self.queries.name}.')
-            if not re.fullmatch(r"-?\d+([.,]\d+)?", score):
+            if not re.fullmatch(r"-?\d+([.,]\d+)?([eE][-+]?\d\d?)?", score):
                 raise line.error(f'the score "{score}" is not a number.')
             if (grade := float(score.replace(",", "."))) > 0:
                 grades[query_id][text_in(line, "corpus_id")] = grade

@@ -1,25 +1,26 @@
 """Files laid out as a grid of cells: CSV, TSV and XLSX."""
 
 import csv
-import datetime
-import io
 import itertools
 import re
-import warnings
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from honed.core.errors import InputError, describe
-from honed.data.text import MAX_FILE_BYTES, check_file, read_text
+from honed.core.errors import InputError
+from honed.data import workbooks
+from honed.data.text import MAX_FILE_BYTES, read_text
+from honed.data.workbooks import Grid
 
+MAX_ROWS = 2_000_000
 HEADER_WITHIN = 30
 """Rows searched for the header, below any title."""
 
-Grid = Iterator[tuple[int, list[Any]]]
-"""Row numbers as a spreadsheet shows them, with each row's cells."""
+# On a tie the first wins. A comma is the likeliest to be in a cell, as a decimal mark or in a sentence.
+_SEPARATORS = "\t;|,"
+# Tab-separated files are seldom quoted, so there a cell may open with a quoted word and carry on.
+_OPENS_WITH_QUOTE = re.compile(r'"(?<![^\t]")[^"\t\n]+"[^"\t\n][^\t\n]*')
+_STATED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,21 +31,36 @@ class Sheet:
     """How many of the wanted columns the header has."""
     above: Sequence[list[str]] = ()
     """Title rows."""
+    regular: int = 0
+    """How many of the first rows have several cells, and no more than the header."""
+    separator: str = ""
+    """Empty for a worksheet."""
 
 
 Matcher = Callable[[list[str]], int]
 
 
 def delimited(path: Path, wanted: Matcher) -> Sheet:
-    """The file split at whichever separator reveals the wanted headings."""
+    """The file split at the separator that it states, or else at whichever reveals the wanted headings."""
     text = read_text(path)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    sheets = [_below_header(_split(path, text, separator), wanted) for separator in ",;\t|"]
-    best = max(sheets, key=lambda sheet: (sheet.found, len(sheet.header)))
-    if len(best.header) > 1:
-        return best
+    if stated := _STATED.match(text):
+        text = text[stated.end() - 1 :]
+
+    def split_at(separator: str) -> Sheet:
+        return replace(_below_header(_split(path, text, separator), wanted), separator=separator)
+
+    sheets = map(split_at, stated[1] if stated else _SEPARATORS)
+    best = max(sheets, key=lambda sheet: (sheet.found, sheet.regular, len(sheet.header)))
     # A file of one column has no separator, so a comma in it is just a comma.
-    return _below_header(_split(path, text, "\x1f"), wanted)
+    best = best if len(best.header) > 1 else split_at("\x1f")
+    if text.count("\n") > min(MAX_ROWS, workbooks.MAX_CELLS // max(len(best.header), 1)):
+        # To count the rows takes a fraction of the time and memory that it takes to keep them.
+        rows = sum(1 for _ in itertools.islice(split_at(best.separator).rows, MAX_ROWS + 1))
+        check_rows(path, rows)
+        if rows * len(best.header) > workbooks.MAX_CELLS:
+            raise workbooks.too_many_cells(path)
+    return best
 
 
 def workbook(path: Path, wanted: Matcher, needed: int) -> Sheet:
@@ -57,29 +73,27 @@ def workbook(path: Path, wanted: Matcher, needed: int) -> Sheet:
 
 
 def each_worksheet(path: Path, wanted: Matcher) -> dict[str, Sheet]:
-    return {title: _below_header(grid, wanted) for title, grid in worksheets(path).items()}
+    sheets = {title: _below_header(grid, wanted) for title, grid in workbooks.worksheets(path).items()}
+    return {title: replace(each, rows=_computed(path, each)) for title, each in sheets.items()}
 
 
-def worksheets(path: Path) -> dict[str, Grid]:
-    """The visible worksheets, by name."""
-    import openpyxl
+def check_rows(path: Path, count: int) -> None:
+    if count > MAX_ROWS:
+        raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it, or use a sample of it.")
 
-    check_file(path)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
-                raise InputError(f"{path} unpacks to more than the limit of 1 GB. Split it, or save it as CSV.")
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{path} is not a readable XLSX file ({describe(error)}). Save it again.") from None
-    return {sheet.title: _cells(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
+
+def _computed(path: Path, sheet: Sheet) -> Grid:
+    for count, (number, cells) in enumerate(sheet.rows, start=1):
+        check_rows(path, count)
+        if count * len(sheet.header) > workbooks.MAX_CELLS:
+            raise workbooks.too_many_cells(path)
+        if workbooks.UNCOMPUTED in cells:
+            raise InputError(f"{path}, row {number}: a formula was saved with no result. {workbooks.COMPUTE}")
+        yield number, cells
 
 
 def _below_header(grid: Grid, wanted: Matcher) -> Sheet:
-    top: list[tuple[int, list[Any]]] = []
+    top: list[tuple[int, list[str]]] = []
     try:
         top.extend(itertools.islice(grid, HEADER_WITHIN))
     except InputError as error:
@@ -87,10 +101,25 @@ def _below_header(grid: Grid, wanted: Matcher) -> Sheet:
         grid = _raising(error)
     if not top:
         return Sheet([], grid, 0)
-    texts = [["" if cell is None else str(cell).strip() for cell in cells] for _, cells in top]
-    ranks = [(wanted(cells), min(2, sum(map(bool, cells)))) for cells in texts]
-    at = ranks.index(max(ranks)) if max(ranks)[0] == 0 else [rank[0] for rank in ranks].index(max(ranks)[0])
-    return Sheet(texts[at], itertools.chain(top[at + 1 :], grid), ranks[at][0], texts[:at])
+    texts = [[cell.strip() for cell in cells] for _, cells in top]
+    ranks = list(map(wanted, texts))
+    at = ranks.index(found) if (found := max(ranks)) else _likely_header([number for number, _ in top], texts)
+    # Headings that are merged down stand in two rows.
+    if found and texts[at + 1 :] and wanted([a for a, b in zip(*texts[at : at + 2], strict=False) if a == b]) == found:
+        at += 1
+    regular = sum(1 < len(cells) <= len(texts[at]) for cells in texts[at:])
+    return Sheet(texts[at], itertools.chain(top[at + 1 :], grid), found, texts[:at], regular)
+
+
+def _likely_header(numbers: list[int], texts: list[list[str]]) -> int:
+    """The first row with several cells, unless it is a title or a note such as `Exported:, 4 March`."""
+    filled = [list(filter(None, cells)) for cells in texts]
+    several = [at for at, cells in enumerate(filled) if len(cells) > 2 or (cells[1:] and cells[0][-1] != ":")]
+    for at in several[1:]:
+        worded = not any(cell.lstrip("-")[:1].isdigit() for cell in filled[at])
+        if worded and numbers[at] > numbers[at - 1] + 1 and len(filled[at]) > max(map(len, filled[:at])) < 3:
+            return at
+    return several[0] if several else 0
 
 
 def _raising(error: InputError) -> Grid:
@@ -100,7 +129,8 @@ def _raising(error: InputError) -> Grid:
 
 def _split(path: Path, text: str, separator: str) -> Grid:
     lines = (match[0] for match in re.finditer(r".*\n|.+", text))
-    # Tab-separated files are seldom quoted, so there a cell may open with a quoted word and carry on.
+    if separator == "\t":
+        lines = (_OPENS_WITH_QUOTE.sub(lambda cell: '"' + cell[0].replace('"', '""') + '"', each) for each in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=separator != "\t")
     number = 0
     try:
@@ -108,39 +138,10 @@ def _split(path: Path, text: str, separator: str) -> Grid:
             if separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                 raise csv.Error("a cell runs over into the next rows")
             # A table pasted from a chat keeps its fence.
-            if "".join(cells).strip() not in ("", "```"):
+            if "".join(cells).strip(" \t\n\xa0\x1a") not in ("", "```"):
                 yield number, cells
         return
     except csv.Error:
         pass
     mend = 'Close it, or put the whole cell in quotes and write each quote inside it as "".'
     raise InputError(f"{path}, near row {number + 1}: a quotation mark is out of place. {mend}")
-
-
-def _cells(path: Path, sheet: Any) -> Grid:
-    # The size that a file states for itself is often wrong.
-    sheet.reset_dimensions()
-    try:
-        for number, row in enumerate(sheet.iter_rows(), start=1):
-            cells = [_shown(cell) for cell in row]
-            if any(cell.strip() for cell in cells):
-                yield number, cells
-    except Exception as error:
-        raise InputError(f"{path} is damaged ({describe(error)}). Save it again.") from None
-
-
-def _shown(cell: Any) -> str:
-    """The cell as its owner sees it: 7 rather than 7.0, and 007 if it is formatted that way."""
-    value = cell.value
-    if value is None:
-        return ""
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float):
-        if percent := re.fullmatch(r"0(?:\.(0+))?%", cell.number_format):
-            return f"{value:.{len(percent[1] or '')}%}"
-        if value == int(value):
-            return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
-    return str(value)

@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from honed.core.errors import InputError, describe
-from honed.data import sheets
+from honed.data import sheets, workbooks
+from honed.data.sheets import MAX_ROWS
 from honed.data.text import check_file, read_text
 
-MAX_ROWS = 2_000_000
+MAX_UNPACKED = 2 * 2**30
+"""Of a Parquet file, in which one long text can stand for millions."""
+MAX_DEPTH = 100
+TOO_DEEP = f"nested too deeply, past the limit of {MAX_DEPTH} levels"
 
 Records = Iterator[tuple[int, dict[str, Any]]]
 
@@ -63,30 +67,33 @@ def tidy(heading: str) -> str:
 
 
 def read_table(path: Path, columns: Columns) -> list[Line]:
-    readers = {".csv": _sheet, ".tsv": _sheet, ".txt": _sheet, ".xlsx": _sheet, ".parquet": _parquet}
+    readers = {".parquet": _parquet, **dict.fromkeys((".csv", ".tsv", ".txt", *workbooks.SUFFIXES), _sheet)}
     readers |= {".json": _json, ".jsonl": _json, ".ndjson": _json}
     if path.suffix.lower() not in readers:
         check_file(path)
         raise InputError(f"{path}: this kind of file is not read. Use CSV, TSV, JSON, JSONL, XLSX or Parquet.")
-    lines: list[Line] = []
-    headings: dict[str, str] = {}
-    for number, record in readers[path.suffix.lower()](path, columns):
-        if len(lines) == MAX_ROWS:
+    return list(lines_in(path, columns, readers[path.suffix.lower()](path, columns)))
+
+
+def lines_in(path: Path, columns: Columns, records: Records) -> Iterator[Line]:
+    wanted = {name: columns.headings(name) for name in (*columns.required, *columns.optional, *columns.renamed)}
+    count, headings = 0, dict[str, str]()
+    for number, record in records:
+        if count == MAX_ROWS:
             raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Use a sample of it.")
         headings.update({heading: tidy(heading) for heading in record if heading not in headings})
         if any(value not in (None, "") for value in record.values()):
-            lines.append(Line(path, number, {headings[heading]: value for heading, value in record.items()}))
-    if not lines:
+            line = Line(path, number, {headings[heading]: value for heading, value in record.items()})
+            found = {name: next((h for h in options if h in line.values), None) for name, options in wanted.items()}
+            values = {name: line.values[heading] for name, heading in found.items() if heading}
+            for heading in (*found.values(), *wanted):
+                line.values.pop(heading or "", None)
+            line.values.update(values)
+            count += 1
+            yield line
+    if not count:
         raise InputError(f"{path} has no rows.")
     _require(path, columns, list(headings))
-    wanted = {name: columns.headings(name) for name in (*columns.required, *columns.optional, *columns.renamed)}
-    for line in lines:
-        found = {name: next((h for h in options if h in line.values), None) for name, options in wanted.items()}
-        values = {name: line.values[heading] for name, heading in found.items() if heading}
-        for heading in (*found.values(), *wanted):
-            line.values.pop(heading or "", None)
-        line.values.update(values)
-    return lines
 
 
 def _require(path: Path, columns: Columns, header: Sequence[str]) -> None:
@@ -101,7 +108,7 @@ def _require(path: Path, columns: Columns, header: Sequence[str]) -> None:
 
 
 def _sheet(path: Path, columns: Columns) -> Records:
-    if path.suffix.lower() == ".xlsx":
+    if path.suffix.lower() in workbooks.SUFFIXES:
         sheet = sheets.workbook(path, columns.count_in, len(columns.required))
     else:
         sheet = sheets.delimited(path, columns.count_in)
@@ -112,7 +119,7 @@ def _sheet(path: Path, columns: Columns) -> Records:
         if any(tidied.count(heading) > 1 for heading in columns.headings(name)):
             raise InputError(f'{path} has two "{name}" columns. Rename or delete one.')
     for number, cells in sheet.rows:
-        if path.suffix.lower() != ".xlsx" and any(cell.strip() for cell in cells[len(header) :]):
+        if sheet.separator and any(cell.strip() for cell in cells[len(header) :]):
             problem = (
                 f"it has {len(cells)} cells under {len(header)} headings. Put quotes around a cell with a separator."
             )
@@ -126,18 +133,33 @@ def _sheet(path: Path, columns: Columns) -> Records:
 def json_values(path: Path) -> list[tuple[int, Any]]:
     """The values that stand one after another in a file, each with its line number."""
     text, decoder = read_text(path), json.JSONDecoder()
-    start, values, number, counted = re.compile(r"\S"), [], 1, 0
+    start, values, number, counted = re.compile(r"[^\s\ufeff]"), [], 1, 0
     position = 0
     try:
         while found := start.search(text, position):
             number, counted = number + text.count("\n", counted, found.start()), found.start()
             value, position = decoder.raw_decode(text, found.start())
+            if position - found.start() > MAX_DEPTH and is_too_deep(value):
+                raise RecursionError
             values.append((number, value))
+            sheets.check_rows(path, len(values))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{path}, line {number}: a value is nested too deeply, or a number is too long.") from None
+    except RecursionError:
+        raise InputError(f"{path}, line {number}: a value is {TOO_DEEP}.") from None
+    except ValueError:
+        raise InputError(f"{path}, line {number}: a number is too long. Put quotes around it.") from None
     return values
+
+
+def is_too_deep(value: Any, limit: int = MAX_DEPTH) -> bool:
+    """The parser takes more levels than the code that later walks a row."""
+    level = [value]
+    for _ in range(limit + 1):
+        holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        if not (level := [inner for each in holders for inner in each]):
+            return False
+    return True
 
 
 def _json(path: Path, columns: Columns) -> Records:
@@ -151,12 +173,21 @@ def _json(path: Path, columns: Columns) -> Records:
             lists = [item for item in lists if isinstance(item[0], dict)]
             lists = [item for item in lists if columns.count_in(list(item[0]))] or lists
             only = lists[0] if len(lists) == 1 else only
+        if isinstance(only, dict) and only and all(map(_is_column, only.values())):
+            rows = dict.fromkeys(row for column in only.values() for row in column)
+            only = [{heading: column[row] for heading, column in only.items() if row in column} for row in rows]
         if isinstance(only, list):
+            sheets.check_rows(path, len(only))
             values = list(enumerate(only, start=1))
     for number, value in values:
         if not isinstance(value, dict):
             raise Line(path, number, {}).error("each row must be a JSON object with the columns as its keys.")
         yield number, value
+
+
+def _is_column(value: Any) -> bool:
+    """As pandas writes one by default: its cells by row number."""
+    return isinstance(value, dict) and bool(value) and all(map(str.isdigit, value))
 
 
 def _parquet(path: Path, columns: Columns) -> Records:
@@ -166,6 +197,12 @@ def _parquet(path: Path, columns: Columns) -> Records:
     check_file(path)
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            yield from enumerate((row for batch in file.iter_batches(4096) for row in batch.to_pylist()), start=1)
+            sheets.check_rows(path, file.metadata.num_rows)
+            size = count = 0
+            for batch in file.iter_batches(256):
+                if (size := size + batch.nbytes) > MAX_UNPACKED:
+                    raise InputError(f"{path} unpacks to more than the limit of {MAX_UNPACKED >> 30} GB. Split it.")
+                yield from enumerate(batch.to_pylist(), start=count + 1)
+                count += len(batch)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file ({describe(error)}).") from None

@@ -8,7 +8,7 @@ from typing import Any
 from honed.core.errors import suggest
 from honed.data.cells import caller_in, cell, history_in, parsed, typed_list
 from honed.data.rows import Row, as_text, text_in, texts_in
-from honed.data.shapes import Shape
+from honed.data.shapes import CALLER, Shape
 from honed.data.tables import Columns, Line
 from honed.signatures.actions import ToolSpec
 from honed.signatures.schemas import mended, plain
@@ -42,7 +42,7 @@ class Tasks(Shape):
 
     needs = Columns(
         ["request", "expected"],
-        ["history", "answers", "results", "user", "roles", "tenant", "category"],
+        ["history", "answers", "results", *CALLER, "category"],
         {"answers": ["answer"], "roles": ["role"]},
     )
 

@@ -8,10 +8,10 @@ import dspy
 
 from honed.bundles.bundle import Bundle
 from honed.core.run import Caller, current_run
-from honed.data.cells import caller_in
+from honed.data.cells import caller_in, refuse_failed_formulas
 from honed.data.rows import Row
 from honed.data.shapes import CALLER
-from honed.data.tables import Line, MissingColumn, read_table
+from honed.data.tables import Columns, Line, MissingColumn, read_table
 from honed.experiments.labels import fields_of
 from honed.programs.catalog import PROGRAMS
 
@@ -37,6 +37,7 @@ class Inputs:
         return "conversation" in self._shape.inputs and any(line.values.get("conversation") for line in self.lines)
 
     def row(self, line: Line) -> Row:
+        refuse_failed_formulas(line, Columns([*self._shape.inputs]))
         return Row(self._shape.given(line), {}, origin=line.origin, setting=self._caller(line))
 
     def _caller(self, line: Line) -> dict[str, Any]:

@@ -7,8 +7,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from honed.core.errors import InputError
 from honed.data.documents import Document, Picture, Section
 from honed.data.parsers.reading import Reading
+
+MAX_CELLS = 5_000_000
+"""In one table of a document, or one workbook that is a document."""
 
 BULLET = re.compile(r"(?:[-*+–]\s+|[•◦▪▫■□●○‣∙·➢➤►✓\uf000-\uf0ff]\s*)(?=\S)")
 NUMBERED = re.compile(r"(?:\d{1,3}[.)]|\(?[a-z]\)|\(\d{1,2}\))\s+(?=\S)")
@@ -26,6 +30,11 @@ def clean(text: str) -> str:
 
 def squeezed(text: str) -> str:
     return " ".join(clean(text).split())
+
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"It has more than the limit of {MAX_CELLS:,} cells. Split it.")
 
 
 def unwrapped(lines: Sequence[str]) -> str:
@@ -103,6 +112,7 @@ class Draft:
     def table(self, rows: Iterable[Sequence[str]]) -> str:
         cells = [row for row in ([squeezed(cell) for cell in row] for row in rows) if any(row)]
         used = sorted({column for row in cells for column, cell in enumerate(row) if cell})
+        check_cells(len(cells) * len(used))
         if len(used) == 1:
             return self.paragraph("\n".join(row[used[0]] for row in cells))
         grid = ([row[column].replace("|", "\\|") if column < len(row) else "" for column in used] for row in cells)

@@ -15,7 +15,9 @@ from honed.data.rows import as_text
 
 MAX_DEPTH = 100
 
-_PASSED_OVER = re.compile(r"\.|~\$|(node_modules|__pycache__|__MACOSX)\Z")
+_PASSED_OVER = re.compile(
+    r"\.|~\$|(?i:node_modules|__pycache__|__MACOSX|desktop\.ini|Thumbs\.db|\$RECYCLE\.BIN|System Volume Information)\Z"
+)
 _MISNAMED_RULES = re.compile(r"access(\.ya?ml\.txt| *(\(\d+\)|-? *copy)\.ya?ml)", re.IGNORECASE)
 _SECRET = re.compile(
     r"(.*\.)?env|.*\.(pem|key|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate)|id_(rsa|dsa|ecdsa|ed25519)\b.*"

@@ -6,19 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from honed.core.errors import InputError
-from honed.data import sheets
+from honed.data import sheets, workbooks
 from honed.data.parsers import headings, office
-from honed.data.parsers.draft import Draft
+from honed.data.parsers.draft import Draft, check_cells
 from honed.data.parsers.reading import Reading
-
-MAX_CELLS = 5_000_000
 
 
 def read(path: Path) -> Reading:
-    draft, allowance = office.opened(path), MAX_CELLS
+    draft, count = office.opened(path), 0
     filled: dict[str, list[tuple[int, list[str]]]] = {}
-    for title, grid in sheets.worksheets(path).items():
-        rows, allowance = _within(grid, allowance)
+    for title, grid in workbooks.worksheets(path).items():
+        rows, count = _counted(grid, count)
         filled |= {title: rows} if rows else {}
     for title, rows in filled.items():
         header = next((cells for _, cells in rows if sum(map(bool, cells)) > 1), [])
@@ -31,9 +29,11 @@ def read(path: Path) -> Reading:
             if restricted:
                 raise InputError(f'The sheet "{title}" lists documents with access lists. Give it a file of its own.')
         draft.heading(title)
-        _write(rows, draft)
+        _write([(at, [each.replace(workbooks.UNCOMPUTED, "") for each in cells]) for at, cells in rows], draft)
+        if any(workbooks.UNCOMPUTED in cells for _, cells in rows):
+            draft.notes.append(f'Formulas in the sheet "{title}" were saved with no result. {workbooks.COMPUTE}')
     # The first sheet's name is no title.
-    return Reading([replace(draft.document(), title=draft.title)])
+    return Reading([replace(draft.document(), title=draft.title)], notes=draft.notes)
 
 
 def read_delimited(path: Path) -> Reading:
@@ -42,19 +42,18 @@ def read_delimited(path: Path) -> Reading:
         raise InputError('It has an access column but no "text" column. Rename one of its columns.')
     top = [(0, cells) for cells in (*sheet.above, sheet.header)]
     # Some programs end every line of a CSV file with an empty one, so gaps do not part its tables.
-    _write([(0, cells) for _, cells in _within(itertools.chain(top, sheet.rows), MAX_CELLS)[0]], draft)
+    _write([(0, cells) for _, cells in _counted(itertools.chain(top, sheet.rows), 0)[0]], draft)
     return draft.reading()
 
 
-def _within(grid: Iterable[tuple[int, list[str]]], allowance: int) -> tuple[list[tuple[int, list[str]]], int]:
+def _counted(grid: Iterable[tuple[int, list[str]]], count: int) -> tuple[list[tuple[int, list[str]]], int]:
     rows = []
     for number, cells in grid:
         while cells and not cells[-1].strip():
             cells.pop()
-        if (allowance := allowance - len(cells)) < 0:
-            raise InputError(f"It has more than the limit of {MAX_CELLS:,} cells. Split it.")
+        check_cells(count := count + len(cells))
         rows.append((number, cells))
-    return rows, allowance
+    return rows, count
 
 
 def _write(rows: list[tuple[int, list[str]]], draft: Draft) -> None:

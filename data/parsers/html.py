@@ -1,16 +1,18 @@
 """HTML as a list of blocks, each with what is needed to tell content from navigation."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from honed.core.errors import InputError
-from honed.data.parsers.draft import Draft
+from honed.data.parsers.draft import Draft, check_cells
 
 MAX_NESTING = 10_000
 
 _TAGS = re.compile(r"</(?:p|div|span|a|li|[ou]l|b|i|em|strong|h[1-6]|td|table|pre|code)>|<(?:br ?/?|p|li)>", re.I)
+_NESTS = re.compile(rb"<(/?(?:div|section|article|aside|nav|main|header|footer|blockquote|center|[dou]l|table))[\s>]")
 _UNSEEN = "script, style, template, svg, iframe, noembed, noframes, annotation, annotation-xml, rp"
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _BLOCKS = frozenset(
@@ -55,7 +57,8 @@ def tree_of(markup: str | bytes) -> Any:
     # The standard's way of parsing takes time in the square of the depth.
     if len(markup) > 5 * MAX_NESTING:
         data = markup.encode(errors="replace") if isinstance(markup, str) else markup
-        if data.count(b"<div") - data.count(b"</div") > MAX_NESTING:
+        tags = Counter(_NESTS.findall(data.lower()))
+        if sum(max(count - tags[b"/" + tag], 0) for tag, count in tags.items() if tag[:1] != b"/") > MAX_NESTING:
             raise InputError(f"Its elements are nested more than the limit of {MAX_NESTING:,} deep. Close them.")
     return LexborHTMLParser(markup, encoding=True)
 
@@ -153,10 +156,11 @@ def _holds_data(table: Any) -> bool:
 
 def _table(table: Any, region: str) -> list[Block]:
     rows: list[list[str]] = []
-    linked = 0
+    linked = count = 0
     carried: dict[int, tuple[int, str]] = {}
     for number, row in enumerate(table.css("tr")):
-        cells = {column: text for column, (until, text) in carried.items() if number < until}
+        carried = {column: each for column, each in carried.items() if number < each[0]}
+        cells = {column: text for column, (_, text) in carried.items()}
         column = 0
         for cell in row.iter():
             if cell.tag not in ("td", "th"):
@@ -171,6 +175,7 @@ def _table(table: Any, region: str) -> list[Block]:
                 # Each row must make sense without the one above it.
                 carried[column] = number + _span(spans["rowspan"], 65_534), cells[column]
             column += _span(spans.get("colspan"), _MAX_SPAN)
+        check_cells(count := count + max(cells, default=-1) + 1)
         rows.append([cells.get(column, "") for column in range(max(cells, default=-1) + 1)])
     captions = [Block("paragraph", _one_line(_walk(each, {}, region)), region) for each in table.css("caption")]
     text = " ".join(cell for row in rows for cell in row if cell)

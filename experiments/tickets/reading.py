@@ -8,7 +8,7 @@ from pathlib import Path
 
 from honed.core import progress
 from honed.core.errors import InputError
-from honed.data.cells import people_in
+from honed.data.cells import FAILED, people_in
 from honed.data.details import Detail
 from honed.data.mail import body_of, is_automatic, is_receipt, person_in
 from honed.data.names import is_name
@@ -117,7 +117,7 @@ def _cell(line: Line, column: str) -> str:
     if isinstance(value := line.values.get(column), list | dict):
         raise line.error(f'"{column}" holds several values, and one text is needed.')
     text = as_text(value)[:_MOST_READ]
-    return "" if letters(text) in _NOTHING else text
+    return "" if letters(text) in _NOTHING or text in FAILED else text
 
 
 def _with_subject(body: str, subject: str) -> str:

@@ -74,7 +74,7 @@ def test_an_unreadable_file_is_named_in_a_folder_and_an_error_alone():
         ("blank.txt", "It holds no text"),
         ("old.doc", "This kind of file is not read"),
     ]
-    with pytest.raises(HonedError, match=r"bad\.docx: It is damaged"):
+    with pytest.raises(HonedError, match=r"bad\.docx is damaged"):
         read_corpus(root / "bad.docx")
 
 

@@ -11,8 +11,8 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
 from honed import HonedError
+from honed.data import workbooks
 from honed.data.corpus import read_corpus
-from honed.data.parsers import grids, office
 
 
 def read(made, name):
@@ -90,9 +90,9 @@ def test_encrypted_and_oversized_files_are_refused_with_the_reason(monkeypatch):
     Path("locked.docx").write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(600))
     with pytest.raises(HonedError, match="encrypted"):
         read_corpus(Path("locked.docx"))
-    monkeypatch.setattr(grids, "MAX_CELLS", 3)
+    monkeypatch.setattr("honed.data.parsers.draft.MAX_CELLS", 3)
     with pytest.raises(HonedError, match="limit of 3 cells"):
         read(workbook([1, 2], [3, 4]), "a.xlsx")
-    monkeypatch.setattr(office, "MAX_XML_BYTES", 1000)
+    monkeypatch.setattr(workbooks, "MAX_XML_BYTES", 1000)
     with pytest.raises(HonedError, match="unpacks to more than"):
         read(docx.Document(), "a.docx")

@@ -118,7 +118,7 @@ def test_a_workbook_reads_as_its_owner_sees_it():
         ("a.jsonl", '{"text": "a", "label": ["b", "c"]}', "several values"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json", "[1, 2]", "must be a JSON object"),
-        ("a.xlsx", "text,label", "not a readable XLSX"),
+        ("a.xlsx", "text,label", "not an XLSX file"),
         ("a.parquet", "text,label", "not a readable Parquet"),
         ("a.xls", "x", "this kind of file is not read"),
         ("absent.csv", None, "does not exist"),

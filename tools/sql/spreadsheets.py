@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from honed.core.errors import InputError
-from honed.data import sheets
+from honed.data import sheets, workbooks
 from honed.data.rows import as_text
-from honed.data.tables import MAX_ROWS
 from honed.tools.sql.cells import is_number, typed_columns
 from honed.tools.sql.engine import Limits
 from honed.tools.sql.fencing import Fenced, quoted
@@ -22,9 +21,12 @@ from honed.tools.sql.results import Rows
 from honed.tools.sql.schema import named
 from honed.tools.sql.sqlite import Sqlite, stamp_of
 
-SUFFIXES = (".csv", ".tsv", ".xlsx")
+_UNREAD = (".xls", ".xlsb", ".ods", ".numbers")
+SUFFIXES = (".csv", ".tsv", *workbooks.SUFFIXES, *_UNREAD)
 
 _TOTAL = re.compile(r"(?i)(?:sub|grand )?(?:totals?|sum):?")
+_NOTE = re.compile(r"^\*|: |(?: \S+){3}")
+_WORD = re.compile(r"(?i)(?!nan|null|none)[^\W\d]{3}")
 _UNIT = re.compile(r"\W*|[(\[].*[)\]]")
 
 
@@ -74,7 +76,9 @@ def _files(path: Path) -> list[Path]:
 def _sheets(files: Sequence[Path]) -> Iterator[tuple[Path, str, sheets.Sheet]]:
     """A table is named after its sheet, unless that has only the name that it was born with."""
     for file in files:
-        if file.suffix.lower() != ".xlsx":
+        if file.suffix.lower() in _UNREAD:
+            raise InputError(f"database: {file} is a kind of workbook that is not read. Save it as XLSX.")
+        if file.suffix.lower() not in workbooks.SUFFIXES:
             yield file, _name(file.stem) or "data", sheets.delimited(file, lambda header: 0)
             continue
         filled = {title: each for title, each in sheets.each_worksheet(file, lambda header: 0).items() if each.header}
@@ -84,16 +88,7 @@ def _sheets(files: Sequence[Path]) -> Iterator[tuple[Path, str, sheets.Sheet]]:
 
 
 def _copy(connection: sqlite3.Connection, file: Path, name: str, sheet: sheets.Sheet) -> None:
-    width, rows = len(sheet.header), list[list[str]]()
-    for number, cells in sheet.rows:
-        cells = [as_text(each) for each in cells]
-        if any(cells[width:]):
-            raise InputError(f"{file}, row {number}: it has more cells than headings. Quote a cell with a separator.")
-        if len(rows) == MAX_ROWS:
-            raise InputError(f"{file} has more than the limit of {MAX_ROWS:,} rows. Load it into SQLite.")
-        if any(cells := (cells + [""] * width)[:width]) and cells != sheet.header:
-            rows.append(cells)
-    header, rows = _trimmed(sheet.header, rows)
+    header, rows = _trimmed(*_table(file, sheet))
     columns: dict[str, list[str]] = {}
     for at, heading in enumerate(header):
         if named(column := _name(heading) or f"column_{at + 1}", columns):
@@ -102,7 +97,7 @@ def _copy(connection: sqlite3.Connection, file: Path, name: str, sheet: sheets.S
             columns[column] = [row[at] for row in rows]
     if not columns:
         raise InputError(f"{file} is empty.")
-    typed = typed_columns(str(file), columns)
+    typed = typed_columns(str(file), columns, ",." if sheet.separator == ";" else ",")
     declared = ", ".join(f"{quoted(column)} {kind}" for column, (kind, _) in typed.items())
     try:
         connection.execute(f"CREATE TABLE {quoted(name)} ({declared})")
@@ -112,6 +107,36 @@ def _copy(connection: sqlite3.Connection, file: Path, name: str, sheet: sheets.S
     connection.executemany(f"INSERT INTO {quoted(name)} VALUES ({', '.join('?' * len(typed))})", values)
 
 
+def _table(file: Path, sheet: sheets.Sheet) -> tuple[list[str], list[list[str]]]:
+    """Its headings and its rows, all of one width, without the notes that are set off below it."""
+    header, rows, previous, gaps = sheet.header, list[list[str]](), 0, 0
+    ended = False
+    for number, cells in sheet.rows:
+        cells = [as_text(each) for each in cells]
+        if not rows and not sheet.separator:
+            # A heading that spans columns has blanks to its right.
+            header = header + [""] * (len(cells) - len(header))
+        if any(cells[len(header) :]):
+            mend = "Quote a cell with a separator." if sheet.separator else "Give each column a heading."
+            raise InputError(f"{file}, row {number}: it has more cells than headings. {mend}")
+        if not any(cells := (cells + [""] * len(header))[: len(header)]) or cells == header:
+            continue
+        # Some programs end every line with an empty one.
+        gaps += (apart := bool(rows) and number > previous + 1)
+        set_off, previous = (apart and 2 * gaps <= len(rows)) or ended, number
+        if ended := set_off and len(header) > 1 and not any(cells[1:]) and bool(_NOTE.search(cells[0])):
+            continue
+        if set_off and _heads_a_table(cells, rows[-1]):
+            raise InputError(f"{file}, row {number}: a second table seems to start here. Give it a sheet of its own.")
+        rows.append(cells)
+    return header, rows
+
+
+def _heads_a_table(cells: list[str], above: list[str]) -> bool:
+    under_numbers = (cell for cell, other in zip(cells, above, strict=True) if is_number(other))
+    return not any(map(is_number, cells)) and any(_WORD.match(cell) for cell in under_numbers)
+
+
 def _trimmed(header: list[str], rows: list[list[str]]) -> tuple[list[str], list[list[str]]]:
     """Without headings that span columns, a row of units, or totals, which would be counted twice."""
     if rows and 2 * header.count("") >= len(header) > 2 and all(each and not is_number(each) for each in rows[0]):
@@ -119,11 +144,15 @@ def _trimmed(header: list[str], rows: list[list[str]]) -> tuple[list[str], list[
     if rows and all(map(_UNIT.fullmatch, rows[0])):
         rows = rows[1:]
 
+    end = max((at for at, row in enumerate(rows) if any(row[1:])), default=len(rows) - 1)
+
     def is_total(row: list[str], last: bool) -> bool:
         label, *others = filter(None, row)
         said = _TOTAL.fullmatch(label) and (last or label.lower().startswith("sub"))
         return bool(said) and all(map(is_number, others))
 
+    # Only notes stand below a closing row of totals.
+    rows = rows[:end] if rows and is_total(rows[end], True) else rows
     return header, [row for at, row in enumerate(rows) if not is_total(row, at == len(rows) - 1)]
 
 
