@@ -28,11 +28,11 @@ def tools_of(row: Row, shape: Shape) -> list[Any]:
 
 def schemas_of(row: Row, shape: Shape) -> list[Schema]:
     """The schema of every argument, at any depth."""
-    return list(_nested(tools_of(row, shape)))
+    return [each for each in _nested(tools_of(row, shape)) if isinstance(each, dict)]
 
 
 def expected_values(row: Row) -> list[str | int]:
-    return [each for each in _leaves(row.labels.get("expected")) if isinstance(each, str | int)]
+    return [each for each in _nested(row.labels.get("expected")) if isinstance(each, str | int)]
 
 
 def things(row: Row) -> set[str]:
@@ -56,15 +56,8 @@ def pieces(detail: Detail, arguments: Sequence[str | int]) -> list[Detail]:
     return [Detail("address", part) for each in cut if len(part := each.strip(" ,.")) > 1]
 
 
-def _nested(value: Any) -> Iterator[Schema]:
-    if isinstance(value, dict):
-        yield value
+def _nested(value: Any) -> Iterator[Any]:
+    """The value, and all that is inside it."""
+    yield value
     for each in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _nested(each)
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list):
-        yield from (leaf for each in (value.values() if isinstance(value, dict) else value) for leaf in _leaves(each))
-    else:
-        yield value

@@ -9,6 +9,7 @@ from itertools import count, pairwise
 import numpy as np
 
 from honed.data.stand_ins import PLACEHOLDER
+from honed.retrieval.clustering import unit
 from honed.retrieval.terms import stems
 
 MOST_LINKED = 4000
@@ -72,10 +73,6 @@ def _sums(vectors: np.ndarray, groups: np.ndarray) -> np.ndarray:
     from scipy.sparse import csr_array
 
     return csr_array((np.ones(len(groups), dtype=vectors.dtype), (groups, np.arange(len(groups))))) @ vectors
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
 
 
 class Namer:

@@ -8,11 +8,12 @@ from functools import cache
 import numpy as np
 
 from honed.data.shapes import OUT_OF_SCOPE
-from honed.experiments.tickets.grouping import Namer, cluster, silhouettes, unit
+from honed.experiments.tickets.grouping import Namer, cluster, silhouettes
 from honed.experiments.tickets.proposing import Proposal
 from honed.experiments.tickets.templates import template_of
 from honed.models.embedded.encoders import Encoder
 from honed.programs.assisting.settings import BUILT_IN, OTHERWISE, PERSON, UNANSWERED
+from honed.retrieval.clustering import unit
 
 _SAME_REQUEST = 0.7
 _UNCOVERED = 2 / 3
