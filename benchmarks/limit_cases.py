@@ -17,7 +17,7 @@ from PIL import Image
 from honed.core.errors import InputError
 from honed.data import images, rows, sheets, tables, text, workbooks, yaml_text
 from honed.data.anonymising import RowAnonymiser
-from honed.data.parsers import draft, folders, formats, html, pdf
+from honed.data.parsers import draft, folders, formats, html, markdown, pdf
 from honed.data.shapes import Messages
 from honed.experiments.yaml_file import read_yaml
 from honed.programs import base
@@ -185,6 +185,7 @@ CASES = {
     ),
     "text bytes": Case(formats.MAX_TEXT_BYTES, lambda n: filled("a.txt", n, PROSE + "\n"), document),
     "Markdown bytes": Case(formats.MAX_TEXT_BYTES, lambda n: filled("a.md", n, f"# Hours\n\n{PROSE}\n"), document),
+    "Markdown lines": Case(markdown.MAX_PARTS, lambda n: saved("a.md", "- a short item\n" * n), document),
     "code bytes": Case(formats.MAX_TEXT_BYTES, lambda n: filled("a.py", n, "def a():\n    return 12345\n\n"), document),
     "HTML bytes": Case(formats.MAX_TEXT_BYTES, lambda n: filled("a.html", n, f"<p>{PROSE}</p>"), document),
     "XML bytes": Case(formats.MAX_TEXT_BYTES, lambda n: filled("a.xml", n, f"<p>{PROSE}</p>", "<a>", "</a>"), document),

@@ -1,6 +1,6 @@
 """Each limit on size and nesting, tried at a tenth, just below and just above, under a cap on memory and CPU time.
 
-    python benchmarks/limits.py [--quick] [--only WORD ...] [--gigabytes 8] [--seconds 300]
+    python benchmarks/limits.py [--quick] [--only WORD ...] [--share 0.97] [--gigabytes 8] [--seconds 300]
 
 Every try is a process of its own. The exit status is 1 if a size below a limit is refused, if one above it is not
 refused with a message, or if time or memory grows more than three times as fast as the size.
@@ -89,12 +89,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--quick", action="store_true", help="only the cases that take a moment")
     parser.add_argument("--only", nargs="+", default=[""], help="only the cases with one of these words")
+    parser.add_argument("--share", type=float, default=0.97, help="of the limit, for the try below it")
     parser.add_argument("--gigabytes", type=int, default=8)
     parser.add_argument("--seconds", type=int, default=300)
     given, failed = parser.parse_args(), False
     for name, case in CASES.items():
         if any(word in name for word in given.only) and (case.quick or not given.quick):
-            sizes = max(case.limit // 10, 1), int(case.limit * 0.97), int(case.limit * 1.03) + 1
+            size = int(case.limit * given.share)
+            sizes = max(size // 10, 1), size, int(case.limit * 1.03) + 1
             tenth, below, above = (attempt(case, size, (given.gigabytes, given.seconds)) for size in sizes)
             print(
                 f"{name}, {case.limit:,}\n  a tenth: {tenth}; below: {below}; above: {above}\n  {above.message[:200]}"

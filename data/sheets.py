@@ -104,11 +104,12 @@ def _below_header(grid: Grid, wanted: Matcher) -> Sheet:
     texts = [[cell.strip() for cell in cells] for _, cells in top]
     ranks = list(map(wanted, texts))
     at = ranks.index(found) if (found := max(ranks)) else _likely_header([number for number, _ in top], texts)
+    above = texts[:at]
     # Headings that are merged down stand in two rows.
     if found and texts[at + 1 :] and wanted([a for a, b in zip(*texts[at : at + 2], strict=False) if a == b]) == found:
         at += 1
     regular = sum(1 < len(cells) <= len(texts[at]) for cells in texts[at:])
-    return Sheet(texts[at], itertools.chain(top[at + 1 :], grid), found, texts[:at], regular)
+    return Sheet(texts[at], itertools.chain(top[at + 1 :], grid), found, above, regular)
 
 
 def _likely_header(numbers: list[int], texts: list[list[str]]) -> int:

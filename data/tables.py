@@ -135,6 +135,7 @@ def json_values(path: Path) -> list[tuple[int, Any]]:
     text, decoder = read_text(path), json.JSONDecoder()
     start, values, number, counted = re.compile(r"[^\s\ufeff]"), [], 1, 0
     position = 0
+    sheets.check_rows(path, text.count("\n{"))
     try:
         while found := start.search(text, position):
             number, counted = number + text.count("\n", counted, found.start()), found.start()

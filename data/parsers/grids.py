@@ -19,15 +19,15 @@ def read(path: Path) -> Reading:
         rows, count = _counted(grid, count)
         filled |= {title: rows} if rows else {}
     for title, rows in filled.items():
+        restricted = any(_restricts(cells) for _, cells in rows[: sheets.HEADER_WITHIN])
         header = next((cells for _, cells in rows if sum(map(bool, cells)) > 1), [])
-        if headings.among(("text", "body", "content"), header):
-            restricted = headings.among(headings.ACCESS, header)
-            if len(filled) == 1 and (restricted or headings.among(headings.ID, header)):
-                from honed.data.parsers import exports
+        listed = headings.among(("text", "body", "content"), header) and headings.among(headings.ID, header)
+        if len(filled) == 1 and (restricted or listed):
+            from honed.data.parsers import exports
 
-                return exports.read(path, alone=True)
-            if restricted:
-                raise InputError(f'The sheet "{title}" lists documents with access lists. Give it a file of its own.')
+            return exports.read(path, alone=True)
+        if restricted:
+            raise InputError(f'The sheet "{title}" lists documents with access lists. Give it a file of its own.')
         draft.heading(title)
         _write([(at, [each.replace(workbooks.UNCOMPUTED, "") for each in cells]) for at, cells in rows], draft)
         if any(workbooks.UNCOMPUTED in cells for _, cells in rows):
@@ -44,6 +44,10 @@ def read_delimited(path: Path) -> Reading:
     # Some programs end every line of a CSV file with an empty one, so gaps do not part its tables.
     _write([(0, cells) for _, cells in _counted(itertools.chain(top, sheet.rows), 0)[0]], draft)
     return draft.reading()
+
+
+def _restricts(cells: list[str]) -> bool:
+    return bool(headings.among(headings.ACCESS, cells) and headings.among(headings.TEXT, cells))
 
 
 def _counted(grid: Iterable[tuple[int, list[str]]], count: int) -> tuple[list[tuple[int, list[str]]], int]:

@@ -5,10 +5,14 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
+from honed.core.errors import InputError
 from honed.data.parsers.draft import Draft, unwrapped
 from honed.data.parsers.front_matter import opened
 from honed.data.parsers.reading import Reading
 from honed.data.text import read_text
+
+MAX_PARTS = 1_000_000
+"""Lines and table cells. The parser takes up to 2 KB for each, however short it is."""
 
 _NESTING = 100
 _PARSER = MarkdownIt("commonmark", {"maxNesting": _NESTING}).enable("table").disable(["inline", "reference"])
@@ -22,6 +26,8 @@ def read(path: Path) -> Reading:
 
 
 def write(text: str, draft: Draft) -> None:
+    if text.count("\n") + text.count("|") > MAX_PARTS:
+        raise InputError(f"It has more than the limit of {MAX_PARTS:,} lines and table cells of Markdown. Split it.")
     tokens = _PARSER.parse(text)
     if any(token.level >= _NESTING - 1 for token in tokens):
         # The parser drops whatever is deeper.

@@ -75,6 +75,11 @@ def test_a_merged_access_list_restricts_each_of_its_documents():
     assert [each.access for each in read_corpus(path).documents] == [("hr",), ("hr",)]
 
 
+def test_a_sheet_of_restricted_answers_below_a_note_is_not_read_as_one_public_table():
+    path = workbook(["Exported", "4 March"], [], [*QA, "Access"], ["Pay?", "Monthly", "hr"])
+    assert [(each.text, each.access) for each in read_corpus(path).documents] == [("Monthly", ("hr",))]
+
+
 @pytest.mark.parametrize("read", [answers, table, read_corpus])
 def test_a_formula_with_no_saved_result_is_not_taken_for_a_blank(read):
     with pytest.raises(HonedError, match="row 2: a formula was saved with no result"):
