@@ -58,6 +58,8 @@ def explain(error: ValidationError) -> str:
         return f'"{place}" is missing. Add it.'
     if problem["type"] == "model_type":
         message = "Expected keys with values"
+    elif problem["type"] == "string_type" and isinstance(problem["input"], int | float):
+        message = f"{problem['msg']}. Put quotes around it"
     else:
         message = problem["msg"].removeprefix("Value error, ")
     return (f"{place}: " if place else "") + message + ("" if message[-1] in ".?" else ".")

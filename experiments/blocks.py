@@ -6,11 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import JsonValue, model_validator
 
 from honed.core.validation import Settings
-
-
-def path_from(folder: Path, path: Path | None) -> Path | None:
-    """A path as it was written in a file of that folder, on any system."""
-    return folder / Path(str(path).replace("\\", "/")).expanduser() if path else None
+from honed.data.text import path_from
 
 
 class DataFiles(Settings):
@@ -32,7 +28,7 @@ class DataFiles(Settings):
         return {"train": given} if isinstance(given, str | Path) else given
 
     def found_from(self, folder: Path) -> Self:
-        splits = {name: path_from(folder, getattr(self, name)) for name in ("train", "dev", "test")}
+        splits = {name: path_from(folder, path) for name in ("train", "dev", "test") if (path := getattr(self, name))}
         return self.model_copy(update=splits | {"extra": [path_from(folder, each) for each in self.extra]})
 
 

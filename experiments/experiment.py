@@ -13,7 +13,8 @@ from honed.core.errors import InputError
 from honed.core.validation import Settings, explain
 from honed.data.anonymising import Kinds
 from honed.data.personal import KINDS
-from honed.experiments.blocks import DataFiles, OptimizerSettings, PartSettings, path_from
+from honed.data.text import path_from
+from honed.experiments.blocks import DataFiles, OptimizerSettings, PartSettings
 from honed.experiments.yaml_file import read_yaml
 from honed.models.encoding import encoder_entry
 from honed.models.entry import ModelEntry
@@ -196,9 +197,12 @@ class Experiment(Settings):
     @field_validator("routes", "intents", mode="before")
     @classmethod
     def _labels_as_text(cls, given: Any) -> Any:
-        if isinstance(given, dict) and any(isinstance(label, bool) for label in given):
-            raise ValueError("YAML reads yes, no, on and off as true or false. Put quotes around that label.")
         return {str(label): value for label, value in given.items()} if isinstance(given, dict) else given
+
+    @field_validator("include")
+    @classmethod
+    def _with_slashes(cls, names: list[str]) -> list[str]:
+        return [name.replace("\\", "/") for name in names]
 
     @field_validator("rules", mode="before")
     @classmethod
@@ -224,8 +228,8 @@ class Experiment(Settings):
                 "data": self.data.found_from(folder),
                 "corpus": [path_from(folder, each) for each in self.corpus],
                 "database": self.database and self.database.found_from(folder),
-                "tools": path_from(folder, self.tools),
-                "must_pass": path_from(folder, self.must_pass),
+                "tools": self.tools and path_from(folder, self.tools),
+                "must_pass": self.must_pass and path_from(folder, self.must_pass),
                 "models": [entry.found_from(folder) for entry in self.models],
                 "index": self.index.found_from(folder),
                 "teacher": self.teacher and self.teacher.found_from(folder),

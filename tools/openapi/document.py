@@ -8,7 +8,9 @@ from typing import Any
 import yaml
 
 from honed.core.errors import InputError
+from honed.data.tables import is_too_deep
 from honed.data.text import check_file, read_text
+from honed.data.yaml_text import invalid
 from honed.tools.errors import OutcomeUnknown, ToolError
 from honed.tools.openapi.http import Http
 
@@ -80,7 +82,9 @@ def _parsed(label: str, text: str) -> Any:
     text = text.removeprefix("\ufeff")
     try:
         if text.lstrip().startswith("{"):
-            return json.loads(text, parse_constant=str)
+            if is_too_deep(document := json.loads(text, parse_constant=str), MAX_DEPTH):
+                raise RecursionError
+            return document
         # Text copied from a web page is indented with no-break spaces, which YAML would read as part of a key.
         text = text.replace("\xa0", " ")
         _check_extent(label, text)
@@ -89,8 +93,7 @@ def _parsed(label: str, text: str) -> Any:
     except json.JSONDecodeError as error:
         raise InputError(f"{label}, line {error.lineno}: this is not valid JSON ({error.msg}).") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{label}, line {line}: this is not valid YAML ({error.problem}).") from None
+        raise InputError(f"{label}, {invalid(error)}") from None
     except (yaml.YAMLError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
         raise InputError(f"{label} is not valid JSON or YAML, or is nested too deeply.") from None
 

@@ -10,6 +10,7 @@ from honed.core.errors import InputError
 
 _MISSING = frozenset({"-", "n/a", "#n/a", "na", "nan", "null", "none", "\\n"})
 _UNITS = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥%]$")
+_NEGATIVE = re.compile(r"^(?:\((.*)\)|(\d[\d.,]*)-)$")
 # By decimal mark. A leading zero or a plus makes a code, and so do more digits than a spreadsheet keeps.
 _NUMBERS = {
     ".": re.compile(r"-?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d\d?)?"),
@@ -21,10 +22,14 @@ _MONTHS = ("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-
 _CLOCKS = ("", " %H:%M", " %H:%M:%S")
 
 
-def typed_columns(file: str, columns: dict[str, list[str]]) -> dict[str, tuple[str, list[Any]]]:
-    """Each column's SQL type and values."""
+def typed_columns(file: str, columns: dict[str, list[str]], doubted: str) -> dict[str, tuple[str, list[Any]]]:
+    """Each column's SQL type and values. `doubted` are the marks that may part thousands in this kind of file."""
     marks = {column: _marks(cells) for column, cells in columns.items()}
     certain = {each[0] for each in marks.values() if len(each) == 1}
+    for column in (name for name, each in marks.items() if len(each) > 1 and len(certain) != 1):
+        for mark, cell in ((mark, cell) for mark in doubted for cell in columns[column] if mark in cell):
+            sign = f'the {"comma" if mark == "," else "point"} in "{cell}"'
+            raise InputError(f'{file}, "{column}": {sign} may mark thousands or decimals. Save it without.')
     return {column: _typed(f'{file}, "{column}"', cells, marks[column], certain) for column, cells in columns.items()}
 
 
@@ -35,7 +40,7 @@ def is_number(cell: str) -> bool:
 def _figure(cell: str) -> str:
     if cell.lower() in _MISSING or re.fullmatch(r"#[A-Z/0]+[!?]", cell):
         return ""
-    return _UNITS.sub("", re.sub(r"^\((.*)\)$", r"-\1", unicodedata.normalize("NFKC", cell).replace("\u2212", "-")))
+    return _UNITS.sub("", _NEGATIVE.sub(r"-\1\2", unicodedata.normalize("NFKC", cell).replace("\u2212", "-")))
 
 
 def _marks(cells: list[str]) -> list[str]:
@@ -51,8 +56,6 @@ def _typed(place: str, cells: list[str], marks: list[str], certain: set[str]) ->
             return "DATE", dates
         _refuse_strays(place, cells)
         return "TEXT", [each or None for each in cells]
-    if len(marks) > 1 and len(certain) != 1 and (doubtful := next((each for each in cells if "," in each), None)):
-        raise InputError(f'{place}: the comma in "{doubtful}" may mark thousands or decimals. Save it without.')
     mark = next(iter(certain)) if len(marks) > 1 and len(certain) == 1 else marks[0]
     plain = str.maketrans({**dict.fromkeys(".,' "), mark: "."})
     numbers = [float(figure.translate(plain)) if (figure := _figure(each)) else None for each in cells]

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from honed.core.validation import Settings
+from honed.data.text import path_from
 
 _SQLITE = re.compile(r"sqlite(?:\+\w+)?:///(?:file:)?([^?]*)")
 
@@ -89,7 +90,7 @@ class DatabaseSettings(Settings):
         return self
 
     def found_from(self, folder: Path) -> Self:
-        paths = [(folder / Path(str(each).replace("\\", "/")).expanduser()).absolute() for each in self.path]
+        paths = [path_from(folder, each).absolute() for each in self.path]
         return self.model_copy(update={"path": paths})
 
     def at(self, place: Any) -> Self:
