@@ -34,7 +34,7 @@ class Chat:
     def __init__(self, ref: str, conversation: str | None, trust: bool, out: Output) -> None:
         self._program, self._ref, self._trust, self._out = load(ref, trust=trust), ref, trust, out
         takes = interface(self._program)
-        self._inputs = [name for name in takes.inputs if name not in takes.optional]
+        self._inputs = takes.required
         self._stored, self._takes_history = isinstance(self._program, Assistant), "history" in takes.inputs
         if len(self._inputs) != 1:
             raise InputError(f"This program takes {', '.join(self._inputs)}, and a chat has only a text to give it.")

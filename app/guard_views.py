@@ -8,7 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from honed.app.terminal import printable
+from honed.app.agent_views import one_line
+from honed.app.terminal import plain, printable
 
 if TYPE_CHECKING:
     from honed.evaluation.robustness import Change
@@ -32,9 +33,7 @@ def measured(report: "GuardReport") -> RenderableType:
     ]
     if len(report.remarks) > SHOWN:
         lines.append(f"{len(report.remarks) - SHOWN} more are listed by --json.")
-    return Group(
-        table, *(Text(printable(line)) for line in lines), Text(f"A text takes {report.median_ms:.2f} ms (median).")
-    )
+    return Group(table, *map(plain, lines), Text(f"A text takes {report.median_ms:.2f} ms (median)."))
 
 
 def robustness(changes: Mapping[str, "Change"]) -> RenderableType:
@@ -50,7 +49,7 @@ def robustness(changes: Mapping[str, "Change"]) -> RenderableType:
             f'{kind}, {one.row}: "{_brief(one.text)}" gives {_brief(one.after)}, not {_brief(one.before)}'
             for one in each.examples[:1]
         ]
-    return Group(table, *(Text(printable(line)) for line in lines))
+    return Group(table, *map(plain, lines))
 
 
 def _percent(value: float | None, digits: int = 1) -> str:
@@ -58,5 +57,4 @@ def _percent(value: float | None, digits: int = 1) -> str:
 
 
 def _brief(value: object) -> str:
-    text = " ".join(str(value).split()) or "nothing"
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return one_line(str(value), 80) or "nothing"

@@ -8,7 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from honed.app.terminal import printable
+from honed.app.agent_views import one_line
+from honed.app.terminal import plain, printable
 from honed.experiments.operating.accepted import written
 from honed.experiments.operating.drift import Drift
 from honed.experiments.operating.monitoring import Figures, Report
@@ -16,6 +17,7 @@ from honed.experiments.operating.reviewing import WHY, answer_in, message_in
 from honed.memory.turns import KeptTurn
 
 LISTED = 30
+_BRIEF = 90
 
 
 def queue(name: str, turns: Sequence[KeptTurn]) -> RenderableType:
@@ -25,15 +27,16 @@ def queue(name: str, turns: Sequence[KeptTurn]) -> RenderableType:
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     for each in turns[:LISTED]:
         said = " ".join(filter(None, [each.comment, each.correction and f"Should be: {each.correction}"]))
-        table.add_row(each.id, WHY[each.reason], *map(_brief, (message_in(each, history=False), answer_in(each), said)))
+        texts = message_in(each, history=False), answer_in(each), said
+        table.add_row(each.id, WHY[each.reason], *(plain(one_line(text, _BRIEF)) for text in texts))
     counts = ", ".join(f"{why} {count:,}" for why, count in Counter(WHY[each.reason] for each in turns).items())
     advice = f"Waiting: {counts}. Go through them with honed review {name} --ask, or add --sheet review.xlsx."
-    return Group(table, _text(advice))
+    return Group(table, plain(advice))
 
 
 def turn(shown: KeptTurn, number: int, total: int) -> RenderableType:
     lines = [
-        _text(f"\n{number} of {total}: {WHY[shown.reason]}, {shown.version}, {written(shown.time)}, {shown.id}", "bold")
+        plain(f"\n{number} of {total}: {WHY[shown.reason]}, {shown.version}, {written(shown.time)}, {shown.id}", "bold")
     ]
     parts = {
         "Caller": shown.private and f"{shown.caller.get('user', 'nobody')}, for whom alone this answer was",
@@ -45,7 +48,7 @@ def turn(shown: KeptTurn, number: int, total: int) -> RenderableType:
     for heading, text in parts.items():
         if text:
             # Indented, so that no text can pose as a heading.
-            lines += [Text(heading, "cyan"), _text("\n".join(f"  {line}" for line in str(text).splitlines()))]
+            lines += [Text(heading, "cyan"), plain("\n".join(f"  {line}" for line in str(text).splitlines()))]
     return Group(*lines)
 
 
@@ -72,20 +75,20 @@ _ROWS: dict[str, Callable[[Figures], object]] = {
 
 def monitored(report: Report) -> RenderableType:
     title = f"{report.name} since {written(report.since.timestamp())}. Requests: {report.requests:,}"
-    shown: list[RenderableType] = [_text(title, "bold")]
+    shown: list[RenderableType] = [plain(title, "bold")]
     table = Table("", *(printable(f"{each.version} {each.arm}") for each in report.versions), box=box.SIMPLE_HEAD)
     for heading, cell in _ROWS.items():
         if any(cells := [str(cell(each)) for each in report.versions]):
-            table.add_row(heading, *map(_text, cells))
+            table.add_row(heading, *map(plain, cells))
     shown += [table] * bool(report.versions)
     if any(each.tenant for each in report.tenants):
         shown.append(tenants := Table("tenant", "requests", "tokens", "cost", box=box.SIMPLE_HEAD))
         for each in report.tenants[:LISTED]:
-            tenants.add_row(_text(each.tenant or "(none)"), f"{each.requests:,}", f"{each.tokens:,}", _usd(each.usd))
+            tenants.add_row(plain(each.tenant or "(none)"), f"{each.requests:,}", f"{each.tokens:,}", _usd(each.usd))
     notes = [*(_drift(report.drift) if report.drift else ()), *report.notes]
     notes += [f"--json lists all {len(report.tenants):,} tenants."] * (len(report.tenants) > LISTED)
     notes += [f"Turns that could not be written, and are not counted: {report.dropped:,}."] * bool(report.dropped)
-    return Group(*shown, *map(_text, notes))
+    return Group(*shown, *map(plain, notes))
 
 
 def _drift(drift: Drift) -> Iterator[str]:
@@ -100,7 +103,7 @@ def _drift(drift: Drift) -> Iterator[str]:
         moves = ", ".join(f"{each.label} {each.expected:.0%} to {each.seen:.0%}" for each in drift.shifts[:3])
         yield f"  Predicted labels differ from those for the test rows (p = {drift.labels_p:.2g}): {moves}."
     yield from ["Least familiar:"] * bool(drift.least_familiar)
-    yield from (f"  {each['id']}  {_brief(each['text']).plain}" for each in drift.least_familiar)
+    yield from (f"  {each['id']}  {one_line(each['text'], _BRIEF)}" for each in drift.least_familiar)
 
 
 def _share(count: int, total: int) -> str:
@@ -113,11 +116,3 @@ def _seconds(seconds: float) -> str:
 
 def _usd(amount: float) -> str:
     return f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
-
-
-def _brief(text: str) -> Text:
-    return _text(line if len(line := " ".join(text.split())) <= 90 else f"{line[:87]}...")
-
-
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)

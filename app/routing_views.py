@@ -1,6 +1,5 @@
 """How a router's confusions and doubtful labels look to a person."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from honed.app.terminal import printable
+from honed.app.agent_views import one_line
 
 if TYPE_CHECKING:
     from honed.evaluation.routing import Routing, Suspect
@@ -43,6 +42,4 @@ def suspects(found: Sequence["Suspect"]) -> RenderableType:
 
 
 def _cell(text: str) -> Text:
-    return Text(
-        printable(textwrap.shorten(text, 80, placeholder=" ...") if " " in text else text[:80]), overflow="fold"
-    )
+    return Text(one_line(text, 80), overflow="fold")

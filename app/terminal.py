@@ -12,6 +12,7 @@ from typing import Any, TextIO
 
 import dspy
 from rich.console import Console, RenderableType
+from rich.text import Text
 
 from honed.core import progress
 from honed.core.errors import BudgetReached, Halt, HonedError
@@ -24,6 +25,10 @@ _QUIET_SECONDS = 1.0
 def printable(text: object) -> str:
     """A user's text, unable to steer the terminal."""
     return _CONTROL.sub("\ufffd", str(text))
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(text), style)
 
 
 class Output:

@@ -9,13 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from honed.app import agent_views, assistant_views, document_views, guard_views, routing_views
-from honed.app.terminal import printable
+from honed.app.terminal import plain, printable
 from honed.experiments.report.figures import changed_lines, duration, score_lines
 from honed.signatures.actions import Call
 from honed.signatures.programs import Assist
 
 if TYPE_CHECKING:
     from honed.bundles.spec import Change
+    from honed.evaluation.statistics import Gain
     from honed.experiments.comparing import Difference
     from honed.experiments.gate import Decision
     from honed.experiments.quoting import Quote
@@ -59,15 +60,11 @@ def compiled(result: "Compiled") -> RenderableType:
         *(f"Note: {note}" for note in result.notes),
         f"Registered {result.ref} as {result.name}@candidate.",
     ]
-    used: list[RenderableType] = [assistant_views.routes(result.routes)] if result.routes else []
-    used += [agent_views.conduct(result.conduct)] if result.conduct else []
-    used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
-    used += [routing_views.routing(result.routing)] if result.routing else []
-    used += [routing_views.suspects(result.suspects)]
+    used = [*_beyond_the_score(result), routing_views.suspects(result.suspects)]
     title = (
         f"{result.ref}: tuned on {rows['train']} train and {rows['dev']} dev rows, scored on {rows['test']} test rows"
     )
-    return Group(Text(f"\n{title}", "bold"), table, *used, verdict, *map(_text, lines))
+    return Group(Text(f"\n{title}", "bold"), table, *used, verdict, *map(plain, lines))
 
 
 def quoted(quote: "Quote") -> RenderableType:
@@ -89,7 +86,7 @@ def quoted(quote: "Quote") -> RenderableType:
     rows = ", ".join(f"{count} {name}" for name, count in quote.rows.items())
     limit = [f"The budget's {quote.limit_reached} limit will cut the search short."] if quote.limit_reached else []
     notes = [*limit, *(f"Audit: {each.message}" for each in quote.audit), *(f"Note: {note}" for note in quote.notes)]
-    return Group(Text(f"{quote.name}: a quote for {rows} rows", "bold"), table, *map(_text, notes))
+    return Group(Text(f"{quote.name}: a quote for {rows} rows", "bold"), table, *map(plain, notes))
 
 
 def front(found: "Front") -> RenderableType:
@@ -105,17 +102,23 @@ def front(found: "Front") -> RenderableType:
         changed = "\n".join(printable(" ".join(change.split())[:70]) for change in each.changes) or "(the baseline)"
         table.add_row(f"{number}{' (registered)' * each.chosen}", *measured, changed)
     advice = "These are estimates from the race. To score one on test and register it: honed compile FILE --point N"
-    return Group(table, _text(advice))
+    return Group(table, plain(advice))
 
 
 def evaluated(ref: str, result: "Evaluation") -> RenderableType:
-    used: list[RenderableType] = [assistant_views.routes(result.routes)] if result.routes else []
-    used += [agent_views.conduct(result.conduct, result.without)] if result.conduct else []
+    used = _beyond_the_score(result, result.without)
     used += [guard_views.robustness(result.robustness)] if result.robustness else []
-    used += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
-    used += [routing_views.routing(result.routing)] if result.routing else []
     lines = [*_caution(result.caution), *(f"Note: {note}" for note in result.notes)]
-    return Group(_scores(result.metric, {ref: vars(result)}), *used, *map(_text, lines))
+    return Group(_scores(result.metric, {ref: vars(result)}), *used, *map(plain, lines))
+
+
+def _beyond_the_score(
+    result: "Compiled | Evaluation", without: Mapping[str, "Gain"] | None = None
+) -> list[RenderableType]:
+    shown: list[RenderableType] = [assistant_views.routes(result.routes)] if result.routes else []
+    shown += [agent_views.conduct(result.conduct, without)] if result.conduct else []
+    shown += [document_views.diagnosis(result.diagnosis)] if result.diagnosis else []
+    return shown + ([routing_views.routing(result.routing)] if result.routing else [])
 
 
 def decided(decision: "Decision") -> str:
@@ -136,7 +139,7 @@ def _outcome(decision: "Decision") -> str:
 def differences(difference: "Difference") -> RenderableType:
     names = [f"{ref} " if position else ref for position, ref in enumerate(difference.refs)]
     table = _scores(" / ".join(dict.fromkeys(difference.metrics)), dict(zip(names, difference.scores, strict=True)))
-    return Group(table, *(map(_change, difference.changes) if difference.changes else [_text("No setting differs.")]))
+    return Group(table, *(map(_change, difference.changes) if difference.changes else [plain("No setting differs.")]))
 
 
 def prediction(outputs: Mapping[str, Any]) -> str:
@@ -170,12 +173,8 @@ def _scores(metric: str, columns: Mapping[str, Mapping[str, Any]]) -> Table:
 def _change(change: "Change") -> Text:
     """One line for a short value. Prompts and demos are shown line by line."""
     if (lines := changed_lines(change)) is None:
-        return _text(str(change))
-    shown = _text(f"{change.setting}:")
+        return plain(str(change))
+    shown = plain(f"{change.setting}:")
     for line in lines:
         shown.append(printable(f"\n  {line[0]} {line[1:]}"), {"+": "green", "-": "red"}.get(line[0]))
     return shown
-
-
-def _text(line: str) -> Text:
-    return Text(printable(line))

@@ -2,14 +2,12 @@
 
 import json
 import shutil
-import zipfile
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import dspy
-import numpy as np
 
 from honed.bundles.build import construct
 from honed.bundles.code import Code, is_own
@@ -19,6 +17,7 @@ from honed.bundles.rebinding import Rebinding, rebound, stand_ins
 from honed.bundles.spec import Spec, changes
 from honed.bundles.toolfile import FOLDER as TOOLS
 from honed.bundles.toolfile import Tools, gather_tools, toolbox_from
+from honed.bundles.weights import WEIGHTS, read_weights, write_weights
 from honed.core import settings
 from honed.core.errors import BundleError, InputError
 from honed.core.files import draft_folder, jsonable, write_json
@@ -37,7 +36,7 @@ from honed.retrieval.recipe import Recipe
 from honed.retrieval.shelf import Shelf
 from honed.tools.toolbox import Toolbox
 
-SPEC, TUNED, WEIGHTS, INDEX = "program.json", "tuned.json", "weights.npz", "index"
+SPEC, TUNED, INDEX = "program.json", "tuned.json", "index"
 
 
 def write_code(files: Mapping[str, bytes], folder: Path) -> Code:
@@ -51,9 +50,7 @@ def save(folder: Path, manifest: Manifest, spec: Spec, program: dspy.Module, tun
     """Finish the bundle in a folder that holds nothing yet but its code."""
     write_json(folder / SPEC, spec)
     write_json(folder / TUNED, sorted(set(tuned)))
-    parts = fittables(program).items()
-    if arrays := {f"{path}/{name}": array for path, part in parts for name, array in part.weights.items()}:
-        np.savez(folder / WEIGHTS, allow_pickle=False, **arrays)
+    write_weights(folder, program)
     seal(manifest, folder)
     return Bundle(folder)
 
@@ -110,10 +107,8 @@ class Bundle:
         database: Whereabouts | None = None,
         trust: bool = False,
     ) -> dspy.Module:
-        manifest, code = (
-            self.manifest,
-            self.code(trust, next(iter(self.manifest.setup.programs), self.manifest.program)),
-        )
+        manifest = self.manifest
+        code = self.code(trust, next(iter(manifest.setup.programs), manifest.program))
         given = stand_ins(models, [entry.name for entry in manifest.models])
         entries, spec = self._rebound(given, trust)
         self.require_trust_for([manifest.index.recipe.encoder] if manifest.index else [], trust)
@@ -142,7 +137,9 @@ class Bundle:
                     manifest.name,
                 )
                 spec = kept
-        self._load_weights(program)
+        learned = read_weights(self.folder) if WEIGHTS in manifest.files else Weights()
+        for path, trained in fittables(program).items():
+            trained.weights = learned.under(f"{path}/")
         origin = {"name": manifest.name, "bundle": manifest.id, "ref": self.ref, "folder": str(self.folder.resolve())}
         stood_in = str(Path(tools).resolve()) if isinstance(tools, str | Path) else tools is not None or None
         for path, part in walk(program):
@@ -170,8 +167,7 @@ class Bundle:
 
     @cached_property
     def _code(self) -> Code:
-        names = [name for name in self.manifest.files if name.startswith(f"{CODE}/")]
-        files = {name.removeprefix(f"{CODE}/"): (self.folder / name).read_bytes() for name in names}
+        files = {name.removeprefix(f"{CODE}/"): (self.folder / name).read_bytes() for name in self.manifest.code}
         return Code(self.folder.resolve() / CODE, files)
 
     @property
@@ -230,19 +226,6 @@ class Bundle:
         """Where the tools file lay at the compile. In that project, its tools go on using the data beside it."""
         place = json.loads(self._mark.read_text(encoding="utf-8"))["tools"] if self._mark.exists() else None
         return Path(place) if place and Path(place).parent.is_dir() else None
-
-    def _load_weights(self, program: dspy.Module) -> None:
-        arrays: dict[str, np.ndarray] = {}
-        if WEIGHTS in self.manifest.files:
-            try:
-                with np.load(self.folder / WEIGHTS, allow_pickle=False) as stored:
-                    arrays = dict(stored)
-            except (ValueError, zipfile.BadZipFile) as error:
-                raise BundleError(f"The bundle in {self.folder} is damaged: {WEIGHTS} is unreadable.") from error
-        for path, part in fittables(program).items():
-            part.weights = Weights(
-                **{k.removeprefix(f"{path}/"): v for k, v in arrays.items() if k.startswith(f"{path}/")}
-            )
 
     def _rebound(self, given: dict[str, ModelEntry], trust: bool) -> tuple[list[ModelEntry], Spec]:
         """The models to call, and the spec with its predictors bound to them."""

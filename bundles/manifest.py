@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from honed.bundles.databases import DatabaseUsed
 from honed.bundles.spec import Frozen
 from honed.core.errors import BundleError
@@ -103,6 +101,11 @@ class Manifest(Frozen):
     id: str = ""
     """A hash of all the above, and so of the whole bundle."""
 
+    @property
+    def code(self) -> dict[str, str]:
+        """Those of the `files` that are the user's own."""
+        return {name: each for name, each in self.files.items() if name.startswith(f"{CODE}/")}
+
 
 def seal(manifest: Manifest, folder: Path) -> Manifest:
     """Write the manifest for the files that are now in the folder."""
@@ -123,7 +126,7 @@ def verify(folder: Path) -> Manifest:
         if content.pop("format") > FORMAT:
             raise BundleError(f"{folder} was saved by a newer Honed. Upgrade Honed to open it.")
         manifest = Manifest.model_validate(content)
-    except (ValueError, ValidationError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise _damaged(folder, f"{FILE} cannot be read") from None
     if content.pop("id", None) != digest(content):
         raise _damaged(folder, f"{FILE} has been changed")

@@ -75,11 +75,6 @@ class Spec(Frozen):
             if isinstance(knob, Threshold):
                 knob.path = path
         for path, each in predictors(module).items():
-            if path not in self.predictors and getattr(each, "spare", False):
-                # It is newer than the bundle, and runs on the model of its nearest neighbour.
-                nearest = max(self.predictors, key=lambda other: len({*other.split(".")} & {*path.split(".")}))
-                each.binding, each.path = self.predictors[nearest].binding, path
-                continue
             wanted = self.predictors[path]
             each.binding, each.nearest, each.path = wanted.binding, wanted.nearest, path
             each.nearest_by = Encoder(wanted.encoder) if wanted.nearest else None

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 FEWEST = 10
 STRONG = 0.6
 _Z = 1.96
@@ -36,16 +34,12 @@ def agreement(between: tuple[str, str], first: Sequence[float], second: Sequence
     """The interval is Fisher's, with Bonett and Wright's variance for ranks."""
     if len(first) < FEWEST or len(set(second)) == 1:
         return Agreement(between, len(first))
+    from scipy.stats import spearmanr
+
     # One that scores everything alike has missed every difference that the other saw.
-    found = float(np.corrcoef(_ranks(first), _ranks(second))[0, 1]) if len(set(first)) > 1 else 0.0
+    found = float(spearmanr(first, second).statistic) if len(set(first)) > 1 else 0.0
     # No sample shows perfect agreement: the next output might be the one that differs.
     most = 1 - 1 / len(first)
     centre, reach = math.atanh(min(max(found, -most), most)), _Z * math.sqrt((1 + found**2 / 2) / (len(first) - 3))
     low, high = min(math.tanh(centre - reach), found), max(math.tanh(centre + reach), found)
     return Agreement(between, len(first), found, low, high, weak=found < STRONG or low <= 0)
-
-
-def _ranks(values: Sequence[float]) -> np.ndarray:
-    """Equal values share the mean of their ranks."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[places]

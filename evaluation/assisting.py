@@ -13,7 +13,7 @@ from honed.core.protocols import Metric
 from honed.evaluation.calls import task_success
 from honed.evaluation.execution import execution
 from honed.evaluation.records import Record
-from honed.evaluation.wording import overlap, words
+from honed.evaluation.wording import contains, overlap, words
 
 _NO_ANSWER = ("decline", "escalate", "blocked")
 
@@ -42,10 +42,9 @@ def _handled(example: dspy.Example, prediction: dspy.Prediction, reading: Metric
 
 
 def _same_words(example: dspy.Example, prediction: dspy.Prediction) -> float:
-    said = words(prediction.answer)
     if prediction.route != "rag":
-        return float(any(f" {' '.join(words(each))} " in f" {' '.join(said)} " for each in example.answers))
-    return max((overlap(said, words(each)) for each in example.answers), default=0.0)
+        return float(any(contains(prediction.answer, each) for each in example.answers))
+    return max((overlap(words(prediction.answer), words(each)) for each in example.answers), default=0.0)
 
 
 def route_accuracy(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:

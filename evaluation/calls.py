@@ -8,7 +8,7 @@ from typing import Any
 import dspy
 
 from honed.core.errors import Refused
-from honed.evaluation.wording import words
+from honed.evaluation.wording import contains
 from honed.signatures.actions import Call, Step
 
 Expected = Mapping[str, Any]
@@ -38,8 +38,7 @@ def task_success(example: dspy.Example, prediction: dspy.Prediction, trace: Any 
         for step in _failed(prediction)
         if step.action.name not in wanted and (step.effect == "write" or not expected)
     ]
-    said = f" {' '.join(words(prediction.answer))} "
-    answered = not example.get("answers") or any(f" {' '.join(words(each))} " in said for each in example.answers)
+    answered = not example.get("answers") or any(contains(prediction.answer, each) for each in example.answers)
     return float(len(paired) == len(expected) and not extra and answered and prediction.get("status") != "stopped")
 
 

@@ -14,7 +14,7 @@ from honed.data.stand_ins import PLACEHOLDER
 from honed.evaluation.courtesies import informative, vector
 from honed.evaluation.particulars import clash, lacking, swapped, traded
 from honed.evaluation.replies import asked_in, key_facts_in, listed_facts, reply_of, unread, wanted_facts
-from honed.evaluation.wording import words
+from honed.evaluation.wording import contains
 from honed.models.embedded.entailment import Entailer, Inference
 from honed.programs.guards.unsupported import DENIAL
 from honed.retrieval.terms import stems
@@ -117,7 +117,7 @@ def _read(fact: str, said: Sequence[str], asked: str, facts: Sequence[str]) -> _
 
 def _quotes(sentence: str, fact: str) -> bool:
     same_sense = len(DENIAL.findall(sentence)) == len(DENIAL.findall(fact))
-    return same_sense and f" {' '.join(words(fact))} " in f" {' '.join(words(sentence))} "
+    return same_sense and contains(sentence, fact)
 
 
 def _reverses(sentence: str, fact: str, known: str, asked: str) -> bool:

@@ -10,11 +10,11 @@ import dspy
 import numpy as np
 
 from honed.core.run import Caller
-from honed.evaluation.grounding import GROUNDING, accepted, holds, share_held
+from honed.evaluation.grounding import GROUNDING, holds, share_held
 from honed.evaluation.metrics import exact_match, f1
 from honed.evaluation.ranking import RANKING
 from honed.evaluation.records import Record, circumstances
-from honed.evaluation.replies import are_long, wanted_facts
+from honed.evaluation.replies import accepted, are_long, wanted_facts
 from honed.retrieval.snapshot import Snapshot
 from honed.signatures.values import Citation, Hit
 

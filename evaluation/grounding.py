@@ -14,7 +14,7 @@ from honed.data.stand_ins import PLACEHOLDER
 from honed.evaluation.particulars import NUMBER
 from honed.evaluation.replies import accepted as accepted
 from honed.evaluation.replies import are_long, wanted_facts
-from honed.evaluation.wording import words
+from honed.evaluation.wording import contains, words
 from honed.models.embedded.encoders import Reranker
 from honed.programs.guards.unsupported import DENIAL
 from honed.retrieval.languages import COMMON_WORDS
@@ -83,10 +83,8 @@ def share_held(text: str, labels: Any) -> float:
 
 def holds(text: str, answer: str) -> bool:
     """A span has to stand in the text. Of a longer answer, most words have to."""
-    if len(wanted := words(answer)) <= _SHORT:
-        return f" {' '.join(wanted)} " in f" {' '.join(words(text))} " or (
-            len(letters(answer)) > 4 and letters(answer) in letters(text)
-        )
+    if len(words(answer)) <= _SHORT:
+        return contains(text, answer) or (len(letters(answer)) > 4 and letters(answer) in letters(text))
     return len(set(stems(answer)).intersection(stems(text))) >= SUPPORTED * len(set(stems(answer)))
 
 

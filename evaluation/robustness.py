@@ -1,7 +1,7 @@
 """How often a program's answers change under typos, other first names and other genders."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
@@ -10,7 +10,8 @@ import dspy
 
 from honed.core.files import jsonable
 from honed.core.protocols import Metric
-from honed.data.originals import with_texts
+from honed.data.originals import texts_of, with_texts
+from honed.data.personal import rewritten_json
 from honed.data.rows import Row
 from honed.evaluation.perturbing import other_genders, other_names, swapped, with_stock_names, with_typos, words_of
 from honed.evaluation.records import Record
@@ -90,7 +91,7 @@ def _perturbed(record: Record, kind: str, random: Random) -> tuple[Row, Swaps] |
     row, swaps = record.row, dict[str, str]()
     if kind == "typos":
         # A call has to copy its arguments, so a typo in one would make the label wrong.
-        kept = words_of(" ".join(_texts([each.get("arguments") for each in _expected(row)])))
+        kept = words_of(_joined([each.get("arguments") for each in _expected(row)]))
         inputs = {
             name: with_typos(value, random, kept) if isinstance(value, str) and name not in _NOT_WORDING else value
             for name, value in row.inputs.items()
@@ -99,7 +100,7 @@ def _perturbed(record: Record, kind: str, random: Random) -> tuple[Row, Swaps] |
     else:
         swaps = (other_names if kind == "names" else other_genders)(_wording(row), random)
         # Someone whom the documents or the tools know is a fact, and with another name it is another question.
-        if not swaps or not words_of(" ".join(_texts(_looked_up(record)))).isdisjoint(swaps):
+        if not swaps or not words_of(_joined(_looked_up(record))).isdisjoint(swaps):
             return None
         new = replace(row, inputs=_swapped_fields(row.inputs, swaps), labels=_swapped_fields(row.labels, swaps))
     return (new, swaps) if new.inputs != row.inputs else None
@@ -117,7 +118,7 @@ def _looked_up(record: Record) -> Any:
 
 
 def _wording(row: Row) -> str:
-    return "\n".join(_texts([value for name, value in row.inputs.items() if name not in _NOT_WORDING]))
+    return _joined([value for name, value in row.inputs.items() if name not in _NOT_WORDING])
 
 
 def _swapped_fields(fields: Mapping[str, Any], swaps: Swaps) -> dict[str, Any]:
@@ -146,16 +147,8 @@ def _same(before: Any, after: Any, swaps: Swaps) -> bool:
 
 
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _mapped(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_mapped(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+    return rewritten_json(value, lambda text, _: change(text), keys=False)
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+def _joined(value: Any) -> str:
+    return "\n".join(text for text, _ in texts_of(value))

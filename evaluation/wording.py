@@ -18,6 +18,11 @@ def words(text: Any) -> list[str]:
     return _ARTICLES.sub(" ", kept).split() or kept.split()
 
 
+def contains(text: Any, phrase: Any) -> bool:
+    """Whether the phrase's words stand in the text, together and in order."""
+    return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "
+
+
 def _is_punctuation(character: str) -> bool:
     return character in string.punctuation or unicodedata.category(character).startswith("P")
 

@@ -54,7 +54,7 @@ def as_tool(
         with _deeper(InputError):
             module = program if isinstance(program, dspy.Module) else load(program, trust=trust)
         takes = interface(module)
-        kinds = {key: kind for key, kind in takes.inputs.items() if key not in takes.optional}
+        kinds = {key: takes.inputs[key] for key in takes.required}
 
         def call(caller: Caller, **inputs: Any) -> Any:
             with _deeper(ToolError), running(caller=caller):

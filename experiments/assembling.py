@@ -14,7 +14,7 @@ from honed.evaluation.metrics import METRICS
 from honed.experiments.parts import Part, unseen
 from honed.optimizers.plan import Lessons
 from honed.programs.assistant import Assistant
-from honed.programs.assisting.settings import OTHERWISE, PERSON, Routes
+from honed.programs.assisting.settings import OTHERWISE, PERSON, UNANSWERED, Routes
 from honed.programs.assisting.small_talk import PHRASES
 from honed.signatures.acting import KNOWLEDGE
 
@@ -111,7 +111,7 @@ def _same_route(routes: Routes) -> Callable[[dspy.Example, dspy.Prediction], boo
 
 
 def _check_labels(routes: Routes, labels: set[str], notes: list[str]) -> None:
-    known = {folded(each) for each in labels} | {OUT_OF_SCOPE, OTHERWISE, "unanswered"}
+    known = {folded(each) for each in labels} | {OUT_OF_SCOPE, OTHERWISE, UNANSWERED}
     left = sorted(each for each in labels if not routes.names(each))
     for label in (each for each in routes.given if folded(each) not in known):
         # With a route for every label, this one is no misspelling: its rows were merged, deleted or held out.

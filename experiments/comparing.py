@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from honed.bundles.bundle import WEIGHTS, Bundle
+from honed.bundles.bundle import Bundle
 from honed.bundles.manifest import CODE
 from honed.bundles.spec import Change, changes
+from honed.bundles.weights import WEIGHTS
 from honed.experiments.references import open_bundle
 
 

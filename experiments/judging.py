@@ -8,7 +8,6 @@ import numpy as np
 
 from honed.bundles.bundle import Bundle
 from honed.bundles.code import is_own
-from honed.bundles.manifest import CODE
 from honed.core import progress
 from honed.core.errors import HonedError
 from honed.core.run import Usage
@@ -121,7 +120,7 @@ def _breaking_change(champion: Contender, candidate: Contender) -> str | None:
 def _records(contender: Contender, rows: list[Row], scorer: Scorer, judged_by: Bundle) -> list[Record]:
     """Scores stored at compile time, where the row, the metric and the index are still the same. The rest are run."""
     bundle, name = contender.bundle, judged_by.manifest.labelling.metric
-    same_code = not is_own(name) or _code(bundle) == _code(judged_by)
+    same_code = not is_own(name) or bundle.manifest.code == judged_by.manifest.code
     same_metric = same_code and standard(bundle.manifest.labelling) == standard(scorer.labelling)
     same_index = not bundle.manifest.index or bundle.snapshot_id() == bundle.manifest.index.snapshot
     known = {
@@ -133,10 +132,6 @@ def _records(contender: Contender, rows: list[Row], scorer: Scorer, judged_by: B
         fresh = measure(contender.program, missing, scorer.metric, f"Scoring version {contender.version.version}")
         known |= {record.row.content: record for record in fresh}
     return [replace(known[row.content], row=row) for row in rows]
-
-
-def _code(bundle: Bundle) -> dict[str, str]:
-    return {name: checksum for name, checksum in bundle.manifest.files.items() if name.startswith(f"{CODE}/")}
 
 
 def _tries(registry: Registry, candidate: Version) -> int:

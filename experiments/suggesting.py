@@ -1,5 +1,6 @@
 """`honed suggest`: a sheet of the unlabelled inputs that are most worth labelling."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def suggest(ref: str | Path, file: Path, sheet: Path, count: int, *, trust: bool
     labelled = bundle.tuned | splits.recall(ledger(bundle.manifest.name)).keys()
     if not (rows := [row for row in rows if not is_among(row, labelled)]):
         raise InputError(f"{ref} has met every row of {file} already. Give it inputs that have no labels yet.")
-    rows, records = rows[:: -(-len(rows) // MOST_RUN)], list[Record]()
+    rows, records = rows[:: math.ceil(len(rows) / MOST_RUN)], list[Record]()
     with scoring(), progress.task(f"Running {file.name}", len(rows)) as advance:
         for record in in_order(lambda row: predict(program, row), rows, program):
             records.append(record)

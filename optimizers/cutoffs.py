@@ -12,7 +12,7 @@ from honed.core.knob import Threshold
 from honed.core.parts import knobs
 from honed.evaluation.records import Record
 from honed.optimizers.moves import rebind
-from honed.optimizers.objective import Objective, Standing
+from honed.optimizers.objective import Objective, Standing, table
 from honed.optimizers.optimizer import Task
 from honed.optimizers.plan import Exam
 from honed.optimizers.trials import Trials
@@ -35,8 +35,8 @@ def fitters(task: Task, trials: Trials) -> list[Fitter]:
 
 def _threshold(task: Task, trials: Trials, path: str, spec: Spec, exams: Sequence[Exam], spare: float) -> Spec | None:
     with progress.task(f"Fitting {path}"):
-        scores = [score_at(path, each) for each in trials.records(spec, exams)]
-        now, known = float(str(spec.knobs[path])), table(trials.records(spec, exams))
+        records, now = trials.records(spec, exams), float(str(spec.knobs[path]))
+        scores, known = [score_at(path, each) for each in records], table(records)
         sides = []
         # Each row has been seen on one side of the threshold, and is run only on the other.
         for end in (ALWAYS, NEVER):
@@ -80,10 +80,6 @@ def _cascade(task: Task, trials: Trials, spec: Spec, exams: Sequence[Exam], spar
     return rebind(
         spec, [*spec.predictors], bound[cheap].model_copy(update={"fallback": bound[strong], "threshold": cut})
     )
-
-
-def table(records: Sequence[Record]) -> np.ndarray:
-    return np.array([(100 * each.score, each.usage.usd, each.seconds or 0.0, each.usage.tokens) for each in records])
 
 
 def best_cut(

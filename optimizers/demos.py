@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import dspy
@@ -111,5 +112,4 @@ def _in_turns(items: Sequence[T]) -> Iterator[T]:
     strata = defaultdict(list)
     for each in items:
         strata[each.row.stratum].append(each)
-    for turn in range(max(map(len, strata.values()), default=0)):
-        yield from (queue[turn] for queue in strata.values() if turn < len(queue))
+    return (each for turn in zip_longest(*strata.values()) for each in turn if each)

@@ -11,9 +11,10 @@ from honed.bundles.spec import Spec
 from honed.core import progress
 from honed.core.knob import Threshold
 from honed.core.parts import knobs, predictors
-from honed.optimizers.cutoffs import NEVER, best_cut, score_at, table
+from honed.optimizers.cutoffs import NEVER, best_cut, score_at
 from honed.optimizers.demos import Pool
 from honed.optimizers.moves import Moves
+from honed.optimizers.objective import table
 from honed.optimizers.optimizer import Candidate, Task
 from honed.optimizers.plan import Exam
 from honed.optimizers.purse import Purse

@@ -29,14 +29,19 @@ class Front(Frozen):
     """The cheapest first."""
 
 
-def front(candidates: Sequence[Candidate], chosen: Candidate) -> Front:
+def estimates(candidates: Sequence[Candidate]) -> dict[Candidate, Standing]:
+    """Of each that was raced and may be used, as it would stand on the rows of the one that met the most."""
     usable = [each for each in candidates if each.raced and each.outcome != "failed must_pass"]
     reference = max((each.raced for each in usable), key=len, default=[])
-    standings = {each: Standing.beside(each.raced, reference) for each in usable}
+    return {each: Standing.beside(each.raced, reference) for each in usable}
+
+
+def front(candidates: Sequence[Candidate], chosen: Candidate) -> Front:
+    standings = estimates(candidates)
     # The chosen one is the only one confirmed, so a lucky few rows of another do not put that above it.
     best = standings[chosen].score if chosen in standings else 100.0
     kept = [chosen] if chosen in standings else []
-    for each in sorted(usable, key=lambda each: (-standings[each].score, standings[each].costs)):
+    for each in sorted(standings, key=lambda each: (-standings[each].score, standings[each].costs)):
         mine = standings[each]
         unproven = (
             mine.score > best and len(each.raced) < len(chosen.raced) and not mine.cheaper_than(standings[chosen])

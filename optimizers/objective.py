@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, PositiveFloat
 
 from honed.core.validation import Settings
@@ -12,6 +13,11 @@ from honed.evaluation.records import Record
 
 SAVING = 0.10
 """Costs that differ by less than this count as the same."""
+
+
+def table(records: Sequence[Record]) -> np.ndarray:
+    """For each record, the figures of a `Standing`."""
+    return np.array([(100 * each.score, each.usage.usd, each.seconds or 0.0, each.usage.tokens) for each in records])
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,7 @@ class Standing:
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Self:
-        rows = [(100 * each.score, each.usage.usd, each.seconds or 0.0, each.usage.tokens) for each in records]
-        return cls(*(fmean(column) for column in zip(*rows, strict=True))) if rows else cls(0, 0, 0, 0)
+        return cls(*map(fmean, table(records).T.tolist())) if records else cls(0, 0, 0, 0)
 
     @classmethod
     def beside(cls, records: Sequence[Record], reference: Sequence[Record]) -> Self:

@@ -154,7 +154,7 @@ class Optimizer:
         needed, left = current_run().tab.decided("money", lambda: (needed, self._usd - self.budget.usd))
         return needed, left
 
-    def _known_failures(self, candidate: Candidate) -> int:
+    def known_failures(self, candidate: Candidate) -> int:
         """A case that it has not been run on counts as failed, unless nobody has been."""
         known = self.trials.so_far(candidate.spec, self._cases)
         return sum(record.score < 1 for record in known) + (len(self._cases) - len(known)) * (

@@ -8,9 +8,9 @@ from functools import partial
 import dspy
 
 from honed.bundles.spec import Spec
-from honed.core import progress
 from honed.core.budget import Budget
 from honed.core.run import current_run
+from honed.optimizers.confirming import choose, confirm
 from honed.optimizers.cutoffs import fitters
 from honed.optimizers.demos import Pool
 from honed.optimizers.escalating import escalated
@@ -19,8 +19,8 @@ from honed.optimizers.moves import Move, Moves
 from honed.optimizers.objective import Standing
 from honed.optimizers.optimizer import Candidate, Optimizer, Task, label
 from honed.optimizers.purse import Purse
-from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, ROWS_A_CHALLENGER, Race, handicap, lead
-from honed.optimizers.simplifying import Descent, height, rungs
+from honed.optimizers.racing import BARREN_SHARE, FEWEST_ROWS, RACE_SHARE, ROWS_A_CHALLENGER, Race, lead
+from honed.optimizers.simplifying import Descent, rungs
 from honed.optimizers.survey import survey
 
 FINALISTS = 3
@@ -62,12 +62,8 @@ class Search(Optimizer):
                 self._within_budget(partial(self._escalate, part))
             self.budget.limit(seconds=min(self.purse.deadline(1), limits.seconds))
             finalists = self._finalists()
-            self._within_budget(partial(self._confirm, finalists))
-        met = zip(*(self.trials.so_far(each.spec, self.plan.confirm) for each in finalists), strict=False)
-        fair = [row for row in met if all(record.fault != "outage" for record in row)]
-        for at, each in enumerate(finalists):
-            each.confirmed = [row[at] for row in fair]
-        return self._choose(finalists)
+            self._within_budget(partial(confirm, self, finalists, 2 * len(self._race.exams) + 100))
+        return choose(self, finalists)
 
     def _climb(self) -> None:
         jumps, surveyed, plain = self._survey()
@@ -154,7 +150,7 @@ class Search(Optimizer):
         ranked = self._race.ranked(leader, list(entered))
         for each in (each for each in ranked if each is not self.baseline):
             each.outcome = "lost"
-        good = (mending and sorted(ranked, key=self._known_failures)) or [
+        good = (mending and sorted(ranked, key=self.known_failures)) or [
             each for each in ranked if self._race.beats(each, leader)
         ]
         # One that dropped out early has too little behind it to lead, however well it did.
@@ -238,7 +234,7 @@ class Search(Optimizer):
     def _incumbent(self) -> Candidate:
         """What the others have to beat: the baseline, or a proven start that the baseline has not overtaken."""
         stands = self.task.proven and self.baseline not in self._leaders and not self.task.objective.minds_cost
-        return self.start if stands and not self._known_failures(self.start) else self.baseline
+        return self.start if stands and not self.known_failures(self.start) else self.baseline
 
     def _finalists(self) -> list[Candidate]:
         """The incumbent and the last leaders. A free place goes to the challenger most plainly ahead of the leader."""
@@ -247,41 +243,3 @@ class Search(Optimizer):
         others = [each for each in self.candidates if each.outcome in ("lost", "unfinished") and lead(each, leader) > 0]
         best = sorted(others, key=lambda each: -lead(each, leader))[:1]
         return [incumbent, *[each for each in (*leaders, *best) if self._affordable(each)][: FINALISTS - 1]]
-
-    def _confirm(self, finalists: list[Candidate]) -> None:
-        """Score the finalists side by side, so that they have met the same rows wherever the budget ends."""
-        if len(finalists) == 1:
-            return
-        for each in finalists:
-            self.failures(each)
-        exams = self.plan.confirm[: 2 * len(self._race.exams) + 100]
-        step, left = FEWEST_ROWS * (1 if self.trials.prompted else 8), self.purse.left(1)
-        end, last = self.purse.spent + left, 0
-        with progress.task("Confirming the finalists", len(exams)) as advance:
-            for start in range(0, len(exams), step):
-                if self.trials.prompted and self.purse.spent + last > end:
-                    self.limit_reached = self.limit_reached or self.purse.nearest_limit
-                    return
-                before = self.purse.spent
-                for each in finalists:
-                    self.trials.records(each.spec, exams[start : start + step])
-                last = self.purse.spent - before
-                advance(len(exams[start : start + step]))
-
-    def _choose(self, finalists: list[Candidate]) -> Candidate:
-        """The first of equals is the incumbent. So is the choice when nothing could be confirmed."""
-        objective = self.task.objective
-
-        def rank(candidate: Candidate) -> tuple[float, ...]:
-            standing = Standing.of(candidate.confirmed)
-            saves = objective.min_score and standing.cheaper_than(Standing.of(finalists[0].confirmed))
-            score = round(standing.score - handicap(candidate.confirmed, finalists[0].confirmed), 6)
-            merit = (
-                objective.rank(standing)
-                if saves
-                else (-objective.shortfall(standing), -math.inf if objective.min_score else score)
-            )
-            asks = not self.trials.prompted and standing.tokens > 0
-            return -self._known_failures(candidate), *merit, -asks, -height(self.task.program, candidate.spec)
-
-        return max(finalists, key=rank)

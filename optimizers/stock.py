@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Mapping
 from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from typing import Any, Literal
 
 import dspy
@@ -57,8 +58,8 @@ class Stock(Optimizer):
         )
         chosen = self.baseline
         for each in filter(None, [self._result, *confirmed]):
-            self._within_budget(lambda: self.failures(each))  # noqa: B023
-            if self._affordable(each) and not self._known_failures(each):
+            self._within_budget(partial(self.failures, each))
+            if self._affordable(each) and not self.known_failures(each):
                 chosen = each
                 break
         for each in self.candidates[1:]:

@@ -14,7 +14,8 @@ from honed.core import progress
 from honed.core.errors import BudgetReached
 from honed.core.parts import knobs, walk
 from honed.data.rows import Row, letters
-from honed.evaluation.grounding import accepted, share_held
+from honed.evaluation.grounding import share_held
+from honed.evaluation.replies import accepted
 from honed.optimizers.plan import Exam
 from honed.optimizers.probing import Probe, probes, quoted
 from honed.optimizers.trials import Trials

@@ -1,6 +1,5 @@
 """The assistant: guards, then the router, then whichever program suits the message."""
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,18 +17,19 @@ from honed.programs.acting.rungs import ReflexionSetting, RungSetting
 from honed.programs.agent import Agent
 from honed.programs.assisting import handling
 from honed.programs.assisting.cache import AnswerCache, SemanticCache
-from honed.programs.assisting.confirming import runs_of
 from honed.programs.assisting.consent import Consent
 from honed.programs.assisting.directing import Direction, Director
 from honed.programs.assisting.follow_ups import FollowUps, Message
-from honed.programs.assisting.releasing import Release, tool_events, turn_events
+from honed.programs.assisting.releasing import Release, turn_events
 from honed.programs.assisting.remembering import Remembering, acknowledged, noted, told_back
-from honed.programs.assisting.settings import UNANSWERED, Caching, MemorySettings, Route, Routes
+from honed.programs.assisting.settings import BUILT_IN, UNANSWERED, Caching, MemorySettings, Route, Routes
+from honed.programs.assisting.showing import DRAFTED, shown_approval, shown_outcome, unreasoned
 from honed.programs.assisting.small_talk import SmallTalk
 from honed.programs.assisting.summarising import Summariser
 from honed.programs.assisting.templates import filled
 from honed.programs.assisting.thread import Thread, cued
 from honed.programs.base import Stage, checked
+from honed.programs.guards.results import screened_tools
 from honed.programs.guards.screen import Guards
 from honed.programs.guards.settings import GuardSettings
 from honed.programs.interface import interface
@@ -42,9 +42,6 @@ from honed.programs.teams.settings import TeamSettings
 from honed.retrieval.index import Index
 from honed.signatures.actions import Approval, Turn
 from honed.signatures.programs import Assist
-from honed.tools.calling import as_text
-from honed.tools.endings import done, failures
-from honed.tools.hooks import after_call
 from honed.tools.toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -53,7 +50,6 @@ if TYPE_CHECKING:
 DECLINED = "I cannot help with that."
 OFFER = "If you would like a person to look at it, just ask."
 FAILED = "I could not answer, because the language model failed. Please try again later."
-DRAFTED = "Thank you. A person will reply to you here."
 
 
 class Assistant(Stage):
@@ -105,7 +101,7 @@ class Assistant(Stage):
             # Too few of an assistant's rows reach its agent for a tie to show that a lower rung would do.
             way: dict[str, Any] = {"rung": "loop" if rung == "auto" else rung, "reflexion": reflexion is True}
             self.agent = Agent(
-                _screened(tools, screen),
+                screened_tools(tools, screen),
                 index,
                 encoder,
                 limits=limits,
@@ -147,25 +143,11 @@ class Assistant(Stage):
         In draft mode it has none of the model's words. They join the conversation's next draft.
         """
         thread = Thread(self.known_as, None if self.drafts else conversation, self.guards)
-        runs = runs_of([outcome.run_id])
-        asked = "\n".join(text for run in runs for text in (*(each.content for each in run.history), run.request))
-        release = Release(self.guards, self, tool_events(outcome.steps), lambda: thread.said(asked), early=False)
-        # A run that never paused is held to its evidence, as it was in its turn.
-        grounded = outcome.reason == "answered" and not any(run.has_paused for run in runs)
-        if self.drafts:
-            steps = [each.model_copy(update={"thought": ""}) for each in outcome.steps]
-            answer = outcome.answer if outcome.approvals else "\n".join([*done(steps), *failures(steps)]) or DRAFTED
-            outcome, grounded = outcome.copy(answer=answer, steps=steps), False
-        thread.told(shown := release.guarded(outcome, grounded=grounded))
-        shown = release.cleared(shown)
-        return shown.copy(approvals=[_unreasoned(each) for each in shown.approvals]) if self.drafts else shown
+        return shown_outcome(self, self.guards, thread, outcome, drafts=self.drafts)
 
     def show(self, waiting: Approval) -> Approval:
         """A waiting write, as the user who asked for it may see it."""
-        if self.drafts:
-            return _unreasoned(waiting)
-        heard = tool_events(waiting.evidence)
-        return Release(self.guards, self, heard, lambda: waiting.request, early=False).approval(waiting)
+        return unreasoned(waiting) if self.drafts else shown_approval(self, self.guards, waiting)
 
     def disarm(self, conversation: Any) -> None:
         """For a reply that the user never saw: its question can no longer be answered with a yes."""
@@ -237,33 +219,8 @@ class Assistant(Stage):
         return outputs.copy(route=route.name)
 
     def _adopt(self, route: Route, program: dspy.Module) -> None:
-        takes = interface(program)
-        if hasattr(self, route.name) or route.name in (
-            "small_talk",
-            "chat",
-            "escalate",
-            "decline",
-            "template",
-            "blocked",
-            "failed",
-        ):
+        if hasattr(self, route.name) or route.name in (*BUILT_IN, "template", "blocked", "failed"):
             raise InputError(f'routes: the assistant has a "{route.name}" already. Give {route.to} another name.')
-        if len(takes.inputs.keys() - takes.optional) != 1:
+        if len(interface(program).required) != 1:
             raise InputError(f"routes: {route.to} has to take one required input, which is given the message.")
         setattr(self, route.name, program)
-
-
-def _unreasoned(waiting: Approval) -> Approval:
-    return waiting.model_copy(update={"why": waiting.why * (waiting.state == "unknown"), "evidence": [], "hops": []})
-
-
-def _screened(tools: Toolbox | Iterable[Any], guards: Guards) -> Toolbox:
-    """With a last hook, so that results are also screened when a paused run goes on in another process."""
-
-    def screen(result: Any) -> str | None:
-        clean = guards.material(text := as_text(result))
-        return None if result is None or clean == text else clean
-
-    toolbox = copy.copy(tools) if isinstance(tools, Toolbox) else Toolbox(tools)
-    toolbox.hooks = [*toolbox.hooks, after_call(screen)]
-    return toolbox

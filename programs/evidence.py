@@ -45,8 +45,10 @@ def best_sentences(question: str, hits: Sequence[Hit], judge: Reranker | Encoder
 
 def relevance(question: str, texts: Sequence[str], judge: Reranker | Encoder) -> list[float]:
     """An encoder's cosines are spread over about the range of a reranker's log-odds."""
-    if isinstance(judge, Reranker) or not texts:
-        return judge.scores(question, texts) if isinstance(judge, Reranker) else []
+    if isinstance(judge, Reranker):
+        return judge.scores(question, texts)
+    if not texts:
+        return []
     asked = set(stems(question))
     cosines = (judge.encode(texts, "document") @ judge.encode([question])[0]).tolist()
     shared = (len(asked.intersection(stems(text))) / max(len(asked), 1) for text in texts)

@@ -26,6 +26,10 @@ class Interface:
     outputs: dict[str, Any]
     """The type of each output field in any of the module's signatures."""
 
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.inputs if name not in self.optional]
+
 
 _known: WeakKeyDictionary[dspy.Module, Interface] = WeakKeyDictionary()
 
@@ -79,9 +83,8 @@ def fingerprint(module: dspy.Module) -> dict[str, str]:
     def fields(named: dict[str, Any]) -> str:
         return ", ".join(f"{name}: {get_annotation_name(field.annotation)}" for name, field in named.items())
 
-    found = interface(module)
     return {
-        INPUTS: ", ".join(name for name in found.inputs if name not in found.optional),
+        INPUTS: ", ".join(interface(module).required),
         **{
             path: f"{fields(each.signature.input_fields)} -> {fields(each.signature.output_fields)}"
             for path, each in predictors(module).items()

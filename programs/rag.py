@@ -62,9 +62,10 @@ class Rag(Stage):
         where: dict[str, Any] | None = None,
         background: Background | None = None,
     ) -> dspy.Prediction:
-        earlier = checked_list("history", history, Turn) if checked("question", question).strip() else []
+        question = checked("question", question)
+        earlier = checked_list("history", history, Turn) if question.strip() else []
         turns = [Turn(role=each.role, content=checked("history", each.content)) for each in earlier]
-        question, query = self.ask.standalone(checked("question", question), turns, self.follow_ups.value)
+        question, query = self.ask.standalone(question, turns, self.follow_ups.value)
         evidence = self._gather(query, where, self.strategy.value, 1)
         if evidence and self.retry.value and not self.ask.suffices(self._context(evidence), question):
             evidence = self._gather(query, where, "hyde", 2)

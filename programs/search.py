@@ -148,7 +148,7 @@ def _tuned(snapshot: Snapshot, labelled: Sequence[tuple[str, Sequence[str]]]) ->
 
 
 def _encoder_part(weights: Weights) -> Weights:
-    return Weights(**{name.removeprefix(_TUNED): each for name, each in weights.items() if name.startswith(_TUNED)})
+    return weights.under(_TUNED)
 
 
 def _mapping(name: str, given: Any) -> Mapping[str, Any]:

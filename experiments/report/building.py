@@ -14,7 +14,7 @@ from honed.experiments.report.rows import rows_of
 from honed.experiments.results import Compiled, Measured
 from honed.experiments.scoring import Evaluation
 from honed.experiments.spans import redacted
-from honed.optimizers.objective import Standing
+from honed.optimizers.front import estimates
 from honed.retrieval.snapshot import Snapshot
 
 
@@ -99,11 +99,10 @@ def _measures(result: Compiled | Evaluation) -> dict[str, Any]:
 
 def _trials(measured: Measured) -> list[Trial]:
     """The front's own figures where it has them. With `--point`, it is that of an earlier compile."""
-    raced = {each.spec.id: each for each in measured.candidates if each.raced and each.outcome != "failed must_pass"}
-    reference, found = max((each.raced for each in raced.values()), key=len, default=[]), {}
-    for key, each in raced.items():
-        mine = Standing.beside(each.raced, reference)
-        found[key] = (each.spec, mine.score, mine.usd, 1000 * mine.seconds, len(each.raced))
+    found = {
+        each.spec.id: (each.spec, mine.score, mine.usd, 1000 * mine.seconds, len(each.raced))
+        for each, mine in estimates(measured.candidates).items()
+    }
     on_front = {
         each.spec.id: (each.spec, each.score, each.usd, each.latency_ms, each.rows) for each in measured.front.points
     }

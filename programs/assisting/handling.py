@@ -76,10 +76,8 @@ def talked(talk: SmallTalk, written: bool, message: Message, thread: Thread, rel
 def escalated(
     summariser: Summariser, direction: Direction, message: Message, thread: Thread, release: Release
 ) -> dspy.Prediction:
-    summary, kept = (
-        release.guards.stored(summariser.handover(thread.past, message.text, thread.notes(message.text))),
-        None,
-    )
+    summary = release.guards.stored(summariser.handover(thread.past, message.text, thread.notes(message.text)))
+    kept = None
     if thread.live:
         from honed.memory.escalations import escalate
 
@@ -90,7 +88,7 @@ def escalated(
 def delegated(program: dspy.Module, message: Message, thread: Thread, release: Release) -> dspy.Prediction:
     """For any program with one text to give it. If it takes a `history`, it reads the conversation for itself."""
     takes = interface(program)
-    first = next(name for name in takes.inputs if name not in takes.optional)
+    first = takes.required[0]
     if "history" in takes.inputs:
         given = program(**{first: message.text, "history": thread.background(message, sparing=False).history})
     else:

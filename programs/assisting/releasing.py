@@ -147,12 +147,6 @@ class Release(Trickle):
         return self._said(), [*filter(None, [gateway and gateway.rules]), *instructions]
 
 
-def tool_events(steps: Sequence[Step]) -> list[Event]:
-    """A recorded run's results, as the guards would have heard them."""
-    seen = (each for each in steps if each.observation)
-    return [Event("tool", each.action.name, 0.0, 0.0, each.action.arguments, each.observation) for each in seen]
-
-
 def turn_events(turn: Callable[[], dspy.Prediction], unseen: Callable[[], None]) -> Iterator[Event | dspy.Prediction]:
     """Run a turn in the background. If its reader leaves, it is cancelled, and `unseen` is called once it has ended."""
     outer, events, cancelled = current_run(), queue.SimpleQueue[Event | None](), threading.Event()

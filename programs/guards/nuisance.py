@@ -110,9 +110,9 @@ class Abuse(Detector):
     places = ("incoming", "outgoing")
 
     def detect(self, text: str, about: About) -> Iterator[tuple[str, int, int]]:
-        answering = about.place == "outgoing"
+        answering, read = about.place == "outgoing", list(readings(text))
         for kind, patterns in (_ABUSE | {"rudeness": (_RUDE,)} if answering else _ABUSE).items():
-            found = (match[0] for each in readings(text) for p in patterns for match in compiled(p).finditer(each))
+            found = (match[0] for each in read for p in patterns for match in compiled(p).finditer(each))
             # An answer may quote its source, such as the title of a song.
             if any(not (answering and each in plain(" ".join(about.evidence or ()))) for each in found):
                 yield kind, 0, len(text)

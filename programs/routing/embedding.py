@@ -72,7 +72,7 @@ class Candidates:
         if "encoders" not in weights:
             return Embedder([self.first])
         first, *others = (self._encoder(*each) for each in weights["encoders"].tolist())
-        tuning = Weights(**{name.removeprefix(_TUNED): v for name, v in weights.items() if name.startswith(_TUNED)})
+        tuning = weights.under(_TUNED)
         return Embedder([first.tuned(tuning) if tuning else first, *others], weights.get("basis"))
 
     def learn(

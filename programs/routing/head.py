@@ -16,7 +16,6 @@ from honed.models.embedded.encoders import Encoder
 from honed.programs.base import Stage
 from honed.programs.routing.calibration import Calibration, belonging, calibrate
 from honed.programs.routing.doubts import Doubt, doubt_in, doubts
-from honed.programs.routing.earlier import earlier_guess, is_earlier
 from honed.programs.routing.embedding import Candidates
 from honed.programs.routing.intents import Intent
 from honed.programs.routing.kernel import Kernel, Ridge
@@ -90,8 +89,6 @@ class Head(Stage):
     def forward(self, text: str) -> dspy.Prediction:
         """`chances` has every label and `oos`, and adds up to 1."""
         weights, run = self._learned(), current_run()
-        if is_earlier(weights):
-            return earlier_guess(weights, text, self._cosines([text]))
         calibration = weights.derived(Calibration.load)
         # A compile reuses vectors through its own run, which another thread's batch would not see.
         alone = run.memo is not None

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from honed import HonedError
-from honed.core.protocols import Weights
 from honed.evaluation.routing import calibration_error
 from honed.models.embedded.encoders import Encoder
 from honed.programs.router import Router
@@ -143,17 +142,6 @@ def test_a_pattern_that_would_run_for_ever_is_skipped(caplog):
 def test_a_bad_intent_is_explained(intents, message):
     with pytest.raises(HonedError, match=message):
         Router(Encoder(), intents)
-
-
-def test_weights_saved_by_an_earlier_version_give_the_same_answers():
-    router, texts = Router(Encoder()), [row.text for row in ROWS]
-    labels, classes = np.unique([row.label for row in ROWS], return_inverse=True)
-    vectors = Encoder().encode(texts)
-    router.head.weights = Weights(labels=labels, vectors=vectors, classes=classes)
-    assert router(text=texts[0]).toDict() == {"intent": "printing", "confidence": 1.0}
-    arrays = kernel.train(texts, vectors, classes, characters=0.3, sharpness=2.0, ridge=0.1)
-    router.head.weights, router.min_confidence.value = Weights(labels=labels, scale=5.0, **arrays), 0.8
-    assert [router(text=text).intent for text in ("wifi is down", JUNK[0])] == ["network", "oos"]
 
 
 def clouds(count, kinds, seed):
