@@ -16,17 +16,23 @@ SAMPLE = 10
 
 
 def log_traces(experiment: str, run_id: str, name: str, records: Sequence[Record]) -> None:
-    client = TracingClient(tracking.uri())
+    client, spans = TracingClient(tracking.uri()), []
     ranked = sorted(records, key=lambda record: (record.error is None, record.score))
     for record in ranked[:SAMPLE] + ranked[SAMPLE:][-SAMPLE:]:
         whole = Event("stage", name, record.started, record.seconds or 0, record.row.inputs, record.outputs())
         tags = {"score": f"{record.score:.2f}", "row": record.row.origin}
         hide = None if read_filtered_rows(record.events) and not is_raw() else redacted
         trace = trace_of(whole, record.events, record.error, tags, hide)
-        log_trace(client, experiment, trace, {"mlflow.sourceRun": run_id})
+        spans += _started(client, experiment, trace, {"mlflow.sourceRun": run_id})
+    client.log_spans(experiment, spans)
 
 
 def log_trace(client: TracingClient, experiment: str, trace: Trace, metadata: Mapping[str, str]) -> None:
+    client.log_spans(experiment, _started(client, experiment, trace, metadata))
+
+
+def _started(client: TracingClient, experiment: str, trace: Trace, metadata: Mapping[str, str]) -> list[Span]:
+    """Its spans are left to the caller, since those of many traces are much quicker to write together."""
     identity, whole, error = f"tr-{trace.number:032x}", trace.steps[0].event, trace.steps[0].error
 
     def describe(step: Step) -> dict[str, Any]:
@@ -55,4 +61,4 @@ def log_trace(client: TracingClient, experiment: str, trace: Trace, metadata: Ma
             tags={"mlflow.traceName": whole.name, **trace.tags},
         )
     )
-    client.log_spans(experiment, [Span(each) for each in spans_of(trace, describe)])
+    return [Span(each) for each in spans_of(trace, describe)]

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -69,6 +69,15 @@ class Stage(dspy.Module):
             {path: part.weights.identity for path, part in fittables(self).items()},
             [item.snapshot.id for _, item in walk(self) if isinstance(item, Index)],
         ]
+
+
+def once(key: Hashable, make: Callable[[], T]) -> T:
+    """What `make` gives. A compile makes it only once for each key, whichever candidate asks."""
+    if (memo := current_run().memo) is None:
+        return make()
+    if key not in memo:
+        memo[key] = make()
+    return memo[key]
 
 
 def checked(name: str, value: Any) -> str:

@@ -12,7 +12,8 @@ from honed.core.knob import Knob
 from honed.core.protocols import Weights
 from honed.core.run import Event, current_run, running
 from honed.models.embedded.encoders import Encoder, Reranker
-from honed.programs.base import Stage, checked
+from honed.programs.base import Stage, checked, once
+from honed.programs.routing.products import threads_for
 from honed.retrieval import learning
 from honed.retrieval.descending import descended
 from honed.retrieval.fusion import Method
@@ -95,13 +96,21 @@ class Search(Stage):
         snapshot = self.index.snapshot
         asked = ((each.get("query") or each.get("question"), each.get("gold_ids")) for each in examples)
         labelled = [(text, gold) for text, gold in asked if isinstance(text, str) and gold]
+        taught = snapshot.id, digest(labelled)
         if self.tuned.value and snapshot.recipe.encoder.embedded and len(labelled) >= FEWEST_TO_TUNE:
-            self.weights = Weights(**{_TUNED + name: array for name, array in _tuned(snapshot, labelled).items()})
+            tuning = once(("tuned", *taught), lambda: _tuned(snapshot, labelled))
+            self.weights = Weights(**{_TUNED + name: array for name, array in tuning.items()})
         if self.fusion.value == "learned":
-            with running(sink=None):
-                found = [(self._first_stage(snapshot, text, 1, None, everything=True), gold) for text, gold in labelled]
-            if kept := [(ranking, gold) for ranking, gold in found if ranking]:
-                self.weights = Weights(**self.weights, **learning.fit(*zip(*kept, strict=True)))
+            # The other knobs act after the first stage, so candidates that differ only in those share one fit.
+            first_stage = self.passages, self.dense_weight.value, self.feedback.value, bool(self.weights)
+            fusion = once(("fusion", *taught, *first_stage), lambda: self._fusion(snapshot, labelled))
+            self.weights = Weights(**self.weights, **fusion)
+
+    def _fusion(self, snapshot: Snapshot, labelled: Sequence[tuple[str, Sequence[str]]]) -> Weights:
+        with running(sink=None), threads_for(len(labelled)):
+            found = [(self._first_stage(snapshot, text, 1, None, everything=True), gold) for text, gold in labelled]
+            kept = [(ranking, gold) for ranking, gold in found if ranking]
+            return learning.fit(*zip(*kept, strict=True)) if kept else Weights()
 
     def _first_stage(
         self, snapshot: Snapshot, text: str, k: int, where: Mapping[str, Any] | None, *, everything: bool = False
@@ -135,16 +144,12 @@ def report_private() -> None:
 def _tuned(snapshot: Snapshot, labelled: Sequence[tuple[str, Sequence[str]]]) -> Weights:
     from honed.models.embedded.tuning import tune_queries
 
-    memo, key = current_run().memo, ("tuned", snapshot.id, digest(labelled))
-    if memo is not None and key in memo:
-        return memo[key]
     numbers = snapshot.catalog.numbers
     rows = [
         [row for each in gold if each in numbers for row in snapshot.rows_of(numbers[each])] for _, gold in labelled
     ]
     queries = [text for (text, _), found in zip(labelled, rows, strict=True) if found]
-    weights = tune_queries(snapshot.encoder, queries, [*filter(None, rows)], snapshot.vectors.exact)
-    return weights if memo is None else memo.setdefault(key, weights)
+    return tune_queries(snapshot.encoder, queries, [*filter(None, rows)], snapshot.vectors.exact)
 
 
 def _encoder_part(weights: Weights) -> Weights:

@@ -13,6 +13,7 @@ from honed.core.files import digest
 from honed.core.protocols import Weights
 from honed.core.run import current_run, running
 from honed.models.embedded.encoders import Encoder
+from honed.programs.base import once
 from honed.programs.routing.products import times
 from honed.retrieval.languages import language_of
 
@@ -129,8 +130,7 @@ class Candidates:
 
 def _used() -> set[str]:
     """The encoders whose vectors this compile has already."""
-    memo = current_run().memo
-    return set() if memo is None else memo.setdefault(_USED, set())
+    return once(_USED, set[str])
 
 
 def _foreign(texts: Sequence[str]) -> bool:
@@ -143,8 +143,5 @@ def _foreign(texts: Sequence[str]) -> bool:
 def _tuning(encoder: Encoder, texts: list[str], classes: np.ndarray) -> Weights:
     from honed.models.embedded.tuning import tune_classes
 
-    memo, key = current_run().memo, ("tuned", encoder.revision, digest([texts, classes.tolist()]))
-    memo = {} if memo is None else memo
-    if key not in memo:
-        memo[key] = tune_classes(encoder, texts, classes)
-    return memo[key]
+    key = "tuned", encoder.revision, digest([texts, classes.tolist()])
+    return once(key, lambda: tune_classes(encoder, texts, classes))
