@@ -44,11 +44,14 @@ def memory(
 
     from honed.app import assistant_views
     from honed.app.terminal import session
+    from honed.core.errors import InputError
     from honed.core.files import write_bytes
     from honed.memory.store import Store
     from honed.memory.user_data import UserData
 
     with session(as_json) as out:
+        if export and delete:
+            raise InputError("Give either --export or --delete.")
         data = UserData(user, tenant=tenant)
         if export:
             write_bytes(export, json.dumps(data.export(), indent=1, ensure_ascii=False).encode(), private=True)

@@ -1,6 +1,7 @@
 """How results look to a person."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -144,6 +145,14 @@ def differences(difference: "Difference") -> RenderableType:
 
 def prediction(outputs: Mapping[str, Any]) -> str:
     """A built-in program's outputs in their natural form, and any other's field by field."""
+    # A module of the user's own may have the same names for other things, such as a confidence that is "high".
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        if (shown := _natural(outputs)) is not None:
+            return shown
+    return "\n".join(f"{name}: {value}" for name, value in outputs.items())
+
+
+def _natural(outputs: Mapping[str, Any]) -> str | None:
     if list(outputs)[:5] == list(Assist.output_fields):
         return "\n".join([outputs["answer"], *assistant_views.details(outputs)])
     if outputs.keys() == {"answer", "citations", "abstained"}:
@@ -158,9 +167,7 @@ def prediction(outputs: Mapping[str, Any]) -> str:
         return agent_views.outputs(outputs)
     if outputs.keys() == {"calls"} and all(isinstance(each, dict) and "name" in each for each in outputs["calls"]):
         return "\n".join(str(Call.model_validate(each)) for each in outputs["calls"]) or "(No tool fits.)"
-    if outputs.keys() == {"hits"}:
-        return document_views.hits(outputs["hits"])
-    return "\n".join(f"{name}: {value}" for name, value in outputs.items())
+    return document_views.hits(outputs["hits"]) if outputs.keys() == {"hits"} else None
 
 
 def _scores(metric: str, columns: Mapping[str, Mapping[str, Any]]) -> Table:

@@ -57,7 +57,7 @@ def doubt(record: Record) -> float:
         return 1.0
     signs = [each.confidence for each in record.events if each.kind == "lm" and each.confidence is not None]
     signs += [said["confidence"]] if isinstance(said.get("confidence"), int | float) else []
-    if isinstance(hits := said.get("hits"), list):
+    if isinstance(hits := said.get("hits"), list) and all(isinstance(each, dict) and "score" in each for each in hits):
         top = [*(each["score"] for each in hits[:2]), 0.0, 0.0]
         signs.append(top[0] - top[1])
     return float(np.clip(1 - min(signs, default=0.5), 0, 1))

@@ -65,6 +65,9 @@ class OnRoute:
 
 def by_route(records: Sequence[Record]) -> dict[str, OnRoute] | None:
     """For each route that rows should have taken. None for a program that has no routes."""
+    # A module of the user's own may have a column "route" too.
+    if not any("guards" in each.outputs() for each in records if "route" in each.row.labels):
+        return None
     wanted = defaultdict(list)
     for record in records:
         if "route" in record.row.labels and (record.error or "guards" in record.outputs()):
@@ -78,7 +81,7 @@ def by_route(records: Sequence[Record]) -> dict[str, OnRoute] | None:
         )
         score = 100 * fmean(each.score for each in rows)
         found[route] = OnRoute(len(rows), 100 * (1 - astray.total() / len(rows)), score, dict(astray.most_common()))
-    return found or None
+    return found
 
 
 def _route(prediction: dspy.Prediction) -> str:

@@ -17,6 +17,8 @@ from honed.evaluation.ranking import RANKING
 from honed.evaluation.replies import require_answers
 from honed.evaluation.wording import overlap, words
 
+_DECIMAL = re.compile(r"[-+$€£ ]*\d[\d,]*\.\d+")
+
 
 def f1(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
     """Word overlap with the closest accepted answer, as in SQuAD. An unanswerable question wants no answer."""
@@ -76,8 +78,9 @@ def _plain(value: Any) -> Any:
     value = jsonable(value)
     if not isinstance(value, str | int | float):
         return value
-    # 3, 3.0 and "3.00" are one number. "007" is a code.
-    return re.sub(r"(?<=\d)(\.\d*?[1-9])0+$|(?<=\d)\.0+$", r"\1", str(value).strip().casefold())
+    text = str(value).strip().casefold()
+    # 3, 3.0 and "3.00" are one number. "007", "E11.90" and "10.0.0.10" are codes.
+    return text.rstrip("0").rstrip(".") if _DECIMAL.fullmatch(text) else text
 
 
 def _fields(prediction: Any) -> list[str]:

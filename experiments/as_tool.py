@@ -23,6 +23,7 @@ from honed.programs.router import Router
 from honed.programs.search import Search
 from honed.programs.sql import Sql
 from honed.programs.tool_call import ToolCall
+from honed.signatures.values import Hit
 from honed.tools.approvals import transcript_of
 from honed.tools.declare import tool
 from honed.tools.endings import UNFINISHED, done, failures, last_write
@@ -90,8 +91,8 @@ def _result(prediction: dspy.Prediction) -> Any:
             raise ToolError("\n".join([*done(steps), *failures(steps)]))
     if outputs.keys() >= {"sql", "rows", "answer"}:
         return outputs["answer"]
-    if "hits" in outputs:
-        return [{key: hit[key] for key in ("doc_id", "text")} for hit in outputs["hits"][:_HITS]]
+    if "hits" in outputs and isinstance(hits := prediction.hits, list) and all(isinstance(hit, Hit) for hit in hits):
+        return [{"doc_id": hit.doc_id, "text": hit.text} for hit in hits[:_HITS]]
     return {key: value for key, value in outputs.items() if key not in ("steps", "approvals", "reasoning")}
 
 

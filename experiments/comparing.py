@@ -1,5 +1,6 @@
 """What differs between two bundles."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ def _settings(bundle: Bundle, models: set[str]) -> dict[str, Any]:
     manifest = bundle.manifest
     entries = [entry for entry in manifest.models if entry.name in models]
     files = {name: checksum[:12] for name, checksum in manifest.files.items() if name.startswith((CODE, WEIGHTS))}
+    setup = manifest.setup.model_dump(mode="json", exclude={"encoders", "models_listed", "remote_models"})
+    setup["database"] = manifest.database and manifest.database.settings.model_dump(mode="json")
     return {
         "program": manifest.program,
         "rules": manifest.rules,
@@ -48,6 +51,11 @@ def _settings(bundle: Bundle, models: set[str]) -> dict[str, Any]:
         },
         **{f"tool {name}": pin.spec.model_dump_json(indent=1) for name, pin in manifest.acting.pins.items()},
         **manifest.acting.model_dump(include={"limits", "first_tool"}, exclude_none=True),
-        "team": manifest.setup.team and manifest.setup.team.model_dump_json(indent=1),
+        **{f"{name} (as set)": _in_lines(value) for name, value in setup.items()},
         **files,
     }
+
+
+def _in_lines(value: Any) -> Any:
+    """So that only the lines that differ are shown."""
+    return json.dumps(value, indent=1, ensure_ascii=False) if isinstance(value, dict | list) else value

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import dspy
 import numpy as np
 
 from honed.bundles.bundle import Bundle
@@ -20,7 +21,6 @@ from honed.evaluation.agreement import Agreement
 from honed.evaluation.records import Record, require_some_success
 from honed.evaluation.replies import accepted
 from honed.evaluation.scoring import measure, scoring
-from honed.experiments import evidence
 from honed.experiments.grades import Gradebook, Output, Sample
 from honed.experiments.reading import rows_for
 from honed.experiments.references import open_bundle, served
@@ -103,9 +103,9 @@ class Grading:
         return Report(name, labelling.metric, self.grader, graded, len(outputs), *found)
 
     def _draw(self, data: Path | None, key: str) -> Sample:
-        mark_tools(program := served(self._bundle, None, self._trust))
-        scorer = Scorer.of(self._bundle, program, self._trust)
-        rows = rows_for(data, self._bundle.manifest, program, scorer.labelling) if data else _test_rows(self._bundle)
+        mark_tools(program := served(bundle := self._bundle, None, self._trust))
+        scorer = Scorer.of(bundle, program, self._trust)
+        rows = rows_for(data, bundle.manifest, program, scorer.labelling) if data else _test_rows(bundle, program)
         scorer.check_judge()
         if scorer.notes:
             raise InputError(f"{scorer.notes[0]} Compile it again, and grade that version.")
@@ -133,15 +133,15 @@ def spread(records: Sequence[Record], count: int) -> list[Record]:
     return chosen
 
 
-def _test_rows(bundle: Bundle) -> list[Row]:
+def _test_rows(bundle: Bundle, program: dspy.Module) -> list[Row]:
     if bundle.ref is None:
         raise InputError("A bundle's folder holds no rows. Name a labelled file after it.")
+    from honed.experiments.judging import evidence_of
     from honed.experiments.registry import Registry
 
     name, _, number = bundle.ref.partition("/")
     registry = Registry(name)
-    kept = evidence.Evidence.read(registry.artifact(registry.find(number).run_id, evidence.FILE))
-    return [case.row() for case in kept.test]
+    return [case.row() for case in evidence_of(registry, registry.find(number), bundle, program).test]
 
 
 def _output(record: Record, sample: str) -> Output:

@@ -43,14 +43,19 @@ class Contender:
         # What others will load is the registry's copy, so that is the one to check.
         registry.forget_downloads(version)
         bundle = registry.bundle(version)
-        kept = Evidence.read(registry.artifact(version.run_id, evidence.FILE))
         program = load_for_scoring(bundle, trust)
-        return cls(version, bundle, program, kept.recovering(Recovery(kept.files, bundle.manifest, program)))
+        return cls(version, bundle, program, evidence_of(registry, version, bundle, program))
 
     @property
     def priced(self) -> bool:
         gateway = gateway_of(self.program)
         return not gateway or all(gateway.models[name].price for name in self.bundle.spec.models)
+
+
+def evidence_of(registry: Registry, version: Version, bundle: Bundle, program: dspy.Module) -> Evidence:
+    """With rows that can be run again: tools and access lists get what their placeholders stand for."""
+    kept = Evidence.read(registry.artifact(version.run_id, evidence.FILE))
+    return kept.recovering(Recovery(kept.files, bundle.manifest, program))
 
 
 def load_for_scoring(bundle: Bundle, trust: bool) -> dspy.Module:

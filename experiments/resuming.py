@@ -8,6 +8,7 @@ from typing import Any
 import dspy
 
 from honed.bundles.bundle import Bundle
+from honed.bundles.databases import Whereabouts
 from honed.bundles.rebinding import Rebinding
 from honed.bundles.toolfile import Tools
 from honed.core.errors import BundleError, HonedError
@@ -55,7 +56,12 @@ def _settle(approval_id: str, decide: Callable[[Transcript, int], None], loading
 
 
 def agent_of(
-    run: Transcript, *, models: Rebinding | None = None, tools: Tools | None = None, trust: bool = False
+    run: Transcript,
+    *,
+    models: Rebinding | None = None,
+    tools: Tools | None = None,
+    database: Whereabouts | None = None,
+    trust: bool = False,
 ) -> Agent:
     origin = run.origin
     if "bundle" not in origin:
@@ -69,7 +75,7 @@ def agent_of(
             "If you trust it, pass trust=True (--trust on the command line)."
         )
     models, tools = origin["models"] if models is None else models, origin["tools"] if tools is None else tools
-    program = served(_bundle_of(origin), models or None, trust, tools)
+    program = served(_bundle_of(origin), models or None, trust, tools, database)
     return dict(walk(program))[origin["part"]]
 
 

@@ -74,7 +74,10 @@ def evaluate(
 ) -> Evaluation:
     """Score a reference, or a program from `honed.load`, on a labelled file. `seed` is that of `perturb`."""
     if isinstance(program, dspy.Module):
-        bundle, trust = bundle_behind(program)
+        if any(each is not None for each in (models, tools, database)):
+            raise InputError("This program is loaded already. Give models=, tools= and database= to honed.load.")
+        bundle, trusted = bundle_behind(program)
+        trust = trust or trusted
     else:
         bundle = open_bundle(program)
         program = served(bundle, models, trust, tools, database)

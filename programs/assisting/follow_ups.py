@@ -84,7 +84,7 @@ class FollowUps(dspy.Module):
     def _completed(self, topic: str, fragment: str) -> str | None:
         """A request to act is only ever repeated for another identifier, as any other change may reverse it."""
         words, old, new = fragment.lower().split(), slots.values_in(topic), slots.values_in(fragment)
-        if len(words) > 7 or _NEGATED.search(fragment):
+        if not 0 < len(words) <= 7 or _NEGATED.search(fragment):
             return None
         if old:
             same = len(new) == 1 and set(content(fragment)) <= set(content(f"{topic} {new[0]}"))

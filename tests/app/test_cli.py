@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import typer
 
+import honed
+from honed.app import views
 from honed.app.browser import browse
 from honed.app.cli import app
 
@@ -18,6 +20,13 @@ def experiment(server, store):
     server.answer = doubling(lambda call, number, style: style == "careful")
     Path("e.yaml").write_text(json.dumps(doubler(server)))
     return "e.yaml"
+
+
+@pytest.fixture
+def registered(server, store):
+    """A version that gets every row right, with no search."""
+    server.answer = doubling(lambda *_: True)
+    honed.compile(doubler(server, optimizer="none"))
 
 
 def test_compile_prints_a_before_and_after_table_with_its_verdict(experiment):
@@ -34,8 +43,7 @@ def test_json_is_one_object_even_if_the_users_code_prints(experiment):
     assert {"score", "low", "high"} <= result["baseline"].keys() & result["compiled"].keys()
 
 
-def test_run_gives_a_line_for_each_row_in_order_and_goes_on_past_a_bad_one(experiment):
-    cli("compile", experiment)
+def test_run_gives_a_line_for_each_row_in_order_and_goes_on_past_a_bad_one(registered):
     Path("in.csv").write_text("Question;Answer\n" + "".join(f"double {n};x\n" for n in range(20)) + ";x\ndouble 50;\n")
     lines = [json.loads(line) for line in cli("run", "doubler/1", "--input", "in.csv").stdout.splitlines()]
     assert [line.get("answer") for line in lines] == [str(2 * n) for n in range(20)] + [None, "100"]
@@ -43,14 +51,12 @@ def test_run_gives_a_line_for_each_row_in_order_and_goes_on_past_a_bad_one(exper
     assert json.loads(cli("run", "doubler/1", "double 8", "--json").stdout) == {"answer": "16"}
 
 
-def test_an_answer_cannot_steer_the_terminal(experiment, server):
-    cli("compile", experiment)
+def test_an_answer_cannot_steer_the_terminal(registered, server):
     server.answer = lambda call: json.dumps({"answer": "[/bold] :smile: \x1b[2J"})
     assert cli("run", "doubler/1", "hi").stdout == "answer: [/bold] :smile: \ufffd[2J\n"
 
 
-def test_eval_says_when_rows_were_compiled_on(experiment):
-    cli("compile", experiment)
+def test_eval_says_when_rows_were_compiled_on(registered):
     fresh = json.loads(cli("eval", "doubler/1", "test.csv", "--json").stdout)
     assert (fresh["score"], fresh["rows"], fresh["tuned_rows"]) == (100, 40, 0)
     assert "compiled on 36 of these 36 rows" in cli("eval", "doubler/1", "train.csv").stdout
@@ -121,3 +127,15 @@ def test_no_browser_is_started_where_there_is_no_display(monkeypatch):
     monkeypatch.setenv("DISPLAY", ":0")
     browse("page.html")
     assert started == [(["xdg-open", "page.html"], subprocess.DEVNULL)]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        {"intent": "billing", "confidence": "high"},
+        {"hits": 3},
+        {"answer": "Yes", "citations": ["a"], "abstained": False},
+    ],
+)
+def test_a_module_whose_outputs_are_only_named_like_a_built_in_programs_is_shown_field_by_field(outputs):
+    assert views.prediction(outputs).splitlines() == [f"{name}: {value}" for name, value in outputs.items()]

@@ -12,11 +12,13 @@ from hypothesis.extra.numpy import arrays
 
 import honed
 from honed.bundles.bundle import Bundle, save, write_code
-from honed.bundles.manifest import Labelling, Manifest
+from honed.bundles.manifest import Labelling, Manifest, Setup
 from honed.bundles.spec import Demo, Spec
 from honed.core.protocols import Weights
 from honed.data.rows import Row
+from honed.experiments.comparing import diff
 from honed.experiments.references import open_bundle
+from honed.experiments.report.figures import changed_lines
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Binding
 from honed.programs.interface import fingerprint
@@ -43,19 +45,21 @@ demos = st.lists(
 )
 
 
-def save_learner(folder, change=lambda spec: spec, weights=None, models=({"name": "ollama/m"},)):
+def save_learner(folder, change=lambda spec: spec, weights=None, **more):
     program = write_code({"learner.py": LEARNER}, folder).get("learner:Learner")()
     program.weights = Weights(**weights or {})
-    spec = change(Spec.of(program, Binding(model=models[0]["name"], adapter="compact")))
+    spec = change(Spec.of(program, Binding(model="ollama/m", adapter="compact")))
     manifest = Manifest(
         name="learner",
         program="learner:Learner",
         fingerprint=fingerprint(program),
-        models=[ModelEntry(**entry) for entry in models],
+        models=[ModelEntry(name="ollama/m")],
         labelling=Labelling(metric="f1"),
         **dict.fromkeys(["encoder", "index"]),
-        **{name: {} for name in ("revisions", "scores")},
+        revisions={},
+        scores={"compiled": {}},
         **dict.fromkeys(["rules", "created", "honed"], ""),
+        **more,
     )
     return save(folder, manifest, spec, program, ["row"]).spec
 
@@ -173,6 +177,19 @@ def test_a_changed_signature_is_refused(server, store, project, monkeypatch):
     del sys.modules["shipped"]
 
 
+def test_a_diff_names_a_changed_route_or_guard(project):
+    save_learner(project / "a", setup=Setup(routes={"refund": "escalate"}))
+    save_learner(project / "b", setup=Setup(routes={"refund": "agent"}, guards={"leak": False}))
+    routes, guards = map(changed_lines, diff("a", "b").changes)
+    assert '+  "to": "agent",' in routes and '+ "leak": false,' in guards
+
+
+def test_stand_ins_for_a_program_that_is_loaded_already_are_refused_and_not_ignored(project):
+    save_learner(project / "b")
+    with pytest.raises(honed.HonedError, match="loaded already"):
+        honed.evaluate(honed.load("b", trust=True), "rows.csv", models="ollama/other")
+
+
 def test_an_export_never_overwrites(project):
     save_learner(project / "b")
     Path("mine").mkdir()
@@ -185,7 +202,8 @@ def test_an_export_never_overwrites(project):
 def test_what_format_1_stored_still_opens_whole():
     program = honed.load(Path(__file__).with_name("format_1"), trust=True)
     [[step]] = program.steps
-    assert (program.setting.value, program.weights["array"].tolist()) == (1, [1.5, 2.5])
-    assert (step.signature.instructions, step.demos[0].answer, step.binding.model) == ("Double it.", "4", "ollama/m")
+    assert (step.signature.instructions, step.demos[0].answer, step.binding.model) == ("Say.", "443", "ollama/m")
+    said = program(question="Which port does the VPN use?")
+    assert (program.setting.value, said.intent, said.hits[0].text) == (1, "network", "The VPN uses port 443.")
     # Bundles and remembered splits name rows by this hash.
     assert Row({"text": "Where is my card?"}, {}).key == "c0070fb6d5dca2fa95d596ba"

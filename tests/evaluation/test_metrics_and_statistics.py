@@ -5,6 +5,8 @@ from sklearn.metrics import ndcg_score
 
 from honed.core.errors import Refused
 from honed.data.rows import Row
+from honed.evaluation.advice import doubt
+from honed.evaluation.assisting import by_route
 from honed.evaluation.metrics import accuracy, exact_match, f1
 from honed.evaluation.ranking import mrr, ndcg, recall
 from honed.evaluation.records import Record, score
@@ -101,7 +103,18 @@ def test_f1_keeps_apart_what_punctuation_alone_tells_apart(said, wanted):
     assert f1(dspy.Example(answer=wanted), dspy.Prediction(answer=f"{wanted}.")) == 1
 
 
-@pytest.mark.parametrize(("said", "label", "same"), [(3.0, "3", 1), (2.5, "2.50", 1), (7, "007", 0), (10, "100", 0)])
+@pytest.mark.parametrize(
+    ("said", "label", "same"),
+    [
+        (3.0, "3", 1),
+        (2.5, "2.50", 1),
+        ("$10.00", "$10", 1),
+        (7, "007", 0),
+        (10, "100", 0),
+        ("Python 3.1", "Python 3.10", 0),
+        ("10.0.0.1", "10.0.0.10", 0),
+    ],
+)
 def test_accuracy_compares_numbers_by_value_and_codes_by_letter(said, label, same):
     assert accuracy(dspy.Example(n=label).with_inputs(), dspy.Prediction(n=said)) == same
 
@@ -112,3 +125,10 @@ def test_a_program_is_not_better_because_the_others_server_was_down(fault, verdi
     assert (
         compare([Record(row, fault=fault) for row in rows], [Record(row, score=1) for row in rows]).verdict == verdict
     )
+
+
+def test_a_module_of_ones_own_is_not_taken_for_an_assistant_or_a_search_by_the_names_of_its_fields():
+    row = Row({"text": "a"}, {"route": "billing"})
+    ran = Record(row, dspy.Prediction(route="billing", hits=["a"], confidence=0.75), score=1)
+    assert by_route([ran, Record(row, error="It failed.")]) is None
+    assert doubt(ran) == 0.25

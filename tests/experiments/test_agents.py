@@ -144,6 +144,8 @@ def test_tools_can_be_rebound_and_a_paused_run_then_insists_on_them(server, stor
 
     [waiting] = honed.load(shop(server).ref, tools=[refund])(request="Refund B1, 1").approvals
     assert "tools of the app's own" in cli("approve", waiting.id).stderr
+    with pytest.raises(honed.HonedError, match="compiled with no database"):
+        honed.approve(waiting.id, tools=[refund], database="shop.sqlite")
     assert (honed.approve(waiting.id, tools=[refund]).status, paid) == ("done", [1])
     assert not any("refund" in line for line in live())
 

@@ -160,6 +160,7 @@ def test_planted_values_are_in_no_stored_file_export_or_request(server, project_
     assert promote(result.name).promoted
     evaluated = honed.evaluate(result.name, "train.json")
     assert cli("export", result.name, "exported").exit_code == 0
+    assert cli("grade", result.name, "--json").exit_code == 0
 
     assert found_in(".honed", "exported", requests=server.calls) == set()
     assert len(found_in(".")) > 20

@@ -511,6 +511,7 @@ def test_a_user_can_have_a_fact_forgotten(server):
         ),
         *(("Can you cancel my plan?", each, each) for each in ("What about shipping to France?", "Same day delivery?")),
         ("What is the daily cash limit?", "and the transfer limit?", "What is the transfer limit?"),
+        ("What is the daily cash limit?", "and  ?", "and  ?"),
     ],
 )
 def test_a_follow_up_never_turns_into_a_request_that_was_not_made(server, first, then, whole):
