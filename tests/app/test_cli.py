@@ -12,6 +12,7 @@ from honed.app import views
 from honed.app.browser import browse
 from honed.app.cli import app
 
+from hurrying import few_traces  # noqa: F401
 from support import DOUBLER, READER, cli, doubler, doubling, python
 
 

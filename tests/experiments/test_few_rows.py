@@ -15,6 +15,7 @@ from honed.evaluation.advice import advice, most_telling, rows_to_tell
 from honed.evaluation.records import Record
 from honed.evaluation.statistics import Gain
 
+from hurrying import few_traces  # noqa: F401
 from support import cli, doubler, doubling, write_numbers
 
 

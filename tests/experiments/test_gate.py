@@ -9,6 +9,7 @@ from honed.experiments.gate import promote, rollback
 from honed.experiments.references import open_bundle
 from honed.experiments.registry import Registry
 
+from hurrying import few_traces  # noqa: F401
 from support import DOUBLER, Fault, cli, doubler, doubling, write_numbers
 
 

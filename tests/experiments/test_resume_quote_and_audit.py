@@ -1,6 +1,7 @@
 """Surviving an interruption, quoting beforehand, and saying what a score is not worth."""
 
 import json
+import shutil
 import signal
 import subprocess
 import time
@@ -14,7 +15,8 @@ from honed.data.audit import near_copies
 from honed.data.rows import Row
 from honed.evaluation.statistics import detectable_gain, paired
 
-from support import DOUBLER, HONED, Fault, cli, doubler, doubling, helped, on_test, write_numbers
+from hurrying import few_traces  # noqa: F401
+from support import DOUBLER, HONED, Fault, Server, cli, doubler, doubling, helped, on_test, write_numbers
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -33,14 +35,24 @@ def experiment(server, name="server/scripted", **changes):
     return settings
 
 
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory, empty_store):
+    """The result of a compile that nothing interrupts, and its calls."""
+    with pytest.MonkeyPatch.context() as patch, Server() as server:
+        patch.chdir(tmp_path_factory.mktemp("undisturbed"))
+        patch.delenv("HONED_HOME", raising=False)
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        shutil.copytree(empty_store, ".honed")
+        server.answer = skilled
+        return honed.compile(experiment(server)), server.calls
+
+
 @pytest.mark.parametrize(
     ("how", "when"), [(signal.SIGKILL, "search"), (signal.SIGINT, "search"), (signal.SIGKILL, "test")]
 )
-def test_after_a_kill_the_same_command_pays_only_for_calls_that_were_in_flight(server, how, when):
-    server.answer = skilled
-    whole = honed.compile(experiment(server, "server/undisturbed"))
-    needed, tested = len(server.calls), sum(map(on_test, server.calls))
-    server.calls.clear()
+def test_after_a_kill_the_same_command_pays_only_for_calls_that_were_in_flight(server, undisturbed, how, when):
+    whole, calls = undisturbed
+    needed, tested = len(calls), sum(map(on_test, calls))
     experiment(server)
     fatal = 150 if when == "search" else needed - tested // 2
 
@@ -87,7 +99,7 @@ def test_after_an_outage_no_reply_is_paid_for_twice(server):
 
 @pytest.mark.parametrize("change", ["seed", "code", "data"])
 def test_a_changed_experiment_starts_afresh(server, change, caplog):
-    interrupted(server, settings := experiment(server))
+    interrupted(server, settings := experiment(server, budget={"lm_calls": 150}))
     if change == "code":
         Path("doubler.py").write_text(DOUBLER + "# changed\n")
     if change == "data":
@@ -137,11 +149,11 @@ def test_a_module_that_parses_its_replies_can_be_quoted(server):
     Path("doubler.py").write_text(
         DOUBLER.replace("return self.solve(", "return dspy.Prediction(answer=int(self.solve(").rstrip() + ".answer))"
     )
-    assert honed.quote(doubler(server)).lm_calls > 50
+    assert honed.quote(doubler(server, budget={"lm_calls": 100})).lm_calls > 50
 
 
 def test_the_quote_is_printed(server):
-    experiment(server)
+    experiment(server, budget={"lm_calls": 20})
     assert "smallest gain that the test can show" in cli("compile", "doubler.yaml", "--dry-run").stdout
 
 

@@ -14,6 +14,7 @@ from honed.experiments.references import open_bundle
 from honed.optimizers.plan import plan
 from honed.optimizers.racing import handicap
 
+from hurrying import few_traces  # noqa: F401
 from support import Fault, doubler, doubling, write_numbers
 
 pytestmark = pytest.mark.usefixtures("store")

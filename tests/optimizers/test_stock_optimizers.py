@@ -9,6 +9,7 @@ import honed
 from honed.experiments.references import open_bundle
 from honed.experiments.tracking import connect
 
+from hurrying import few_traces  # noqa: F401
 from support import DOUBLER, Fault, doubler, helped, on_test, write_numbers
 
 pytestmark = pytest.mark.usefixtures("store")

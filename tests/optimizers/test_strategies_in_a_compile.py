@@ -13,6 +13,7 @@ from honed.core.parts import predictors
 from honed.experiments.experiment import read_experiment
 from honed.models.strategies.settings import Strategies, hand_down, strategy_of
 
+from hurrying import few_traces  # noqa: F401
 from support import cli, doubler, write_numbers
 
 

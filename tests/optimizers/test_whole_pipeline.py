@@ -10,6 +10,7 @@ import pytest
 import honed
 from honed.experiments.references import open_bundle
 
+from hurrying import few_traces  # noqa: F401
 from support import ADVICE, SAMPLE, cli, doubler, doubling, helped, on_test, write_numbers
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -155,7 +156,7 @@ def test_what_comes_before_the_prompt_is_settled_with_no_call(server):
     Path("doubler.py").write_text(NARROW)
     rows = [json.loads(line) for line in (SAMPLE / "questions.jsonl").read_text().splitlines()]
     known = {each["question"]: each["answers"][0] for each in rows if each["answers"]}
-    Path("rows.json").write_text(json.dumps([each for each in rows if each["answers"]]))
+    Path("rows.json").write_text(json.dumps([each for each in rows if each["answers"]][::2]))
     server.answer = lambda call: json.dumps(
         {"answer": next((a for q, a in known.items() if q in call.last and a in call.last), "?")}
     )

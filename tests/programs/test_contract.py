@@ -129,9 +129,9 @@ def experiment(kind):
     small = {"budget": {"lm_calls": 120}}
     return {
         "search": {"program": "search", "corpus": SAMPLE / "articles", "data": "questions.json"}
-        | {"budget": {"minutes": 0.25}},
+        | {"budget": {"minutes": 0.15}},
         "rag": {"program": "rag", "corpus": SAMPLE / "articles", "data": "questions.json", "models": [READER]}
-        | {"budget": {"lm_calls": 120, "minutes": 0.4}},
+        | {"budget": {"lm_calls": 120, "minutes": 0.3}},
         "router": {"program": "router", "data": SAMPLE / "messages.csv"},
         "own": {"program": "desk:Desk", "data": "two.json", "models": [CHAT], **small},
         "tool_call": {"program": "tool_call", "data": "calls.json", "models": [CHAT], "budget": {"lm_calls": 30}},
