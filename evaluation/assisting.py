@@ -13,7 +13,7 @@ from honed.core.protocols import Metric
 from honed.evaluation.calls import task_success
 from honed.evaluation.execution import execution
 from honed.evaluation.records import Record
-from honed.evaluation.wording import overlap, words
+from honed.evaluation.wording import contains, overlap, words
 
 _NO_ANSWER = ("decline", "escalate", "blocked")
 
@@ -42,10 +42,9 @@ def _handled(example: dspy.Example, prediction: dspy.Prediction, reading: Metric
 
 
 def _same_words(example: dspy.Example, prediction: dspy.Prediction) -> float:
-    said = words(prediction.answer)
     if prediction.route != "rag":
-        return float(any(f" {' '.join(words(each))} " in f" {' '.join(said)} " for each in example.answers))
-    return max((overlap(said, words(each)) for each in example.answers), default=0.0)
+        return float(any(contains(prediction.answer, each) for each in example.answers))
+    return max((overlap(words(prediction.answer), words(each)) for each in example.answers), default=0.0)
 
 
 def route_accuracy(example: dspy.Example, prediction: dspy.Prediction, trace: Any = None) -> float:
@@ -66,6 +65,9 @@ class OnRoute:
 
 def by_route(records: Sequence[Record]) -> dict[str, OnRoute] | None:
     """For each route that rows should have taken. None for a program that has no routes."""
+    # A module of the user's own may have a column "route" too.
+    if not any("guards" in each.outputs() for each in records if "route" in each.row.labels):
+        return None
     wanted = defaultdict(list)
     for record in records:
         if "route" in record.row.labels and (record.error or "guards" in record.outputs()):
@@ -79,7 +81,7 @@ def by_route(records: Sequence[Record]) -> dict[str, OnRoute] | None:
         )
         score = 100 * fmean(each.score for each in rows)
         found[route] = OnRoute(len(rows), 100 * (1 - astray.total() / len(rows)), score, dict(astray.most_common()))
-    return found or None
+    return found
 
 
 def _route(prediction: dspy.Prediction) -> str:

@@ -23,6 +23,7 @@ from honed.programs.router import Router
 from honed.programs.search import Search
 from honed.programs.sql import Sql
 from honed.programs.tool_call import ToolCall
+from honed.signatures.values import Hit
 from honed.tools.approvals import transcript_of
 from honed.tools.declare import tool
 from honed.tools.endings import UNFINISHED, done, failures, last_write
@@ -54,7 +55,7 @@ def as_tool(
         with _deeper(InputError):
             module = program if isinstance(program, dspy.Module) else load(program, trust=trust)
         takes = interface(module)
-        kinds = {key: kind for key, kind in takes.inputs.items() if key not in takes.optional}
+        kinds = {key: takes.inputs[key] for key in takes.required}
 
         def call(caller: Caller, **inputs: Any) -> Any:
             with _deeper(ToolError), running(caller=caller):
@@ -90,8 +91,8 @@ def _result(prediction: dspy.Prediction) -> Any:
             raise ToolError("\n".join([*done(steps), *failures(steps)]))
     if outputs.keys() >= {"sql", "rows", "answer"}:
         return outputs["answer"]
-    if "hits" in outputs:
-        return [{key: hit[key] for key in ("doc_id", "text")} for hit in outputs["hits"][:_HITS]]
+    if "hits" in outputs and isinstance(hits := prediction.hits, list) and all(isinstance(hit, Hit) for hit in hits):
+        return [{"doc_id": hit.doc_id, "text": hit.text} for hit in hits[:_HITS]]
     return {key: value for key, value in outputs.items() if key not in ("steps", "approvals", "reasoning")}
 
 
