@@ -30,6 +30,10 @@ class Weights(Mapping[str, np.ndarray]):
             self._derived[make] = make(self)
         return self._derived[make]
 
+    def under(self, prefix: str) -> "Weights":
+        """The arrays whose names begin with the prefix, without it."""
+        return Weights(**{name.removeprefix(prefix): each for name, each in self.items() if name.startswith(prefix)})
+
     @cached_property
     def identity(self) -> str:
         state = sha256()
