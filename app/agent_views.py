@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from honed.app.terminal import printable
+from honed.core import words
 from honed.signatures.actions import Approval, Call, Step
 from honed.signatures.hops import Hop
 from honed.signatures.plans import WHOLE_PLAN
@@ -148,8 +149,7 @@ def step_line(step: Step, length: int = 120) -> str:
 
 
 def one_line(text: str, length: int = 120) -> str:
-    text = visible(" ".join(text.split()))
-    return text if len(text) <= length else f"{text[: length - 3]}..."
+    return words.shortened(visible(words.one_line(text)), length)
 
 
 def visible(text: str) -> str:

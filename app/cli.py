@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from honed.app import conversations, documents, drafts, grading, guards, operating, oversight, report, serve
+from honed.app import conversations, documents, drafts, floor, grading, guards, operating, oversight, report, serve
 from honed.app.options import AsJson, Cluster, Ref, Roles, Tenant, Trust, User
 
 app = typer.Typer(
@@ -123,7 +123,7 @@ def evaluate(
     perturb: Annotated[
         bool, typer.Option("--perturb", help="Also score under typos, other names and genders.")
     ] = False,
-    fail_under: report.FailUnder = None,
+    fail_under: floor.FailUnder = None,
     trust: Trust = False,
     as_json: AsJson = False,
 ) -> None:
@@ -135,7 +135,7 @@ def evaluate(
 
     with session(as_json) as out:
         result = score(ref, data, metric=metric, trust=trust, ablate=ablate, perturb=perturb)
-        short = report.shortfall(result.metric, result.score, fail_under)
+        short = floor.shortfall(result.metric, result.score, fail_under)
         gate = {} if fail_under is None else {"fail_under": fail_under, "passed": not short}
         out.result({k: v for k, v in vars(result).items() if k != "records"} | gate, views.evaluated(ref, result))
         if short:

@@ -17,6 +17,7 @@ from rich.text import Text
 from honed.core import progress
 from honed.core.errors import BudgetReached, Halt, HonedError
 from honed.core.files import jsonable
+from honed.core.words import one_line
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _QUIET_SECONDS = 1.0
@@ -94,7 +95,7 @@ class Display(logging.Handler):
     def task(self, label: str, total: int | None) -> Iterator[progress.Advance]:
         from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-        label, started = printable(label if len(label) <= 70 else f"{label[:67]}..."), time.monotonic()
+        label, started = printable(one_line(label, 70)), time.monotonic()
         counter = TaskProgressColumn("{task.completed}/{task.total}")
         columns = TextColumn("{task.description}", markup=False), BarColumn(20), counter, TimeElapsedColumn()
         quiet = not self.console.is_terminal

@@ -67,6 +67,10 @@ class Event:
     openings: Mapping[str, float] = field(default_factory=dict)
     """The tokens that a model was likeliest to begin with, and their probabilities, if it says."""
 
+    @classmethod
+    def private(cls, source: str) -> "Event":
+        return cls("private", source, time.time(), 0.0, None, None)
+
 
 @dataclass(frozen=True)
 class Errand:
@@ -121,6 +125,10 @@ class Run:
     def replayed(self, name: str, seconds: float) -> None:
         """Report work that was reused, so that the time of a row can still be told."""
         self.emit(Event("replay", name, time.time(), seconds, None, None, reused=True))
+
+    def private(self, source: str) -> None:
+        """Say that what follows may hold something for this caller alone."""
+        self.emit(Event.private(source))
 
     def emit(self, event: Event) -> None:
         if self.sink:

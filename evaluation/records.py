@@ -79,7 +79,7 @@ class Snapshots(list[Any]):
 
 def first_events(row: Row) -> list[Event]:
     """A row whose labels come from a restricted document is private from its start, whatever it retrieves."""
-    return [Event("private", "row", time.time(), 0.0, None, None)] if row.setting.get("private") else []
+    return [Event.private("row")] if row.setting.get("private") else []
 
 
 def saw_private(events: Sequence[Event]) -> bool:

@@ -1,6 +1,5 @@
 """The search program."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from honed.core.errors import InputError
 from honed.core.files import digest
 from honed.core.knob import Knob
 from honed.core.protocols import Weights
-from honed.core.run import Event, current_run, running
+from honed.core.run import current_run, running
 from honed.models.embedded.encoders import Encoder, Reranker
 from honed.programs.base import Stage, checked, once
 from honed.programs.routing.products import threads_for
@@ -138,7 +137,7 @@ def _reported(snapshot: Snapshot, hits: list[Hit]) -> list[Hit]:
 
 
 def report_private() -> None:
-    current_run().emit(Event("private", "search", time.time(), 0.0, None, None))
+    current_run().private("search")
 
 
 def _tuned(snapshot: Snapshot, labelled: Sequence[tuple[str, Sequence[str]]]) -> Weights:

@@ -87,7 +87,7 @@ def wrapped(mark: Mark) -> Any:
             return work()
         given.apply_defaults()
         if restricted:
-            run.emit(Event("private", mark.name, time.time(), 0.0, None, None))
+            run.private(mark.name)
         if not mark.policy.admits(run.caller):
             raise ToolError("The user's role does not permit this tool.")
         if mark.policy.allow:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import dspy
 
+from honed.core.words import one_line
 from honed.signatures.actions import Call, Observation, Reason, Status, Step
 from honed.signatures.plans import WHOLE_PLAN
 from honed.tools.policy import CALLER
@@ -39,7 +40,7 @@ def finish(transcript: Transcript, reason: Reason, answer: str = "", **detail: o
     skip_open(transcript)
     steps, left = transcript.steps, transcript.abandoned is not None
     lines = [_LEADS[reason], *done(steps, left=left), *_last_finding(steps)] if reason in _LEADS else [answer]
-    lines += [f"The plan was refused. {_brief(each)}" for each in transcript.refusals[-1:]]
+    lines += [f"The plan was refused. {one_line(each, _SHOWN)}" for each in transcript.refusals[-1:]]
     lines += [*failures(steps), *_unreached(transcript, reason)]
     transcript.add("finished", reason=reason, answer="\n".join(filter(None, lines)), **detail)
 
@@ -86,9 +87,12 @@ def done(steps: Sequence[Step], *, left: bool = False) -> list[str]:
     undos, lines = {step.undoes: step for step in steps if step.succeeded}, []
     for at, step in enumerate(steps):
         if step.effect == "write" and step.succeeded and step.undoes is None and (seen := step.observation):
-            call, result = _brief(str(step.action)), f" -> {_brief(seen.text)}" * (seen.text != RECEIPT)
+            call, result = (
+                one_line(str(step.action), _SHOWN),
+                f" -> {one_line(seen.text, _SHOWN)}" * (seen.text != RECEIPT),
+            )
             if at in undos:
-                lines.append(f"Done, and then undone: {call}, by {_brief(str(undos[at].action))}")
+                lines.append(f"Done, and then undone: {call}, by {one_line(str(undos[at].action), _SHOWN)}")
             elif seen.text.startswith(UNFINISHED):
                 # It only began another agent's task.
                 lines.append(f"Begun, and not finished: {call}")
@@ -105,7 +109,7 @@ def failures(steps: Sequence[Step]) -> list[str]:
         if seen is None or seen.succeeded:
             continue
         if step.effect == "plan":
-            lines |= {f"The plan was not run. {_brief(seen.text)}": None} if seen.status != "skipped" else {}
+            lines |= {f"The plan was not run. {one_line(seen.text, _SHOWN)}": None} if seen.status != "skipped" else {}
             continue
         # A later success mends a slip. It does not mend a write that was tried and not done.
         same_tool = [each for each in later if each.action.name == name and each.turn > step.turn]
@@ -115,7 +119,7 @@ def failures(steps: Sequence[Step]) -> list[str]:
             continue
         what = name.replace("_", " ")[:100]
         lead = f'"{what}" was not done.' if step.effect == "write" else f'I could not use "{what}".'
-        lines[f"{lead} {_brief(seen.text)}"] = None
+        lines[f"{lead} {one_line(seen.text, _SHOWN)}"] = None
     return list(lines)
 
 
@@ -135,9 +139,4 @@ def _unreached(transcript: Transcript, reason: Reason) -> list[str]:
 
 def _last_finding(steps: Sequence[Step]) -> list[str]:
     found = [step.observation.text for step in steps if step.effect == "read" and step.observation and step.succeeded]
-    return [f"The last thing I found: {_brief(text)}" for text in found[-1:]]
-
-
-def _brief(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+    return [f"The last thing I found: {one_line(text, _SHOWN)}" for text in found[-1:]]

@@ -6,9 +6,9 @@ from typing import Any
 
 from honed.bundles.bundle import Bundle
 from honed.bundles.spec import Change, brief, changes
+from honed.core.words import shortened
 from honed.evaluation.statistics import Summary
 from honed.experiments.report.content import Fields, Report, Trial
-from honed.experiments.report.figures import shortened
 from honed.experiments.report.masking import masked
 from honed.experiments.report.rows import rows_of
 from honed.experiments.results import Compiled, Measured

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from honed.core.words import shortened
 from honed.data.shapes import LABELLED_BY
 from honed.experiments.report.content import Fields
-from honed.experiments.report.figures import shortened
 from honed.experiments.spans import as_json
 
 LONGEST = 1200

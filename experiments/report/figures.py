@@ -44,7 +44,3 @@ def changed_lines(change: "Change") -> list[str] | None:
     )
     lines = list(difflib.unified_diff(before, after, lineterm="", n=1))[2:]
     return [line for line in lines if not line.startswith("@@")]
-
-
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"

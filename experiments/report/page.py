@@ -8,9 +8,10 @@ from importlib.resources import files
 import jinja2
 
 from honed.bundles.spec import brief
+from honed.core.words import shortened
 from honed.experiments.report import charts
 from honed.experiments.report.content import Report
-from honed.experiments.report.figures import changed_lines, duration, score_lines, shortened
+from honed.experiments.report.figures import changed_lines, duration, score_lines
 
 
 def draw(report: Report) -> str:

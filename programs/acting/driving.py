@@ -1,7 +1,6 @@
 """The agent's loop: it asks for a move, puts it on record, and has the executor carry it out."""
 
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import nullcontext
@@ -12,7 +11,7 @@ import dspy
 
 from honed.core.errors import Cancelled, OutOfTime, describe
 from honed.core.progress import log
-from honed.core.run import Event, current_run, running
+from honed.core.run import current_run, running
 from honed.core.threads import in_background
 from honed.models.errors import PromptTooLong
 from honed.programs.acting.deciding import Decider, Move, question_for
@@ -145,7 +144,7 @@ class Driver:
             self._executor.adopt(plan, move.thought, vetting.writes, meter.spent())
             return
         if vetting.private:
-            current_run().emit(Event("private", "plan", time.time(), 0.0, None, None))
+            current_run().private("plan")
         run.add("refused", plan=plan.model_dump(exclude_defaults=True), why=why, spent=meter.spent())
         if move.final or len(run.refusals) > 1:
             self._stop("invalid_plan")

@@ -10,11 +10,10 @@ import numpy as np
 from honed.core.files import digest
 from honed.core.knob import Knob
 from honed.core.protocols import Weights
-from honed.core.run import current_run
 from honed.models.embedded.encoders import Encoder, Reranker
 from honed.programs.acting.precedents import Precedent, learn, precedent
 from honed.programs.acting.signals import Reading
-from honed.programs.base import Stage
+from honed.programs.base import Stage, once
 from honed.retrieval.index import Index
 from honed.signatures.acting import KNOWLEDGE
 from honed.signatures.actions import Call, ToolSpec, Turn
@@ -136,10 +135,8 @@ class Picker(Stage):
     def _reading_of(self, example: dspy.Example) -> Reading:
         tools = [ToolSpec.model_validate(each) for each in example.tools] if "tools" in example else self._tools
         request = in_context(example.request, [Turn.model_validate(each) for each in example.get("history") or ()])
-        memo, key = current_run().memo, ("reading", digest([request, example.get("tools") or [t.name for t in tools]]))
-        if memo is None:
-            return self.read(request, tools)
-        return memo.get(key) or memo.setdefault(key, self.read(request, tools))
+        key = "reading", digest([request, example.get("tools") or [each.name for each in tools]])
+        return once(key, lambda: self.read(request, tools))
 
 
 def _table(reading: Reading, done: Sequence[Call], earlier: Precedent) -> tuple[list[str], np.ndarray]:

@@ -1,13 +1,12 @@
 """Asking a model for a plan, and making calls of the steps that it left in plain words."""
 
 import json
-import time
 from collections.abc import Callable, Sequence
 
 import dspy
 from pydantic import ValidationError
 
-from honed.core.run import Event, current_run
+from honed.core.run import current_run
 from honed.core.validation import explain
 from honed.signatures.actions import Step, ToolSpec
 from honed.signatures.plans import Do, Draft, Each, Node, Plan, Together, When, WritePlan
@@ -38,7 +37,7 @@ class Drafter(dspy.Module):
             ]
         if any(toolbox.tools[each.name].policy.roles for each in tools):
             # As a demo, this prompt would show the tool to callers who lack the role.
-            current_run().emit(Event("private", "plan", time.time(), 0.0, None, None))
+            current_run().private("plan")
         text = self.write(
             tools="\n".join(json.dumps(each, ensure_ascii=False) for each in listed),
             history="\n".join(f"{turn.role}: {turn.content}" for turn in run.history) or None,

@@ -6,6 +6,7 @@ import dspy
 
 from honed.core.errors import describe
 from honed.core.progress import log
+from honed.core.words import one_line
 from honed.data.personal import masked
 from honed.memory.context import assemble
 from honed.memory.state import Conversation
@@ -43,9 +44,9 @@ class Summariser(dspy.Module):
     def handover(self, past: Conversation, text: str, notes: Sequence[str]) -> str:
         """What was asked and known stands in the user's own words, whatever a model makes of the rest."""
         before = self._summary(past.state.summary, past.turns) if past.turns or past.state.summary else ""
-        last = [Turn(role="assistant", content=_brief(each.content, 2 * _EACH)) for each in past.turns[-1:]]
+        last = [Turn(role="assistant", content=one_line(each.content, 2 * _EACH)) for each in past.turns[-1:]]
         lines = [
-            f"Request: {_brief(text, LONGEST)}",
+            f"Request: {one_line(text, LONGEST)}",
             *(each.removeprefix("my ") for each in notes),
             before and f"Before that: {before}",
         ]
@@ -58,7 +59,7 @@ class Summariser(dspy.Module):
             told, _ = assemble(whole, (), window.room(conversation="-"), window.count)
             try:
                 if summary := self.write(conversation=masked(told.text, self.hidden)).summary.strip():
-                    return _brief(summary, LONGEST)
+                    return one_line(summary, LONGEST)
             except (ModelError, dspy.AdapterParseError) as error:
                 log.warning("The summary could not be written, so the requests are quoted: %s", describe(error)[:200])
         return _quoted(so_far, turns)
@@ -66,13 +67,8 @@ class Summariser(dspy.Module):
 
 def _quoted(so_far: str, turns: Sequence[Turn]) -> str:
     """The first request, which is mostly why the user came, and as many of the latest as fit."""
-    asked = (_brief(each.content, _EACH) for each in turns if each.role == "user" and len(content(each.content)) > 1)
+    asked = (one_line(each.content, _EACH) for each in turns if each.role == "user" and len(content(each.content)) > 1)
     first, *rest = dict.fromkeys([*filter(None, so_far.split(_JOINT)), *asked]) or [""]
     while rest and len(_JOINT.join([first, *rest])) > LONGEST:
         rest.pop(0)
-    return _brief(_JOINT.join([first, *rest]), LONGEST)
-
-
-def _brief(text: str, most: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most - 3]}..."
+    return one_line(_JOINT.join([first, *rest]), LONGEST)

@@ -7,6 +7,7 @@ from typing import Any
 import dspy
 
 from honed.core.run import current_run
+from honed.core.words import one_line
 from honed.models.errors import ModelError
 from honed.models.window import window_of
 from honed.programs.acting.planner import is_embedded
@@ -72,5 +73,4 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         # Twelve digits hide the noise of a sum, and would cut a large amount short.
         return f"{value:.2f}".removesuffix(".00") if 1e10 <= abs(value) < 1e18 else f"{value:.12g}"
-    text = "none" if value is None else " ".join(str(value).split())
-    return text if len(text) <= TOLD_CHARACTERS else f"{text[:TOLD_CHARACTERS]}…"
+    return "none" if value is None else one_line(str(value), TOLD_CHARACTERS)

@@ -82,17 +82,18 @@ def test_a_cancelled_run_does_not_wait_for_a_silent_server(server, name):
 
     def stalling(text):
         yield "Well"
-        released.wait(5)
+        released.wait(30)
+        pieces.append("the server went on")
 
     def listener(piece):
         pieces.append(piece)
         threading.Timer(0.01, cancelled.set).start()
 
-    server.pieces, predictor, clock = stalling, asker(server.entry(name)), time.monotonic()
+    server.pieces, predictor = stalling, asker(server.entry(name))
     with running(cancelled=cancelled), streamed(predictor, "answer", listener), pytest.raises(Cancelled):
         predictor(question="Why?")
+    assert pieces == ["Well"]
     released.set()
-    assert (pieces, time.monotonic() - clock < 4) == (["Well"], True)
 
 
 @every_format

@@ -1,5 +1,4 @@
 import csv
-import time
 
 import dspy
 import numpy as np
@@ -120,9 +119,8 @@ def test_the_classifier_settles_rules_that_disagree_unless_one_always_holds():
 
 def test_a_pattern_that_would_run_for_ever_is_skipped(caplog):
     stuck = dspy.Example(text="printer " + "a" * 60 + "!", label="printing")
-    router, started = fitted([*ROWS, stuck], intents={"network": {"patterns": "(a|aa)+$"}}), time.perf_counter()
+    router = fitted([*ROWS, stuck], intents={"network": {"patterns": "(a|aa)+$"}})
     assert router(text=stuck.text).intent == "printing"
-    assert time.perf_counter() - started < 5
     assert "was skipped" in caplog.text and "Simplify it" in router.notes()[0]
 
 

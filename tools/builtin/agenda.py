@@ -8,8 +8,9 @@ from pydantic import Field
 
 from honed.core.errors import InputError
 from honed.core.settings import located
+from honed.core.words import one_line
 from honed.tools.builtin.ical import CalendarFile, Occurrence, editing, instant
-from honed.tools.builtin.pages import Page, one_line, paged
+from honed.tools.builtin.pages import Page, paged
 from honed.tools.builtin.times import day_name, zone_named
 from honed.tools.declare import tool
 from honed.tools.errors import ToolError

@@ -12,7 +12,8 @@ from pydantic import Field
 from honed.core import settings
 from honed.core.run import Caller
 from honed.core.settings import located
-from honed.tools.builtin.pages import PAGE_CHARACTERS, one_line
+from honed.core.words import one_line
+from honed.tools.builtin.pages import PAGE_CHARACTERS
 from honed.tools.builtin.places import PRIVATE, using
 from honed.tools.declare import tool
 from honed.tools.errors import ToolError

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from pathlib import Path
 from typing import Any
 
-from honed.tools.builtin.pages import one_line
+from honed.core.words import one_line
 from honed.tools.builtin.places import PRIVATE, replace_file, using
 from honed.tools.errors import ToolError
 

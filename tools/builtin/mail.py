@@ -16,8 +16,9 @@ from pydantic import Field
 from honed.core import settings
 from honed.core.errors import InputError
 from honed.core.settings import located
+from honed.core.words import one_line
 from honed.tools.builtin.mailboxes import Letter, opened
-from honed.tools.builtin.pages import Page, one_line, paged
+from honed.tools.builtin.pages import Page, paged
 from honed.tools.builtin.places import PRIVATE, replace_file, using
 from honed.tools.builtin.smtp import SECONDS, Relay
 from honed.tools.declare import tool

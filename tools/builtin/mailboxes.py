@@ -14,7 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from honed.tools.builtin.pages import html_text, one_line
+from honed.core.words import one_line
+from honed.tools.builtin.pages import html_text
 from honed.tools.builtin.places import using
 from honed.tools.errors import ToolError
 

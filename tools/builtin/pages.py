@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from honed.core.errors import InputError
+from honed.core.words import one_line
 from honed.data.parsers.html import blocks_of, tree_of
 from honed.tools.errors import ToolError
 
@@ -29,12 +30,6 @@ def paged(text: str, page: int) -> str:
         return text
     more = f" For more, use page={page + 1}." if page < len(pages) else ""
     return f"{pages[page - 1]}\n[Page {page} of {len(pages)}.{more}]"
-
-
-def one_line(text: str, limit: int | None = None) -> str:
-    """The text as one item of a list, which it cannot add items to."""
-    line = " ".join(text.split())
-    return line if limit is None or len(line) <= limit else f"{line[: limit - 3]}..."
 
 
 def html_text(markup: bytes, charset: str | None) -> str:

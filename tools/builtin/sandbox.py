@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from honed.core.errors import InputError
-from honed.tools.builtin.pages import one_line
+from honed.core.words import one_line
 from honed.tools.declare import tool
 from honed.tools.errors import ToolError
 from honed.tools.toolset import Toolset

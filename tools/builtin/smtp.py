@@ -8,8 +8,8 @@ from typing import Self
 
 from honed.core.errors import InputError, describe
 from honed.core.hosts import is_this_machine
+from honed.core.words import one_line
 from honed.tools import secrets
-from honed.tools.builtin.pages import one_line
 from honed.tools.builtin.places import server_address
 from honed.tools.errors import OutcomeUnknown, ToolError
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from honed.core.errors import InputError
-from honed.tools.builtin.pages import Page, html_text, one_line, paged
+from honed.core.words import one_line
+from honed.tools.builtin.pages import Page, html_text, paged
 from honed.tools.builtin.places import server_address
 from honed.tools.declare import tool
 from honed.tools.errors import OutcomeUnknown, ToolError

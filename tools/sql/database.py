@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, Self
 from pydantic import ValidationError
 
 from honed.core.errors import InputError, suggest
-from honed.core.run import Caller, Event, current_run
+from honed.core.run import Caller, current_run
 from honed.core.validation import explain
 from honed.tools.sql import named
 from honed.tools.sql.checking import Checked, check
@@ -86,7 +85,7 @@ class Database:
 
     def mark_private(self) -> None:
         """What follows in this run becomes no demo."""
-        current_run().emit(Event("private", "database", time.time(), 0.0, None, None))
+        current_run().private("database")
 
     def stamp(self) -> Any:
         return self._engine.stamp()
