@@ -44,6 +44,8 @@ def write(data, size, server):
         "rag": {"program": "rag", "corpus": "pages", "data": "questions.csv", "optimizer": "none"},
         "shop": write_project(Path("shop")) | {"models": [server.entry()], "optimizer": "none"},
     }
+    tools = Path("shop/tools.py")
+    tools.write_text(tools.read_text().replace(', approval="caller"', ""))
     for name, experiment in experiments.items():
         Path(f"{name}.yaml").write_text(json.dumps({"name": name} | experiment))
     server.answer = reply
