@@ -1,5 +1,6 @@
 """The `honed` command. Each command imports what it needs, so that `--help` stays quick."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -252,6 +253,8 @@ app.add_typer(oversight.commands)
 
 
 def main() -> None:
+    # Imports make many objects and little garbage, and by default they set off a collection every 700.
+    gc.set_threshold(50_000)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")

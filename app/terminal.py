@@ -1,5 +1,6 @@
 """Results on standard output; progress, notes and errors on standard error."""
 
+import gc
 import json
 import logging
 import re
@@ -116,6 +117,9 @@ def session(as_json: bool, *, news: bool = False) -> Iterator[Output]:
 
     With `news`, so does what is logged for information.
     """
+    # What is imported by now stays to the end, so no collection need look at it, not even the one at exit.
+    if not gc.get_freeze_count():
+        gc.freeze()
     display, output, level = Display(), Output(sys.stdout, as_json), progress.log.level
     progress.log.setLevel(logging.INFO if news else level)
     progress.log.addHandler(display)

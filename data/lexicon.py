@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import unicodedata
 from functools import cache, lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 # Counts in pyspellchecker's subtitles. "Rose" and "hunter" are above the first, and "will" and "can" above the second.
@@ -41,7 +42,7 @@ def plain(text: str) -> str:
     if text.isascii():
         return text.lower()
     parts = unicodedata.normalize("NFKD", text.casefold().replace("’", "'"))
-    return "".join(each for each in parts if not unicodedata.combining(each))
+    return "".join(filterfalse(unicodedata.combining, parts))
 
 
 @lru_cache(maxsize=100_000)

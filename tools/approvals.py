@@ -32,10 +32,13 @@ def approvals(*, user: str | None = None) -> list[Approval]:
     Inside `honed.caller(...)`, they are those that this caller asked for or may decide.
     """
     journal, viewer, found = current_journal(create=False), current_run().caller, []
-    expire(journal)
-    for run_id, alive in reversed(journal.runs({"waiting": True, "user_name": user}).items()):
+    waiting = journal.waiting()
+    if any(_lapsed(run) for run, _ in waiting):
+        expire(journal)
+        waiting = journal.waiting()
+    for run, alive in waiting:
         # An inner agent's approval is listed once, under the id that also lets the outermost run go on.
-        if not passed_up_as(run := journal.transcript(run_id)):
+        if user in (None, run.caller.user) and not passed_up_as(run):
             found += [each for each in run.approvals(alive=alive) if _may_see(viewer, run, [each.approver])]
     return found
 
@@ -52,9 +55,9 @@ def passed_up_as(run: Transcript) -> str | None:
 
 def expire(journal: Journal) -> None:
     """End the runs whose approvals have not come in time."""
-    for run_id in journal.runs({"waiting": True}):
-        if _lapsed(journal.transcript(run_id)) and (lease := journal.claim(run_id)):
-            with _continued(run_id, lease):
+    for run, _ in journal.waiting():
+        if _lapsed(run) and (lease := journal.claim(run.run_id)):
+            with _continued(run.run_id, lease):
                 pass
 
 

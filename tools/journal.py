@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 import sqlalchemy as sql
@@ -46,11 +47,19 @@ class Journal(Database):
     def entries(self, run_id: str) -> list[Entry]:
         query = ENTRIES.select().where(ENTRIES.c.run_id == run_id).order_by(ENTRIES.c.place)
         with self.transaction() as database:
-            return [Entry(row.kind, json.loads(row.detail), row.time) for row in database.execute(query)]
+            return list(map(_entry, database.execute(query)))
 
     def transcript(self, run_id: str) -> Transcript:
         """It has no entries if there is no such run."""
         return Transcript.of(run_id, self.entries(run_id))
+
+    def waiting(self) -> list[tuple[Transcript, bool]]:
+        """The runs that wait, the oldest first, and whether a process is working on each."""
+        joined = sql.select(ENTRIES, RUNS.c.held_until).join(RUNS, RUNS.c.id == ENTRIES.c.run_id).where(RUNS.c.waiting)
+        with self.transaction() as database:
+            rows = database.execute(joined.order_by(RUNS.c.updated, RUNS.c.id, ENTRIES.c.place)).all()
+        runs = groupby(rows, key=lambda row: (row.run_id, row.held_until))
+        return [(Transcript.of(run_id, list(map(_entry, each))), held >= time.time()) for (run_id, held), each in runs]
 
     def is_alive(self, run_id: str) -> bool:
         return self.runs({"id": run_id}).get(run_id, False)
@@ -130,6 +139,10 @@ class Lease:
 
 
 current_journal = Journal.current
+
+
+def _entry(row: sql.Row[Any]) -> Entry:
+    return Entry(row.kind, json.loads(row.detail), row.time)
 
 
 def _matching(equal: Mapping[str, Any]) -> list[sql.ColumnElement[bool]]:
