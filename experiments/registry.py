@@ -100,15 +100,18 @@ class Registry:
 
     def artifact(self, run_id: str, name: str) -> Path:
         """A run's artifact on this machine. One from a server is downloaded once."""
-        if self._given or not (uri := own_store.artifact_uri(run_id)):
-            with tracking.explained():
-                uri = self.client.get_run(run_id).info.artifact_uri
-        if (location := Path(uri.removeprefix("file://"))).is_absolute() and location.is_dir():
+        if location := self._folder(run_id):
             return location / name
         if not (target := self._downloads(run_id) / name).exists():
             with tracking.explained(), draft_folder(target.parent) as draft:
                 publish(Path(self.client.download_artifacts(run_id, name, str(draft))), target)
         return target
+
+    def holds(self, run_id: str, name: str) -> bool:
+        if location := self._folder(run_id):
+            return (location / name).exists()
+        with tracking.explained():
+            return any(each.path == name for each in self.client.list_artifacts(run_id))
 
     def forget_downloads(self, version: Version) -> None:
         shutil.rmtree(self._downloads(version.run_id), ignore_errors=True)
@@ -134,6 +137,14 @@ class Registry:
         self.client.log_artifacts(run_id, str(index.folder), "index")
         self.client.set_terminated(run_id)
         return run_id
+
+    def _folder(self, run_id: str) -> Path | None:
+        """That of a run's artifacts, if it is on this machine."""
+        if self._given or not (uri := own_store.artifact_uri(run_id)):
+            with tracking.explained():
+                uri = self.client.get_run(run_id).info.artifact_uri
+        location = Path(uri.removeprefix("file://"))
+        return location if location.is_absolute() and location.is_dir() else None
 
     @staticmethod
     def _downloads(run_id: str) -> Path:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
-from scipy.stats import betabinom
 
 from honed.experiments.operating.familiarity import FEWEST, Familiar, stems_of
 
@@ -44,6 +43,8 @@ def drift(familiar: Familiar, live: Iterable[tuple[str, str, str | None]]) -> Dr
     turns = list({stems: turn for turn in live if (stems := stems_of(turn[1]))}.values())
     if min(len(turns), familiar.rows) < FEWEST:
         return Drift("cannot tell", len(turns))
+    from scipy.stats import betabinom
+
     scored = zip(familiar.strangeness([text for _, text, _ in turns]), turns, strict=True)
     strange = sorted((each for each in scored if each[0] > familiar.limit), key=lambda each: -each[0])
     # The limit is itself drawn from a sample, which makes the count above it beta-binomial.

@@ -6,7 +6,6 @@ from pathlib import Path
 from honed.bundles.bundle import Bundle
 from honed.core.errors import InputError
 from honed.core.files import write_bytes
-from honed.experiments import tracking
 from honed.experiments.references import in_registry, served
 from honed.experiments.registry import CANDIDATE, CHAMPION, Registry
 from honed.experiments.report.building import of_bundle, of_evaluation
@@ -57,6 +56,5 @@ def _open(ref: str, notes: list[str]) -> tuple[Bundle, Path | None]:
         selector = CANDIDATE
         notes.append(f"{name} has no champion yet, so this is its candidate.")
     version = registry.find(selector)
-    with tracking.explained():
-        logged = any(each.path == FILE for each in registry.client.list_artifacts(version.run_id))
+    logged = registry.holds(version.run_id, FILE)
     return registry.bundle(version), registry.artifact(version.run_id, FILE) if logged else None
