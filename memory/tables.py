@@ -4,7 +4,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from honed.tools.database import LONG, settings_table
+from honed.tools.database import settings_table
 
 FORMAT = 1
 
@@ -20,7 +20,7 @@ def _owned(name: str, *columns: sql.Column[Any]) -> sql.Table:
         sql.Column("tenant", sql.String(32), nullable=False),
         sql.Column("user_name", sql.String(32), nullable=False, index=True),
         sql.Column("updated", sql.Double, nullable=False),
-        sql.Column("detail", LONG, nullable=False),
+        sql.Column("detail", sql.Text, nullable=False),
         *columns,
     )
 
@@ -32,7 +32,7 @@ MESSAGES = sql.Table(
     sql.Column("conversation", sql.String(64), primary_key=True),
     sql.Column("place", sql.Integer, primary_key=True, autoincrement=False),
     sql.Column("time", sql.Double, nullable=False),
-    sql.Column("detail", LONG, nullable=False),
+    sql.Column("detail", sql.Text, nullable=False),
 )
 FACTS = _owned(
     "honed_facts",

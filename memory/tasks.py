@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sql
 
-from honed.tools.database import LONG, Database, settings_table
+from honed.tools.database import Database, settings_table
 
 FORMAT = 1
 SECONDS = 3600.0
@@ -25,7 +25,7 @@ TASKS = sql.Table(
     sql.Column("revision", sql.Integer, nullable=False),
     sql.Column("updated", sql.Double, nullable=False, index=True),
     sql.Column("cancelling", sql.Boolean, nullable=False),
-    sql.Column("detail", LONG, nullable=False),
+    sql.Column("detail", sql.Text, nullable=False),
     sql.Index("honed_tasks_by_asker", "asker", "context"),
 )
 

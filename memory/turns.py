@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from pydantic import BaseModel
 
 from honed.core.files import digest
-from honed.tools.database import DAY, LONG, Database, settings_table
+from honed.tools.database import DAY, Database, settings_table
 
 FORMAT = 1
 
@@ -32,7 +32,7 @@ TURNS = sql.Table(
     sql.Column("state", sql.String(16), nullable=False),
     sql.Column("reason", sql.String(16), nullable=False),
     sql.Column("rating", sql.String(8), nullable=False),
-    sql.Column("detail", LONG, nullable=False),
+    sql.Column("detail", sql.Text, nullable=False),
     sql.Index("honed_turns_in_order", "name", "state", "time"),
 )
 TALLIES = sql.Table(
@@ -42,7 +42,7 @@ TALLIES = sql.Table(
     sql.Column("name", sql.String(32), nullable=False),
     sql.Column("time", sql.Double, nullable=False),
     sql.Column("tenant", sql.String(32), nullable=False),
-    sql.Column("detail", LONG, nullable=False),
+    sql.Column("detail", sql.Text, nullable=False),
     sql.Index("honed_tallies_in_order", "name", "time"),
 )
 SETTINGS = settings_table("honed_turns_settings", _tables)
@@ -123,8 +123,8 @@ class Turns(Database):
         """The latest first."""
         query = TURNS.select().where(*conditions).filter_by(**equal, **{"name": digest(name)} if name else {})
         with self.transaction() as database:
-            rows = database.execute(query.order_by(TURNS.c.time.desc()).limit(limit))
-            return [KeptTurn(**json.loads(row.detail), **{key: getattr(row, key) for key in _COLUMNS}) for row in rows]
+            rows = database.execute(query.order_by(TURNS.c.time.desc()).limit(limit)).all()
+        return [KeptTurn(**json.loads(row.detail), **{key: getattr(row, key) for key in _COLUMNS}) for row in rows]
 
     def knows(self, name: str) -> bool:
         with self.transaction() as database:
@@ -141,8 +141,9 @@ class Turns(Database):
         """The earliest first."""
         query = sql.select(TALLIES.c.detail).filter_by(name=digest(name)).where(TALLIES.c.time > since - 60)
         with self.transaction() as database:
-            for each in map(json.loads, database.scalars(query.order_by(TALLIES.c.time))):
-                yield Line(*each["line"]), each["counts"]
+            details = database.scalars(query.order_by(TALLIES.c.time)).all()
+        for each in map(json.loads, details):
+            yield Line(*each["line"]), each["counts"]
 
     def forget(self, equal: Mapping[str, Any]) -> int:
         """With the rows that were accepted from them. Tallies name no user, and go only with a whole tenant."""

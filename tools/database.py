@@ -20,12 +20,20 @@ from honed.tools.secrets import scrubbed
 SHARED = "HONED_STORE"
 """One variable moves every store, so that replicas cannot share some and miss the rest."""
 DAY = 86_400.0
-LONG = sql.Text(2**24 - 1).with_variant(sql.Text, "postgresql")
+
+STALLED_SECONDS = 30.0
+"""PostgreSQL ends a transaction that is silent for this long. A lost machine would keep its locks for hours."""
 
 _TIDY_EVERY = 3600.0
 _CREATING = int.from_bytes(b"honed")
 """The number of PostgreSQL's lock for creating tables."""
-_PATIENCE = {"connect_timeout": "10", "keepalives_idle": "20", "keepalives_interval": "5", "keepalives_count": "3"}
+_PATIENCE = {
+    "connect_timeout": "10",
+    "keepalives_idle": "20",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "35000",
+}
 """Left to itself, the driver waits for minutes, or hours, on a machine that has gone."""
 
 
@@ -45,12 +53,12 @@ def shared_url() -> sql.URL | None:
         if url.database in (None, "", ":memory:"):
             raise InputError(f"{SHARED} must name a file or a server. In memory, all of it would be lost.")
         return url.set(database=str(_file(url)))
-    if "@" in given.partition("://")[2].partition(":")[2].partition("@")[2]:
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise InputError(f"{SHARED} must start with postgresql:// or sqlite://. Other databases are not supported.")
+    if "@" in given.partition("://")[2].partition(":")[2].partition("@")[2] or "password=" in (url.password or ""):
         # The rest of the password would be taken for the host, and shown.
         raise InputError(f"{SHARED} has an @ too many. In a password, write it as %40.")
-    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        return url.set(drivername="postgresql+psycopg", query=_PATIENCE | dict(url.query))
-    return url
+    return url.set(drivername="postgresql+psycopg", query=_PATIENCE | dict(url.query))
 
 
 def place_of(url: sql.URL) -> str:
@@ -163,7 +171,7 @@ class Database:
         try:
             yield
         except ImportError as error:
-            mend = "Run: pip install 'honed[postgres]'" if "psycopg" in str(error) else "Install it."
+            mend = "Run: pip install 'honed[postgres]'"
             raise StoreError(f"The database at {self.place} needs the driver {error.name}. {mend}") from None
         except (sql.exc.SQLAlchemyError, OSError) as error:
             cause = scrubbed(str(getattr(error, "orig", None) or error)).strip().split("\n")[0]
@@ -179,11 +187,18 @@ def _opened(kind: Any, url: sql.URL, process: int) -> Any:
 @lru_cache(maxsize=4)
 def _pool(url: sql.URL, process: int) -> sql.Engine:
     """One for all of a process's stores, since a server takes only so many connections."""
-    return sql.create_engine(url, hide_parameters=True, pool_pre_ping=True, pool_size=8, max_overflow=4)
+    engine = sql.create_engine(url, hide_parameters=True, pool_pre_ping=True, pool_size=8, max_overflow=4)
+    sql.event.listen(engine, "connect", _tune_postgresql)
+    return engine
 
 
 def _file(url: sql.URL) -> Path | None:
     return Path(str(url.database)).resolve() if url.get_backend_name() == "sqlite" else None
+
+
+def _tune_postgresql(connection: Any, record: Any) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = {round(STALLED_SECONDS * 1000)}")
+    connection.commit()
 
 
 def _tune_sqlite(connection: Any, record: Any) -> None:

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sql
 
-from honed.tools.database import LONG, settings_table
+from honed.tools.database import settings_table
 
 FORMAT = 1
 
@@ -27,5 +27,5 @@ ENTRIES = sql.Table(
     sql.Column("place", sql.Integer, primary_key=True, autoincrement=False),
     sql.Column("time", sql.Double, nullable=False),
     sql.Column("kind", sql.String(32), nullable=False),
-    sql.Column("detail", LONG, nullable=False),
+    sql.Column("detail", sql.Text, nullable=False),
 )
