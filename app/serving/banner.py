@@ -1,11 +1,10 @@
 """What a server says when it starts, with what other machines would not share with it."""
 
-import os
 from collections.abc import Callable
 
 from honed.core import settings
 from honed.core.progress import log
-from honed.experiments.references import in_registry
+from honed.experiments import tracking
 from honed.tools.database import SHARED, place_of, shared_url
 
 _REGISTRY = "MLFLOW_TRACKING_URI"
@@ -34,19 +33,20 @@ def announcer(ref: str, address: str, keyed: bool, workers: int, show: Callable[
 
 def half_shared(ref: str) -> str | None:
     """Either is right for a server on its own, so neither is refused."""
-    store, registry = (_is_elsewhere(os.environ.get(name, "")) for name in (SHARED, _REGISTRY))
+    # Without a server in front of MLflow's database, a version's files stay on the machine that compiled it.
+    store, registry = (url := shared_url()) and url.get_backend_name() != "sqlite", tracking.is_server()
     if registry and not store:
         return (
             "MLflow is shared, and the store is not: no other machine sees this server's conversations, approvals or "
             f"turns. For replicas, set {SHARED} to the same PostgreSQL database on each."
         )
-    if store and not registry and in_registry(ref):
-        return (
-            "The store is shared, and MLflow is not: a promotion on another machine does not reach this server. "
-            f"For replicas, set {_REGISTRY} to the same MLflow server on each."
-        )
+    if store and not registry:
+        # It takes seconds to import, for which a supervisor's workers would wait.
+        from honed.experiments.references import in_registry
+
+        if in_registry(ref):
+            return (
+                "The store is shared, and MLflow is not: a version from another machine does not reach this server. "
+                f"For replicas, set {_REGISTRY} to the same MLflow server on each."
+            )
     return None
-
-
-def _is_elsewhere(url: str) -> bool:
-    return bool(url.strip()) and not url.strip().startswith("sqlite")

@@ -44,7 +44,7 @@ class Loaded(BaseModel):
 
 
 class _Worker:
-    """It stops once its line is closed, which also happens if the supervisor is killed."""
+    """It stops at an empty message, or when its line is closed, which also happens if the supervisor is killed."""
 
     def __init__(self, orders: Orders) -> None:
         self.orders, self.started = orders, time.monotonic()
@@ -120,7 +120,7 @@ class Supervisor:
         self._listener.close()
         try:
             for worker in self._workers.values():
-                worker.line.close()
+                worker.tell(b"")
             for worker in self._workers.values():
                 worker.process.wait()
         except KeyboardInterrupt:

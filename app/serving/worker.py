@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -14,6 +15,9 @@ from honed.app.serving.supervising import Loaded, Orders
 from honed.app.terminal import session
 from honed.core.errors import Halt, HonedError
 
+LAST_SECONDS = 15.0
+"""Past a turn's time limit, for a worker that has lost its supervisor to write what it has left."""
+
 
 def work(line: Connection) -> None:
     orders, may_begin = Orders.model_validate_json(line.recv_bytes()), threading.Event()
@@ -21,7 +25,8 @@ def work(line: Connection) -> None:
     for descriptor in (line.fileno(), orders.listener):
         os.set_inheritable(descriptor, False)
     _take_share_of_cores(orders.number, orders.size)
-    threading.Thread(target=_obey, args=(line, may_begin), name="honed-orders", daemon=True).start()
+    patience = orders.settings.limits.seconds + LAST_SECONDS
+    threading.Thread(target=obey, args=(line, may_begin, patience), name="honed-orders", daemon=True).start()
     from honed.app.serving.server import Server
     from honed.app.serving.service import Service
 
@@ -38,11 +43,16 @@ def work(line: Connection) -> None:
         return server.run_on(socket.socket(fileno=orders.listener))
 
 
-def _obey(line: Connection, may_begin: threading.Event) -> None:
+def obey(line: Connection, may_begin: threading.Event, patience: float) -> None:
     with suppress(EOFError, OSError):
         while line.recv_bytes():
             may_begin.set()
     os.kill(os.getpid(), signal.SIGTERM)
+    with suppress(EOFError, OSError):
+        line.recv_bytes()
+    # The supervisor has gone, so nobody is left to kill this process if one of its turns hangs.
+    time.sleep(patience)
+    os._exit(1)
 
 
 def _take_share_of_cores(number: int, size: int) -> None:

@@ -2,13 +2,17 @@
 
 import os
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Pipe
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from honed.app.serving import worker
 from honed.app.serving.banner import half_shared
 from honed.experiments.gate import promote
 
@@ -21,13 +25,13 @@ def status(server):
 
 
 def test_workers_are_one_server_to_their_clients_and_their_operator(echo, monkeypatch):
-    def ask_only(worker, work):
+    def ask_only(number, work):
         """The other one is held still, so it cannot take the connection."""
-        os.kill(pids[1 - worker], signal.SIGSTOP)
+        os.kill(pids[1 - number], signal.SIGSTOP)
         try:
             return work()
         finally:
-            os.kill(pids[1 - worker], signal.SIGCONT)
+            os.kill(pids[1 - number], signal.SIGCONT)
 
     def run(text="a", **headers):
         return httpx.post(
@@ -71,6 +75,17 @@ def refuses(server):
         return isinstance(error, httpx.ConnectError)
 
 
+def test_a_worker_whose_turn_hangs_waits_for_it_only_while_it_has_a_supervisor(monkeypatch):
+    done, (supervisor, line) = [], Pipe()
+    system = SimpleNamespace(getpid=os.getpid, kill=lambda _, number: done.append(number), _exit=done.append)
+    monkeypatch.setattr(worker, "os", system)
+    with ThreadPoolExecutor(1) as pool, supervisor:
+        pool.submit(worker.obey, line, threading.Event(), 0)
+        supervisor.send_bytes(b"")
+        assert eventually(lambda: done) == [signal.SIGTERM]
+    assert done == [signal.SIGTERM, 1]
+
+
 def test_what_stops_every_worker_from_starting_is_said_once():
     Path("empty").mkdir()
     with Process("./empty", "--workers", 2) as server:
@@ -84,6 +99,8 @@ def test_what_stops_every_worker_from_starting_is_said_once():
         ("", "http://mlflow", "shop", "HONED_STORE"),
         ("sqlite:///all.sqlite", "http://mlflow", "shop", "HONED_STORE"),
         ("postgresql://db/honed", "", "shop", "MLFLOW_TRACKING_URI"),
+        ("postgresql://db/honed", "postgresql://db/mlflow", "shop", "MLFLOW_TRACKING_URI"),
+        ("", "file:./mlruns", "shop", None),
         ("postgresql://db/honed", "", "./exported", None),
         ("", "", "shop", None),
     ],
