@@ -85,12 +85,15 @@ class Tracer:
             from honed.experiments.operating.otlp import Collector
 
             return Collector(self._name, self._settings.endpoint)
+        from honed.experiments import tracking
+
+        # First, since it waits for any other thread that is importing MLflow. To import a part meanwhile breaks both.
+        experiment = tracking.experiment_id(tracking.connect(), self._name)
         from mlflow.tracing.client import TracingClient
 
-        from honed.experiments import tracking
         from honed.experiments.traces import log_trace
 
-        experiment, client = tracking.experiment_id(tracking.connect(), self._name), TracingClient(tracking.uri())
+        client = TracingClient(tracking.uri())
 
         def send(traces: Sequence["Trace"]) -> None:
             if tracking.is_server():
