@@ -20,7 +20,7 @@ FAILED = frozenset(("#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!", "#NUM!", "#
 
 def refuse_failed_formulas(line: Line, columns: Columns) -> None:
     """A lookup that found nothing leaves `#N/A`, and Excel makes `#NAME?` of a text that starts with a dash."""
-    if line.path and line.path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
+    if line.path and not line.in_json:
         for column in (*columns.required, *columns.optional):
             if isinstance(value := line.values.get(column), str) and value in FAILED:
                 raise line.error(f'"{column}" is the spreadsheet error {value}. Mend it, or use JSONL if it is meant.')

@@ -123,6 +123,8 @@ def _list_in(line: Line, column: str, cell: str) -> Any:
     for spelling in (cell, cell.translate(_STRAIGHT)):
         if not _QUOTED.sub("", spelling).strip("[],; \n"):
             return [re.sub(r"\\(.)", r"\1", single or double) for single, double in _QUOTED.findall(spelling)]
+    if line.in_json:
+        return cell
     if re.match(r"""\[\s*["']""", spelling):
         raise line.error(f'"{column}" has a quotation mark out of place. Write a list as ["one", "other"].')
     return cell[1:-1].split(", ") if _BARE_LIST.fullmatch(cell) else cell

@@ -21,6 +21,7 @@ _SEPARATORS = "\t;|,"
 # Tab-separated files are seldom quoted, so there a cell may open with a quoted word and carry on.
 _OPENS_WITH_QUOTE = re.compile(r'"(?<![^\t]")[^"\t\n]+"[^"\t\n][^\t\n]*')
 _STATED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_FIGURE = re.compile(r"-?\d+([.,]\d+)?")
 
 
 @dataclass(frozen=True)
@@ -115,12 +116,20 @@ def _below_header(grid: Grid, wanted: Matcher) -> Sheet:
 def _likely_header(numbers: list[int], texts: list[list[str]]) -> int:
     """The first row with several cells, unless it is a title or a note such as `Exported:, 4 March`."""
     filled = [list(filter(None, cells)) for cells in texts]
-    several = [at for at, cells in enumerate(filled) if len(cells) > 2 or (cells[1:] and cells[0][-1] != ":")]
-    for at in several[1:]:
+    # As pandas writes one column: its row numbers have no heading.
+    if len(texts[0]) == 2 and [cells[0] for cells in texts[:2]] == ["", "0"]:
+        return 0
+    several = [at for at, cells in enumerate(filled) if len(cells) > 1 and not _is_note(cells)]
+    # Rows with figures are a table's, and not notes above one.
+    for at in itertools.takewhile(lambda at: not any(map(_FIGURE.fullmatch, filled[at])), several[1:]):
         worded = not any(cell.lstrip("-")[:1].isdigit() for cell in filled[at])
         if worded and numbers[at] > numbers[at - 1] + 1 and len(filled[at]) > max(map(len, filled[:at])) < 3:
             return at
     return several[0] if several else 0
+
+
+def _is_note(cells: list[str]) -> bool:
+    return [cell.endswith(":") for cell in cells] == [True, False]
 
 
 def _raising(error: InputError) -> Grid:

@@ -16,6 +16,7 @@ MAX_UNPACKED = 2 * 2**30
 """Of a Parquet file, in which one long text can stand for millions."""
 MAX_DEPTH = 100
 TOO_DEEP = f"nested too deeply, past the limit of {MAX_DEPTH} levels"
+_JSON = (".json", ".jsonl", ".ndjson")
 
 Records = Iterator[tuple[int, dict[str, Any]]]
 
@@ -53,6 +54,11 @@ class Line:
     number: int
     values: dict[str, Any]
 
+    @property
+    def in_json(self) -> bool:
+        """There a text was written as one, and no spreadsheet has changed it."""
+        return self.path is not None and self.path.suffix.lower() in _JSON
+
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, row {self.number}: {problem}" if self.path else problem)
 
@@ -68,7 +74,7 @@ def tidy(heading: str) -> str:
 
 def read_table(path: Path, columns: Columns) -> list[Line]:
     readers = {".parquet": _parquet, **dict.fromkeys((".csv", ".tsv", ".txt", *workbooks.SUFFIXES), _sheet)}
-    readers |= {".json": _json, ".jsonl": _json, ".ndjson": _json}
+    readers |= dict.fromkeys(_JSON, _json)
     if path.suffix.lower() not in readers:
         check_file(path)
         raise InputError(f"{path}: this kind of file is not read. Use CSV, TSV, JSON, JSONL, XLSX or Parquet.")

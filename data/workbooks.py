@@ -31,6 +31,14 @@ _DECIMALS = re.compile(r"0\.(0+)")
 _CONTROL = re.compile(r"_x00[01][0-9A-F]_")
 
 
+class Number(str):
+    """A cell that is stored as a number, so a point in it marks decimals."""
+
+
+class Repeated(Number):
+    """A number from a row above, with which this one is merged."""
+
+
 def check_archive(path: Path) -> None:
     """Refuse an Office file of any kind that cannot be unpacked, or should not be."""
     check_file(path)
@@ -83,7 +91,7 @@ def _grid(path: Path, sheet: Any) -> Grid:
             if any(text.strip() for text in texts.values()):
                 # Each row must make sense without the one above it.
                 carried = {at: each for at, each in carried.items() if number <= each[0]}
-                texts |= {at: text for at, (_, text) in carried.items()}
+                texts |= {at: Repeated(text) if isinstance(text, Number) else text for at, (_, text) in carried.items()}
                 carried |= {at: (last, texts.get(at, "")) for at, last in merged.get(number, ())}
                 yield number, [texts.get(at, "") for at in range(max(texts) + 1)]
     except InputError:
@@ -119,7 +127,7 @@ def _shown(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return _number(value, cell.number_format)
+        return Number(_number(value, cell.number_format))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, datetime.timedelta):

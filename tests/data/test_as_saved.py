@@ -171,6 +171,47 @@ def test_a_sheet_as_a_database_has_only_its_own_rows(text):
     assert table(saved("a.csv", text)) == [["name", "price", "n"], ["a", 1.5, 2], ["b", -2.5, 3]]
 
 
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("9,007,199,254,740,993", 2**53 + 1),
+        ("-123.456.789.012.345.679,00 €", -123_456_789_012_345_679),
+        ("123 456 789 012 345 678 901", "123 456 789 012 345 678 901"),
+    ],
+)
+def test_a_long_whole_number_keeps_every_digit(cell, value):
+    assert table(saved("a.csv", f"name;n\na;{cell}\n"))[1] == ["a", value]
+
+
+def test_a_stored_number_keeps_its_decimals_whatever_the_other_columns_use():
+    assert table(workbook(["kg", "typed"], [1.5, "2,5"], A2="0.000"))[1] == [1.5, 2.5]
+
+
+def test_an_amount_that_is_merged_down_is_not_summed_for_each_of_its_rows():
+    rows = ["order", "item", "total"], [1, "a", 30], [None, "b"]
+    assert table(workbook(*rows, merged=["A2:A3"]))[1:] == [[1, "a", 30], [1, "b", None]]
+    with pytest.raises(HonedError, match="row 3: 30 is merged"):
+        table(workbook(*rows, merged=["C2:C3"]))
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("Name:,Age:\nAnn,3\n", [["name", "age"], ["Ann", 3]]),
+        (",city\n0,Oslo\n", [["column_1", "city"], [0, "Oslo"]]),
+        ("loss\n(12)\n5\n", [["loss"], [-12], [5]]),
+    ],
+)
+def test_a_first_row_is_not_taken_for_headings_or_units(text, rows):
+    assert table(saved("a.csv", text)) == rows
+
+
+def test_a_text_in_brackets_in_json_is_one_answer():
+    texts = ["[Smith, 2020]", "['Tis the season]"]
+    path = saved("a.json", json.dumps([{"question": each, "answer": each} for each in texts]))
+    assert answers(path) == {each: [each] for each in texts}
+
+
 def test_a_decimal_comma_is_not_taken_for_the_separator():
     assert table(saved("a.csv", "name;price\na;1,5\n")) == [["name", "price"], ["a", 1.5]]
 
@@ -185,6 +226,7 @@ def test_a_heading_that_spans_columns_is_left_for_the_headings_under_it():
     [
         ("a.csv", "name;n\na;1.200\nb;12\n", 'the point in "1.200" may mark thousands'),
         ("a.csv", "name,n\na,1\nb,2\n\ncity,people\nOslo,3\n", "row 5: a second table"),
+        ("a.csv", "name,n\na,1\n\ncity,land,note\nOslo,NO,x\n", "row 4: it has more cells"),
         ("a.xls", "", "Save it as XLSX"),
     ],
 )

@@ -7,14 +7,16 @@ from datetime import datetime
 from typing import Any
 
 from honed.core.errors import InputError
+from honed.data.workbooks import Number
 
 _MISSING = frozenset({"-", "n/a", "#n/a", "na", "nan", "null", "none", "\\n"})
 _UNITS = re.compile(r"^[$€£¥]\s*|(?<=^-)[$€£¥]|\s*[$€£¥%]$")
 _NEGATIVE = re.compile(r"^(?:\((.*)\)|(\d[\d.,]*)-)$")
-# By decimal mark. A leading zero or a plus makes a code, and so do more digits than a spreadsheet keeps.
+# By decimal mark. A leading zero or a plus makes a code, and so do more digits than a spreadsheet keeps,
+# or with separators, more than SQLite does.
 _NUMBERS = {
-    ".": re.compile(r"-?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[,' ]\d{3})+)(?:\.\d+)?|\.\d+)(?:[eE][-+]\d\d?)?"),
-    ",": re.compile(r"-?(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
+    ".": re.compile(r"-?(?:(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[,' ]\d{3}){1,5})(?:\.\d+)?|\.\d+)(?:[eE][-+]\d\d?)?"),
+    ",": re.compile(r"-?(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[.' ]\d{3}){1,5})(?:,\d+)?"),
 }
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d.*)?")
 _DAYS = ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%Y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y")
@@ -46,7 +48,8 @@ def _figure(cell: str) -> str:
 def _marks(cells: list[str]) -> list[str]:
     """The decimal marks under which the whole column is numbers."""
     figures = set(filter(None, map(_figure, set(cells))))
-    return [mark for mark, number in _NUMBERS.items() if figures and all(map(number.fullmatch, figures))]
+    marks = "." if any(isinstance(each, Number) and "." in each for each in cells) else ".,"
+    return [mark for mark in marks if figures and all(map(_NUMBERS[mark].fullmatch, figures))]
 
 
 def _typed(place: str, cells: list[str], marks: list[str], certain: set[str]) -> tuple[str, list[Any]]:
@@ -58,8 +61,14 @@ def _typed(place: str, cells: list[str], marks: list[str], certain: set[str]) ->
         return "TEXT", [each or None for each in cells]
     mark = next(iter(certain)) if len(marks) > 1 and len(certain) == 1 else marks[0]
     plain = str.maketrans({**dict.fromkeys(".,' "), mark: "."})
-    numbers = [float(figure.translate(plain)) if (figure := _figure(each)) else None for each in cells]
-    return "INTEGER" if all(each is None or each.is_integer() for each in numbers) else "REAL", numbers
+    numbers = [_number(figure.translate(plain)) if (figure := _figure(each)) else None for each in cells]
+    return "INTEGER" if all(each is None or each % 1 == 0 for each in numbers) else "REAL", numbers
+
+
+def _number(figure: str) -> int | float:
+    """A float would round a whole number of over 15 digits."""
+    whole, _, fraction = figure.partition(".")
+    return int(whole) if whole.lstrip("-").isdecimal() and not fraction.strip("0") else float(figure)
 
 
 def _dates(place: str, cells: list[str]) -> list[str | None] | None:

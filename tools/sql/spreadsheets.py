@@ -112,7 +112,7 @@ def _table(file: Path, sheet: sheets.Sheet) -> tuple[list[str], list[list[str]]]
     header, rows, previous, gaps = sheet.header, list[list[str]](), 0, 0
     ended = False
     for number, cells in sheet.rows:
-        cells = [as_text(each) for each in cells]
+        cells = [each if isinstance(each, workbooks.Number) else as_text(each) for each in cells]
         if not rows and not sheet.separator:
             # A heading that spans columns has blanks to its right.
             header = header + [""] * (len(cells) - len(header))
@@ -121,6 +121,10 @@ def _table(file: Path, sheet: sheets.Sheet) -> tuple[list[str], list[list[str]]]
             raise InputError(f"{file}, row {number}: it has more cells than headings. {mend}")
         if not any(cells := (cells + [""] * len(header))[: len(header)]) or cells == header:
             continue
+        # In the first column it says what the rows have in common, such as their year.
+        if merged := next((each for each in cells[1:] if isinstance(each, workbooks.Repeated)), None):
+            mend = "Unmerge it, and write it in each row that it counts for."
+            raise InputError(f"{file}, row {number}: {merged} is merged over several rows, so sums are unclear. {mend}")
         # Some programs end every line with an empty one.
         gaps += (apart := bool(rows) and number > previous + 1)
         set_off, previous = (apart and 2 * gaps <= len(rows)) or ended, number
@@ -141,7 +145,7 @@ def _trimmed(header: list[str], rows: list[list[str]]) -> tuple[list[str], list[
     """Without headings that span columns, a row of units, or totals, which would be counted twice."""
     if rows and 2 * header.count("") >= len(header) > 2 and all(each and not is_number(each) for each in rows[0]):
         header, rows = rows[0], rows[1:]
-    if rows and all(map(_UNIT.fullmatch, rows[0])):
+    if rows and all(_UNIT.fullmatch(each) and not is_number(each) for each in rows[0]):
         rows = rows[1:]
 
     end = max((at for at, row in enumerate(rows) if any(row[1:])), default=len(rows) - 1)
