@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import dspy
+import numpy as np
 from pydantic import ValidationError
 
 from honed.bundles.bundle import INDEX, Bundle
@@ -25,6 +26,7 @@ from honed.retrieval.index import Following, Index
 from honed.retrieval.library import encoders_for
 from honed.retrieval.recipe import KNOBS, Recipe, is_written
 from honed.retrieval.shelf import LOCK, Shelf
+from honed.retrieval.snapshot import state_of
 from honed.retrieval.updating import followers, forget_tried, read, source_names, update, update_all
 
 
@@ -76,16 +78,18 @@ def index(
         shelf, known = _of_bundle(open_bundle(program), trust) if program else _own_folder(Path(out or ""))
         if "image_encoder" in given:
             given["image_encoder"] = image_model(given["image_encoder"])
-        corpus = read(roots, [shelf], photos=bool(given.get("image_encoder", known and known.image_encoder)))
-        if not replace:
-            _refuse_another_corpus(shelf, roots, corpus)
-        chosen = known if known and not given else _recipe(known, given, corpus)
-        if not program:
-            _require_trust(chosen, trust, [each for each in chosen.remote if known and each in known.remote])
-            if any(each.needs_trust for each in chosen.remote):
-                write_json(_mark(chosen), {})
-        done = [update(shelf, chosen, roots, corpus)]
-        forget_tried(roots, corpus)
+        photos = bool(given.get("image_encoder", known and known.image_encoder))
+        with shelf.parsing() as room:
+            corpus = read(roots, [shelf], photos=photos, room=room)
+            if not replace:
+                _refuse_another_corpus(shelf, roots, corpus)
+            chosen = known if known and not given else _recipe(known, given, corpus)
+            if not program:
+                _require_trust(chosen, trust, [each for each in chosen.remote if known and each in known.remote])
+                if any(each.needs_trust for each in chosen.remote):
+                    write_json(_mark(chosen), {})
+            done = [update(shelf, chosen, roots, corpus)]
+            forget_tried(roots, corpus)
     elif not following:
         raise InputError(f"No compiled program here searches {roots[0]}. Give --out DIR, or --for REF.")
     else:
@@ -137,8 +141,10 @@ def _own_folder(folder: Path) -> tuple[Shelf, Recipe | None]:
 
 def _refuse_another_corpus(shelf: Shelf, roots: Sequence[Path], corpus: Corpus) -> None:
     """A slip in the path would delete the documents that are there."""
-    known = {} if shelf.sources() == source_names(roots) else shelf.states()
-    if 2 * (lost := len(known.keys() - {each.id for each in corpus.documents})) > len(known):
+    if shelf.sources() == source_names(roots) or not len(known := shelf.states()[:, 0]):
+        return
+    now = np.fromiter((state_of(each.id.encode()) for each in corpus.documents), np.uint64)
+    if 2 * (lost := len(np.setdiff1d(known, now))) > len(known):
         raise InputError(
             f"That index was made of {', '.join(shelf.sources()) or 'other files'}, and {lost} of its {len(known)} "
             "documents would be deleted. Give all of its paths, or --replace."

@@ -9,11 +9,9 @@ import faiss
 import numpy as np
 
 from honed.core import settings
+from honed.retrieval.arrays import blocks, gathered
 
 Kind = Literal["flat", "hnsw", "ivfpq"]
-
-BLOCK = 16_384
-"""Rows read at a time, since the vectors may be larger than memory."""
 
 _LINKS = 24
 _POINTS_PER_LIST = 40
@@ -44,15 +42,15 @@ def empty_index(kind: Kind, vectors: np.ndarray) -> Any:
     index.pq.cp.min_points_per_centroid = index.cp.min_points_per_centroid = 1
     sample = np.random.default_rng(0).choice(count, min(count, max(lists * _POINTS_PER_LIST, 1024)), replace=False)
     with threads(settings.cores()):
-        index.train(vectors[np.sort(sample)])
+        index.train(gathered(vectors, np.sort(sample)))
     return index
 
 
 def add(index: Any, vectors: np.ndarray, rows: np.ndarray) -> None:
     # Threads would link a graph in a different order each time.
     with threads(1 if hasattr(index, "hnsw") else settings.cores()):
-        for start in range(0, len(rows), BLOCK):
-            index.add(vectors[rows[start : start + BLOCK]])
+        for some in blocks(rows):
+            index.add(gathered(vectors, some))
 
 
 def efforts(index: Any) -> tuple[list[int], list[int]]:

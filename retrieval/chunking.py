@@ -30,7 +30,8 @@ def chunks(document: Document, token_starts: Sequence[int], size: int, chunker: 
     if chunker == "fixed":
         return list(cutter.windows())
     stretches = [cutter.trimmed(0, len(document.text))]
-    if cutter.tokens(*stretches[0]) <= size and (chunker != "structure" or not document.sections):
+    parted = chunker == "structure" and any(section.start for section in document.sections)
+    if cutter.tokens(*stretches[0]) <= size and not parted:
         return list(cutter.spans(stretches, {}))
 
     pieces = _with_their_headings(units(document))

@@ -1,10 +1,10 @@
 """Cutting a stretch of text into spans of a limited number of tokens, at the best of the places offered."""
 
+import operator
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-
-import numpy as np
+from itertools import pairwise
 
 from honed.retrieval.layout import HEADING
 from honed.retrieval.sentences import Span
@@ -102,7 +102,8 @@ class Cutter:
 
 def _without_giants(token_starts: Sequence[int], length: int) -> Sequence[int]:
     """A tokenizer may read a megabyte of base64 as one unknown token, which must not become one chunk."""
-    edges = np.concatenate([[0], np.asarray(token_starts, dtype=np.int64), [length]])
-    giants = np.flatnonzero(np.diff(edges) > _LONGEST_TOKEN)
-    extra = [offset for at in giants for offset in range(edges[at] + 16, edges[at + 1], 16)]
-    return sorted([*token_starts, *extra]) if extra else token_starts
+    edges = [0, *token_starts, length]
+    if max(map(operator.sub, edges[1:], edges)) <= _LONGEST_TOKEN:
+        return token_starts
+    extra = [at for start, end in pairwise(edges) if end - start > _LONGEST_TOKEN for at in range(start + 16, end, 16)]
+    return sorted([*token_starts, *extra])

@@ -1,6 +1,6 @@
 """A snapshot's chunks while it is being written, which its graph and its tree are made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,8 +21,8 @@ class Draft:
     languages: list[str]
     chunks: np.ndarray
     """For each row: its document's number, and its start and end in that text."""
-    unchanged: Mapping[int, int]
-    """For each document that `same` also has, its first row there."""
+    firsts: np.ndarray
+    """For each document, its first row in `same`, or -1."""
     same: Snapshot | None
     """An earlier snapshot with this recipe."""
     recipe: Recipe
@@ -31,8 +31,7 @@ class Draft:
     @cached_property
     def before(self) -> np.ndarray:
         """Each row's number in `same`, or -1 if its document is new or has changed."""
-        owners, firsts = self.chunks[:, 0], np.full(len(self.documents), -1)
-        firsts[list(self.unchanged)] = list(self.unchanged.values())
+        owners, firsts = self.chunks[:, 0], self.firsts
         within = np.arange(len(owners)) - owners.searchsorted(owners)
         return np.where(firsts[owners] < 0, -1, firsts[owners] + within)
 

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from honed.core import progress
 from honed.core.run import current_run
 from honed.data.documents import Document
 from honed.models.embedded.image_encoder import ImageModel
+from honed.retrieval.arrays import release
 
 _PIXELS, _PLACES, _LOOKS = "pictures.bin", "pictures.json", "pictures.npz"
 _BLOCK = 16
@@ -38,18 +39,22 @@ class Gallery:
 
 
 def write_gallery(
-    documents: Sequence[Document],
-    chunks: Sequence[tuple[int, int, int]],
+    documents: Iterable[tuple[int, Document]],
+    chunks: np.ndarray,
     model: ImageModel | None,
     folder: Path,
     earlier: Sequence[Gallery],
 ) -> None:
-    """`chunks` has each row's document, start and end, in order."""
-    pixels = {picture.key: picture.pixels for document in documents for picture in document.pictures}
-    if not pixels:
+    """The documents come with their numbers. `chunks` has each row's document, start and end, in order."""
+    places, rows = dict[str, list[int]](), list[tuple[str, int]]()
+    for number, document in documents:
+        with (folder / _PIXELS).open("ab") as file:
+            for picture in document.pictures:
+                rows.append((picture.key, _row(chunks, number, picture.start)))
+                if picture.key not in places:
+                    places[picture.key] = [file.tell(), file.tell() + file.write(picture.pixels)]
+    if not places:
         return
-    with (folder / _PIXELS).open("wb") as file:
-        places = {key: [file.tell(), file.tell() + file.write(data)] for key, data in pixels.items()}
     (folder / _PLACES).write_text(json.dumps(places), encoding="utf-8")
     if model is None:
         return
@@ -57,25 +62,21 @@ def write_gallery(
     known = {
         key: pair for each in same for key, *pair in zip(each.keys.tolist(), each.vectors, each.plain, strict=True)
     }
-    missing = [key for key in pixels if key not in known]
+    missing, pixels = [key for key in places if key not in known], np.memmap(folder / _PIXELS, np.uint8, "r")
     plain = model.encode_texts(_PLAIN) if missing else np.empty(0)
     with progress.task("Embedding pictures", len(missing)) as advance:
         for block in (missing[start : start + _BLOCK] for start in range(0, len(missing), _BLOCK)):
             current_run().check()
-            vectors = model.encode_pictures([pixels[key] for key in block])
+            vectors = model.encode_pictures([pixels[slice(*places[key])].tobytes() for key in block])
+            release(pixels)
             known |= {key: [vector, (plain @ vector).max()] for key, vector in zip(block, vectors, strict=True)}
             advance(len(block))
-    rows = [
-        (picture.key, _row(chunks, number, picture.start))
-        for number, document in enumerate(documents)
-        for picture in document.pictures
-    ]
     keys = [key for key, _ in rows]
     vectors, likeness = (np.array([known[key][at] for key in keys]) for at in (0, 1))
     np.savez(folder / _LOOKS, keys=keys, vectors=vectors, plain=likeness, rows=[row for _, row in rows])
 
 
-def _row(chunks: Sequence[tuple[int, int, int]], number: int, start: int) -> int:
+def _row(chunks: np.ndarray, number: int, start: int) -> int:
     """The document's first chunk that ends after this place, or else its last."""
     at = bisect_left(chunks, (number, start + 1), key=lambda chunk: (chunk[0], chunk[2]))
     return at if at < len(chunks) and chunks[at][0] == number else at - 1

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from honed.retrieval.vectors import mapped
+from honed.retrieval.arrays import load, save
 
 FOLDER = "graph"
 ABOUT = 0x5BD1E9955BD1E995
@@ -28,16 +28,13 @@ def write_graph(mentions: np.ndarray, rows: int, folder: Path) -> None:
     order = np.argsort(mentions["key"], kind="stable")
     edges = mentions["row"].searchsorted(np.arange(rows + 1))
     arrays = {"mentions": mentions, "edges": edges, "keys": mentions["key"][order], "rows": mentions["row"][order]}
-    (folder / FOLDER).mkdir()
-    for name, values in arrays.items():
-        np.save(folder / FOLDER / f"{name}.npy", values, allow_pickle=False)
+    save(folder / FOLDER, arrays)
 
 
 class Graph:
     def __init__(self, folder: Path, owners: np.ndarray) -> None:
-        self.mentions, self.edges, self._keys, self._rows = (
-            mapped(folder / FOLDER / f"{name}.npy") for name in ("mentions", "edges", "keys", "rows")
-        )
+        files = load(folder / FOLDER, "mentions", "edges", "keys", "rows")
+        self.mentions, self.edges, self._keys, self._rows = files.values()
         self._owners = owners
 
     def of(self, row: int) -> np.ndarray:

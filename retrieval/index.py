@@ -91,7 +91,7 @@ class Following:
             try:
                 found = held if held and held.id == identity else self._shelf.open(identity)
                 break
-            except (BundleError, OSError, RuntimeError):
+            except (BundleError, OSError, RuntimeError, KeyError):
                 # It may have been replaced, and deleted, while it was being opened.
                 if self._shelf.pointer() == pointer:
                     raise

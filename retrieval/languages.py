@@ -87,6 +87,8 @@ def _by_script(sample: str) -> str | None:
 def _by_words(sample: str) -> str:
     words = [word.strip(_PUNCTUATION) for word in sample.lower().split()]
     counts = Counter(word for word in words if word in _ANY_COMMON)
+    if len(counts.keys() - _COMMON["english"]) < 2:
+        return "english"
     found = {language: common.intersection(counts) for language, common in _COMMON.items()}
     # Repeats count for little, or a variable named `de` and a list of "et al." would be languages.
     scores = {language: sum(min(counts[word], 3) for word in seen) for language, seen in found.items()}

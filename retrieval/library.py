@@ -16,10 +16,10 @@ from honed.models.embedded.encoders import Encoder
 from honed.models.embedded.image_encoder import image_model
 from honed.models.encoding import encoder_entry, open_encoder
 from honed.models.entry import ModelEntry
-from honed.retrieval.catalog import Catalog, entry_for
+from honed.retrieval.catalog import Catalog
 from honed.retrieval.languages import language_of
 from honed.retrieval.recipe import KNOBS, UNWRITTEN, IndexSettings, Recipe, is_written
-from honed.retrieval.shelf import Shelf, identity_of
+from honed.retrieval.shelf import Shelf
 from honed.retrieval.snapshot import Snapshot
 from honed.retrieval.updating import followers, forget_tried, source_names, update_all
 
@@ -91,9 +91,9 @@ class Library:
         self.choices |= offered
         return bool(offered)
 
-    @cached_property
+    @property
     def id(self) -> str:
-        return identity_of(self.corpus)
+        return self.corpus.id
 
     @cached_property
     def documents(self) -> dict[str, Document]:
@@ -101,7 +101,7 @@ class Library:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog([entry_for(each) for each in self.corpus.documents])
+        return Catalog.of(self.corpus.documents)
 
     @property
     def first(self) -> dict[str, Any]:
@@ -143,7 +143,7 @@ class Library:
             now = read_corpus(self._paths, self.corpus, photos=bool(self.image_encoder))
         except InputError:
             now = None
-        if (unchanged := now is not None and identity_of(now) == self.id) or not shelf.watched.exists():
+        if (unchanged := now is not None and now.id == self.id) or not shelf.watched.exists():
             shelf.adopt(chosen, self.corpus, self._sources)
         shutil.rmtree(Shelf.of(chosen.recipe, tried=True).folder, ignore_errors=True)
         if now:

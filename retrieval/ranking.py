@@ -88,10 +88,10 @@ class Ranking:
         rows, snapshot = self.rows[:_FEEDBACK_ROWS], self.snapshot
         shares = self.scores[:_FEEDBACK_ROWS] ** 2 + 1e-9
         centre = shares @ snapshot.vectors.exact[rows]
-        found = [snapshot.terms_of(row) for row in rows]
+        found = [snapshot.lexical.terms_of(row) for row in rows]
         terms, places = np.unique(np.concatenate(found), return_inverse=True)
         lengths = np.array([len(each) for each in found])
-        weights = np.bincount(places, np.repeat(shares / lengths, lengths)) * snapshot.rarity(terms)
+        weights = np.bincount(places, np.repeat(shares / lengths, lengths)) * snapshot.lexical.rarity(terms)
         best = np.argsort(-weights, kind="stable")[:_FEEDBACK_TERMS]
         return centre / np.linalg.norm(centre), snapshot.weighted_matches(terms[best], weights[best])
 

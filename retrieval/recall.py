@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from honed.retrieval.approximate import BLOCK
+from honed.retrieval.arrays import BLOCK, release
 
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
@@ -23,6 +23,7 @@ class Probes:
     """
 
     def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors = vectors
         self._sources = np.random.default_rng(0).integers(len(vectors), size=(PROBES, _BLENDS.shape[1]))
         queries = np.einsum("ps,psd->pd", np.resize(_BLENDS, self._sources.shape), vectors[self._sources])
         self._queries = queries / np.maximum(np.linalg.norm(queries, axis=1, keepdims=True), np.float32(1e-9))
@@ -32,6 +33,7 @@ class Probes:
             probe, which = np.nonzero((self._sources >= start) & (self._sources < start + BLOCK))
             scores[probe, self._sources[probe, which] - start] = -np.inf
             best = np.partition(np.hstack([best, scores]), -NEAREST)[:, -NEAREST:]
+            release(vectors)
         # Judged by score and not by row, since one duplicate is as good as another.
         self._bars = best.min(axis=1) - _ROUNDING
 
@@ -40,6 +42,7 @@ class Probes:
         missed, total = 0, PROBES * NEAREST
         for query, sources, bar in zip(self._queries, self._sources, self._bars, strict=True):
             rows, scores = search(query, NEAREST + len(sources))
+            release(self._vectors)
             found = np.count_nonzero((scores >= bar) & (rows[:, None] != sources).all(axis=1))
             missed += max(NEAREST - int(found), 0)
             if 1 - missed / total < needed:

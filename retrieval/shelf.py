@@ -3,30 +3,31 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from hashlib import blake2b
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from honed.core import settings
-from honed.core.errors import BundleError
+from honed.core.errors import BundleError, InputError
 from honed.core.files import draft_folder, publish, write_bytes, write_json
-from honed.core.validation import type_adapter
 from honed.data.corpus import Corpus
-from honed.data.documents import Document
+from honed.data.scratch import Scratch
 from honed.retrieval.building import write_snapshot
 from honed.retrieval.recipe import Recipe
-from honed.retrieval.snapshot import CATALOG, CONTENTS, FORMAT, Snapshot
+from honed.retrieval.snapshot import CONTENTS, FORMAT, STATES, Snapshot
 
 LOCK = ".honed-index.lock"
 
 _POINTER, _READING = "honed-index.json", "reading.json"
-_OWN_FOLDER = re.compile(r"[0-9a-f]{24}|\.draft-[0-9a-f]{32}")
+_WORK, _BEGUN = ".work", ".work/begun.json"
+"""What an interrupted build has parsed and embedded, and the corpus that it was of."""
+_UNFINISHED = re.compile(r"\.(draft-|honed-index\.json\.|reading\.json\.)[0-9a-f]{32}")
+_REPLACED = re.compile(r"[0-9a-f]{24}|\.work")
 
 
 class Pointer(BaseModel):
@@ -52,6 +53,15 @@ class Shelf:
     @classmethod
     def in_project(cls, *, tried: bool = False) -> list[Self]:
         return [cls(each.parent) for each in sorted(_area(tried).glob(f"*/{_POINTER}"))]
+
+    @classmethod
+    def forget_interrupted(cls, sources: list[str], corpus: Corpus) -> None:
+        """Delete what compiles that were killed had begun on these files, if their documents have since changed."""
+        for begun in _area(True).glob(f"*/{_BEGUN}"):
+            with suppress(Timeout, OSError, ValueError), (shelf := cls(begun.parent.parent))._lock.acquire(timeout=0):
+                was = json.loads(begun.read_bytes())
+                if was["sources"] == sources and was["documents"] != corpus.id:
+                    _remove(shelf.folder)
 
     def pointer(self) -> Pointer | None:
         try:
@@ -79,23 +89,21 @@ class Shelf:
                 return Recipe.model_validate(pointer.recipe or json.loads(contents.read_bytes())["recipe"])
         return None
 
-    def states(self) -> dict[str, tuple[bytes, list[Any]]]:
-        """For each document of the current snapshot, what changes when the document does."""
-        with suppress(BundleError, OSError, ValueError):
+    def states(self) -> np.ndarray:
+        """For each document of the current snapshot, a hash of its id and one of all of it."""
+        with suppress(BundleError, OSError, ValueError, EOFError):
             if pointer := self.pointer():
-                entries = json.loads((self.folder / pointer.snapshot / CATALOG).read_bytes())
-                prints = np.load(self.folder / pointer.snapshot / "prints.npy", allow_pickle=False).tolist()
-                return {entry[0]: (text, entry) for entry, text in zip(entries, prints, strict=True)}
-        return {}
+                return np.load(self.folder / pointer.snapshot / f"{STATES}.npy", allow_pickle=False)
+        return np.empty((0, 2), np.uint64)
 
-    def open(self, identity: str) -> Snapshot:
-        return Snapshot(self.folder / identity, identity)
+    def open(self, identity: str, *, verify: bool = False) -> Snapshot:
+        return Snapshot(self.folder / identity, identity, verify=verify)
 
     def usable(self) -> tuple[Pointer, Snapshot] | None:
         """What a new snapshot can take work over from. A damaged one is only of no help."""
         with suppress(BundleError, OSError):
             if pointer := self.pointer():
-                return pointer, self.open(pointer.snapshot)
+                return pointer, self.open(pointer.snapshot, verify=True)
         return None
 
     def reading(self) -> Corpus | None:
@@ -103,20 +111,35 @@ class Shelf:
         with suppress(OSError, ValueError, KeyError):
             kept = json.loads((self.folder / _READING).read_bytes())
             if (found := self.usable()) and kept["snapshot"] == found[1].id:
-                return Corpus(list(found[1].documents.values()), [], {}, kept["memory"])
+                return Corpus(found[1].documents.in_order, [], {}, kept["memory"])
         return None
+
+    @contextmanager
+    def parsing(self) -> Iterator[Callable[[], Scratch]]:
+        """Offers a place for the documents of a large corpus. From when it is taken, no other build can begin here."""
+        path = self.folder / _WORK / "parsed" / "documents.sqlite"
+        with ExitStack() as held:
+
+            def take() -> Scratch:
+                held.enter_context(self._locked())
+                held.push(lambda _, error, __: _remove(path.parent) if isinstance(error, InputError) else None)
+                return held.enter_context(closing(Scratch(path)))
+
+            yield take
 
     def add(
         self, corpus: Corpus, sources: list[str], recipe: Recipe, others: Sequence[Snapshot] = ()
     ) -> tuple[Snapshot, int]:
         """Point at a snapshot of these documents, written if need be. Also returns how many chunks were embedded."""
-        with self._locked():
+        with self._locked(), closing(Scratch(self.folder / _WORK / "models.sqlite")) as saved:
             own, embedded = self.usable(), 0
-            if own and own[0].documents == identity_of(corpus) and own[1].recipe == recipe:
+            if own and own[0].documents == corpus.id and own[1].recipe == recipe:
                 made = own[1]
             else:
+                write_json(self.folder / _BEGUN, {"sources": sources, "documents": corpus.id})
+                earlier = [*(own[1:] if own else ()), *others]
                 with draft_folder(self.folder) as draft:
-                    built = write_snapshot(corpus.documents, recipe, draft, [*(own[1:] if own else ()), *others])
+                    built = write_snapshot(corpus.documents, recipe, draft, earlier, saved)
                     if not own or own[1].id != built.id:
                         shutil.rmtree(self.folder / built.id, ignore_errors=True)
                     made = Snapshot(publish(draft, self.folder / built.id), built.id, verify=False)
@@ -141,15 +164,26 @@ class Shelf:
         cls(folder)._copy(snapshot)
         cls(folder)._point(snapshot, None, [])
 
+    @property
+    def _lock(self) -> BaseFileLock:
+        """One for each path, so that a thread that holds it can take it again."""
+        return FileLock((self.folder / LOCK).absolute(), is_singleton=True)
+
     @contextmanager
     def _locked(self) -> Iterator[None]:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / LOCK):
+        with self._lock:
+            self._sweep(_UNFINISHED)
             yield
+
+    def _sweep(self, names: re.Pattern[str], but: str = "") -> None:
+        for each in self.folder.iterdir():
+            if names.fullmatch(each.name) and each.name != but:
+                _remove(each)
 
     def _copy(self, snapshot: Snapshot) -> None:
         try:
-            self.open(snapshot.id)
+            self.open(snapshot.id, verify=True)
         except BundleError:
             shutil.rmtree(self.folder / snapshot.id, ignore_errors=True)
             with draft_folder(self.folder) as draft:
@@ -159,19 +193,17 @@ class Shelf:
     def _point(self, snapshot: Snapshot, corpus: Corpus | None, sources: list[str]) -> None:
         if corpus:
             write_bytes(self.folder / _READING, json.dumps({"snapshot": snapshot.id, "memory": corpus.memory}).encode())
-        documents, recipe = identity_of(corpus) if corpus else "", snapshot.recipe.model_dump(mode="json")
+        documents, recipe = corpus.id if corpus else "", snapshot.recipe.model_dump(mode="json")
         write_json(self.watched, Pointer(snapshot=snapshot.id, sources=sources, documents=documents, recipe=recipe))
         # With the replaced snapshot goes the text of deleted documents. Whoever has it open can go on.
-        for folder in self.folder.iterdir():
-            if _OWN_FOLDER.fullmatch(folder.name) and folder.name != snapshot.id:
-                shutil.rmtree(folder, ignore_errors=True)
+        self._sweep(_REPLACED, but=snapshot.id)
 
 
-def identity_of(corpus: Corpus) -> str:
-    state = blake2b(digest_size=12)
-    for document in corpus.documents:
-        state.update(type_adapter(Document).dump_json(document))
-    return state.hexdigest()
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _area(tried: bool) -> Path:

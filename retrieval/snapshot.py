@@ -2,36 +2,45 @@
 
 import json
 import mmap
-from collections.abc import Iterator, Mapping
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Self
 
-import bm25s
 import numpy as np
 from pydantic import ValidationError
 
 from honed.core.errors import BundleError
-from honed.core.files import checksums, digest
+from honed.core.files import checksum, digest
 from honed.core.validation import type_adapter
 from honed.data.documents import Document
+from honed.data.stored import Lazy
 from honed.models.embedded.encoders import Encoder
 from honed.models.encoding import open_encoder
-from honed.retrieval import terms
+from honed.retrieval import arrays, catalog, terms
 from honed.retrieval.catalog import Catalog, may_quote
 from honed.retrieval.chunking import section_at, table_header
 from honed.retrieval.gallery import Gallery
 from honed.retrieval.graph import Graph
+from honed.retrieval.lexical import Lexical
 from honed.retrieval.recipe import Recipe
 from honed.retrieval.tree import Tree
 from honed.retrieval.vectors import Vectors
 from honed.signatures.values import Hit, Step
 
 FORMAT = 1
-CONTENTS, DOCUMENTS, CATALOG, WRITTEN = "index.json", "documents.jsonl", "catalog.json", "written.json"
+CONTENTS, DOCUMENTS, WRITTEN = "index.json", "documents.jsonl", "written.json"
+STATES = "states"
+"""For each document, the `state_of` its id and of its JSON."""
+CHECKED_UP_TO = 64 * 2**20
+"""Bytes. Of a larger snapshot, a search checks only the files' sizes, and the checksums of the access lists."""
 
-_ARRAYS = ("chunks", "ends", "keys", "prints", "languages", "terms", "term_edges")
+_ARRAYS = ("chunks", "owners", "edges", "keys", "prints", "languages")
+_SAMPLED = 64
 _MAIN_LANGUAGE = 0.1
 """The share of chunks from which a language's stop words make a query empty."""
 
@@ -48,12 +57,17 @@ class Pool:
 class Documents(Mapping[str, Document]):
     """Each is parsed when it is asked for."""
 
-    def __init__(self, path: Path, ends: np.ndarray, catalog: Catalog, gallery: Gallery) -> None:
-        self._lines, self._ends, self._catalog, self._gallery = _mapped(path), ends, catalog, gallery
+    def __init__(self, path: Path, edges: np.ndarray, listed: Catalog, gallery: Gallery) -> None:
+        self._edges, self._catalog, self._gallery = edges, listed, gallery
+        self._read = _reader(path)
         self.at = lru_cache(maxsize=512)(self._at)
 
+    @property
+    def in_order(self) -> Lazy:
+        return Lazy(range(len(self)), self._at)
+
     def _at(self, number: int) -> Document:
-        line = self._lines[self._ends[number - 1] if number else 0 : self._ends[number]]
+        line = self._read(*self._edges[number : number + 2].tolist())
         return self._gallery.filled(type_adapter(Document).validate_json(line))
 
     def __getitem__(self, doc_id: str) -> Document:
@@ -76,26 +90,22 @@ class Snapshot:
     """
 
     def __init__(self, folder: Path, identity: str, *, verify: bool = True) -> None:
+        """Without `verify`, a large one is opened without being read."""
         self.folder, self.id = folder, identity
         contents, self.recipe = _contents(folder, identity, verify)
         self.languages: dict[str, int] = contents["languages"]
-        self._arrays = {name: np.asarray(np.load(folder / f"{name}.npy", "r", allow_pickle=False)) for name in _ARRAYS}
+        self._arrays = arrays.load(folder, *_ARRAYS)
         self.written = _mapped(folder / WRITTEN)
-        self.catalog = Catalog(json.loads((folder / CATALOG).read_bytes()))
+        self.catalog = Catalog(arrays.load(folder / catalog.FOLDER))
         self.gallery = Gallery(folder, self.recipe.image_encoder)
-        self.documents = Documents(folder / DOCUMENTS, self.array("ends"), self.catalog, self.gallery)
-        self.chunks = self.array("chunks")
-        """For each row: its document's number, and its start and end in that text."""
-        self.owners = np.ascontiguousarray(self.chunks[:, 0])
-        self.lexical = bm25s.BM25.load(folder / "bm25", mmap=True, allow_pickle=False, show_progress=False)
-        self.lexical.scores = {
-            k: np.asarray(v) if isinstance(v, np.ndarray) else v for k, v in self.lexical.scores.items()
-        }
+        self.documents = Documents(folder / DOCUMENTS, self.array("edges"), self.catalog, self.gallery)
+        self.chunks, self.owners = self.array("chunks"), self.array("owners")
+        """For each row: its document's number, and its start and end in that text; and that number alone."""
+        self.lexical = Lexical(folder)
         self.vectors = Vectors(folder)
         self.graph = Graph(folder, self.owners) if self.recipe.graph != "none" else None
         self.tree = Tree(folder, self.owners) if self.recipe.tree != "none" else None
         self.shows = lru_cache(maxsize=1024)(self._shows)
-        self._terms, self._term_edges = self.array("terms"), self.array("term_edges")
 
     def array(self, name: str) -> np.ndarray:
         return self._arrays[name]
@@ -110,9 +120,8 @@ class Snapshot:
         main = (language for language, rows in self.languages.items() if rows >= _MAIN_LANGUAGE * len(self.chunks))
         if not any(asked.values()) or not all(asked[each] for each in main):
             return None
-        return np.maximum.reduce(
-            [self.lexical.get_scores(list(each)) for each in set(map(tuple, asked.values())) if each]
-        )
+        wordings = filter(None, set(map(tuple, asked.values())))
+        return reduce(np.maximum, (self.lexical.scores(self.lexical.ids(each)) for each in wordings))
 
     def pool(self, matches: np.ndarray, vector: np.ndarray, documents: int, allowed: np.ndarray | None) -> Pool:
         """The best rows of each retriever among the allowed documents, enough to span this many of them."""
@@ -121,7 +130,7 @@ class Snapshot:
                 f"The index in {self.folder} was built with another encoder than the one that now answers as "
                 f"{self.recipe.encoder.name}. Index the documents again."
             )
-        open_rows, depth = None if allowed is None else allowed[self.owners], documents
+        open_rows, depth = None if allowed is None or allowed.all() else allowed.take(self.owners), documents
         while True:
             depth *= 2
             nearest, similarities = self.vectors.search(vector, depth, open_rows)
@@ -129,31 +138,22 @@ class Snapshot:
             if len(nearest) < depth or len(np.unique(self.owners[nearest])) >= documents:
                 break
         # bm25s scores every row, matching or not.
-        matching = np.flatnonzero(matches if open_rows is None else matches * open_rows)
-        if len(matching) > depth:
-            matching = matching[np.argpartition(-matches[matching], depth)[:depth]]
+        matching = _best(matches if open_rows is None else matches * open_rows, depth)
         rows = np.union1d(nearest, matching)
         lexical, dense = np.full((2, len(rows)), np.nan)
         lexical[rows.searchsorted(matching)], dense[rows.searchsorted(nearest)] = matches[matching], similarities
         return Pool(rows, lexical, dense)
 
-    def terms_of(self, row: int) -> np.ndarray:
-        return self._terms[self._term_edges[row] : self._term_edges[row + 1]]
-
-    def rarity(self, ids: np.ndarray) -> np.ndarray:
-        edges = self.lexical.scores["indptr"]
-        return np.log((len(self.chunks) + 1) / (edges[ids + 1] - edges[ids] + 0.5))
-
     def weighted_matches(self, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return weights @ np.array([self.lexical.get_scores([term]) for term in ids.tolist()])
+        return weights @ np.array([self.lexical.scores([term]) for term in ids.tolist()])
 
     def coverage(self, query: str, numbers: np.ndarray) -> np.ndarray:
         """The share of the query's terms, by rarity, that each of these documents has in any of its chunks."""
-        asked = self.lexical.get_tokens_ids([word for each in self.languages for word in terms.terms(query, each)])
-        ids, (rows, edges) = np.unique(asked).astype(int), (self.lexical.scores[key] for key in ("indices", "indptr"))
-        rarity, found = self.rarity(ids), np.zeros(len(self.catalog.ids))
+        asked = self.lexical.ids(word for each in self.languages for word in terms.terms(query, each))
+        ids = np.unique(asked).astype(int)
+        rarity, found = self.lexical.rarity(ids), np.zeros(len(self.catalog.ids))
         for term, weight in zip(ids, rarity, strict=True):
-            found[self.owners[rows[edges[term] : edges[term + 1]]]] += weight
+            found[self.owners[self.lexical.rows_with(term)]] += weight
         return found[numbers] / (rarity.sum() or 1)
 
     def _shows(self, ids: tuple[str, ...], quotes: tuple[str, ...]) -> bool:
@@ -191,6 +191,33 @@ class Snapshot:
         return self
 
 
+def _best(scores: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the highest scores above 0."""
+    # A sample's best are a floor for those of all, which leaves few rows to put in order.
+    sample = scores[::_SAMPLED]
+    floor = -np.partition(-sample, count)[count] if len(sample) > count else 0
+    rows = np.flatnonzero(scores >= floor if floor else scores > 0)
+    return rows[np.argpartition(-scores[rows], count)[:count]] if len(rows) > count else rows
+
+
+def state_of(data: bytes) -> int:
+    return int.from_bytes(blake2b(data, digest_size=8).digest())
+
+
+def _reader(path: Path) -> Callable[[int, int], bytes]:
+    """Of the bytes from one offset to another. Unlike a map, it keeps none of them in this process's memory."""
+    if not hasattr(os, "pread"):
+        whole = _mapped(path)
+        return lambda start, end: whole[start:end]
+    file = os.open(path, os.O_RDONLY)
+
+    def read(start: int, end: int) -> bytes:
+        return os.pread(file, end - start, start)
+
+    weakref.finalize(read, os.close, file).atexit = False
+    return read
+
+
 def _mapped(path: Path) -> mmap.mmap:
     with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -201,8 +228,17 @@ def _contents(folder: Path, identity: str, verify: bool) -> tuple[dict[str, Any]
         contents = json.loads((folder / CONTENTS).read_text(encoding="utf-8"))
         if contents["format"] > FORMAT or contents["recipe"]["terms"] > terms.VERSION:
             raise BundleError(f"The index in {folder} was written by a newer Honed. Upgrade Honed.")
-        if digest(contents) == identity and (not verify or contents["files"].items() <= checksums(folder).items()):
+        if digest(contents) == identity and _whole(folder, contents["files"], contents["sizes"], verify):
             return contents, Recipe.model_validate(contents["recipe"])
     except (OSError, ValueError, KeyError, TypeError, ValidationError):
         pass
     raise BundleError(f"The index in {folder} is damaged. Index the documents again, or export again.")
+
+
+def _whole(folder: Path, sums: Mapping[str, str], sizes: Mapping[str, int], verify: bool) -> bool:
+    verify = verify or sum(sizes.values()) <= CHECKED_UP_TO
+    checked = [name for name in sums if verify or name.startswith(f"{catalog.FOLDER}/access")]
+    there = {path.relative_to(folder).as_posix(): path.stat().st_size for path in folder.rglob("*")}
+    return all(there.get(name) == sizes[name] for name in sums) and all(
+        checksum(folder / name) == sums[name] for name in checked
+    )

@@ -10,6 +10,7 @@ from honed.core import progress
 from honed.core.files import digest
 from honed.core.run import current_run, running
 from honed.models.embedded.encoders import Encoder
+from honed.retrieval.arrays import save
 from honed.retrieval.clustering import DEEPEST, Cluster, cluster, unit
 from honed.retrieval.draft import Draft
 from honed.retrieval.terms import terms
@@ -65,8 +66,7 @@ def write_tree(draft: Draft, vectors: np.ndarray, encoder: Encoder, folder: Path
         for each, end in zip(nodes, np.cumsum([len(line) for line in lines], dtype=int), strict=True)
     ]
     arrays = {"nodes": np.array(table, NODE), "order": np.concatenate(order), "branches": branches}
-    for name, values in (arrays | {"summaries": np.frombuffer(b"".join(lines), np.uint8)}).items():
-        np.save(folder / FOLDER / f"{name}.npy", values, allow_pickle=False)
+    save(folder / FOLDER, arrays | {"summaries": np.frombuffer(b"".join(lines), np.uint8)})
 
 
 def _by_access(draft: Draft) -> list[np.ndarray]:

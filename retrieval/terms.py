@@ -93,7 +93,8 @@ class _Vocabulary(dict[str, tuple[str, ...]]):
         self._stopwords = common | set(map(_unaccented, common))
 
     def __missing__(self, piece: str) -> tuple[str, ...]:
-        found = tuple(self._piece(piece))
+        plain = piece.isascii() and piece.isalpha() and piece.islower() and piece != "cannot"
+        found = tuple(self._word(piece) if plain else self._piece(piece))
         if len(piece) <= _LONGEST:
             if len(self) >= _CACHED_WORDS:
                 self.clear()
@@ -157,7 +158,7 @@ def _unaccented(word: str) -> str:
 
 
 def _stemmer(language: str) -> Stemmer.Stemmer:
-    # A stemmer is not safe to share between threads.
+    # A stemmer is not safe to share between threads. Its own cache takes longer than stemming does.
     if not hasattr(_local, language):
-        setattr(_local, language, Stemmer.Stemmer(language))
+        setattr(_local, language, Stemmer.Stemmer(language, maxCacheSize=0))
     return getattr(_local, language)

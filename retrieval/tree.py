@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from honed.retrieval.vectors import Vectors, mapped
+from honed.retrieval.arrays import load
+from honed.retrieval.vectors import Vectors
 
 FOLDER = "tree"
 BRANCHES = 8
@@ -33,9 +34,8 @@ class Summary:
 
 class Tree:
     def __init__(self, folder: Path, owners: np.ndarray) -> None:
-        self.nodes, self.order, self.branches, self._lines = (
-            mapped(folder / FOLDER / f"{name}.npy") for name in ("nodes", "order", "branches", "summaries")
-        )
+        files = load(folder / FOLDER, "nodes", "order", "branches", "summaries")
+        self.nodes, self.order, self.branches, self._lines = files.values()
         """`order` lists the rows so that each node's stand together. `branches` has each row's way from its root."""
         self.vectors, self._owners = Vectors(folder / FOLDER), owners
 

@@ -2,15 +2,19 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from honed.core import settings
 from honed.core.errors import HonedError
 from honed.data.corpus import Corpus, read_corpus
+from honed.data.scratch import Scratch
 from honed.retrieval.recipe import Recipe
-from honed.retrieval.shelf import Shelf, identity_of
+from honed.retrieval.shelf import Shelf
 from honed.retrieval.snapshot import Snapshot
 
 
@@ -35,10 +39,12 @@ def paths_of(sources: Sequence[str]) -> list[Path]:
     return [settings.home().parent / each for each in sources]
 
 
-def read(paths: Sequence[Path], shelves: Sequence[Shelf], *, photos: bool = False) -> Corpus:
+def read(
+    paths: Sequence[Path], shelves: Sequence[Shelf], *, photos: bool = False, room: Callable[[], Scratch] | None = None
+) -> Corpus:
     """The documents. Files that one of these shelves has indexed, and that have not changed, are not parsed."""
     known = (shelf.reading() for shelf in shelves if shelf.sources() == source_names(paths))
-    return read_corpus(paths, next(filter(None, known), None), photos=photos)
+    return read_corpus(paths, next(filter(None, known), None), photos=photos, room=room)
 
 
 def followers(paths: Sequence[Path]) -> list[tuple[Shelf, Recipe]]:
@@ -59,30 +65,34 @@ def update(
     before = shelf.states()
     snapshot, embedded = shelf.add(corpus, source_names(paths), recipe, others)
     now = shelf.states()
-    changed = sum(before.get(doc_id, state) != state for doc_id, state in now.items())
-    return Update(shelf, corpus, snapshot, embedded, len(now.keys() - before), changed, len(before.keys() - now))
+    kept = int(np.isin(now[:, 0], before[:, 0]).sum())
+    changed = kept - int(np.isin(now[:, 1], before[:, 1]).sum())
+    return Update(shelf, corpus, snapshot, embedded, len(now) - kept, changed, len(before) - kept)
 
 
 def update_all(indexes: Sequence[tuple[Shelf, Recipe]]) -> tuple[list[Update], list[str]]:
     """Each from its own paths. Also says which failed, since one must not keep a withdrawn document in the others."""
     done, failed, corpora = list[Update](), [], dict[tuple[tuple[Path, ...], bool], Corpus]()
-    for shelf, recipe in indexes:
-        paths, photos = key = tuple(paths_of(shelf.sources())), bool(recipe.image_encoder)
-        try:
-            corpora[key] = corpora.get(key) or read(paths, [shelf], photos=photos)
-            done.append(update(shelf, recipe, paths, corpora[key], [each.snapshot for each in done]))
-        except (HonedError, OSError) as error:
-            failed.append(f"An index of {recipe.experiment} still has the old documents and access lists. {error}")
-    for (paths, _), corpus in corpora.items():
-        forget_tried(paths, corpus)
+    with ExitStack() as held:
+        for shelf, recipe in indexes:
+            paths, photos = key = tuple(paths_of(shelf.sources())), bool(recipe.image_encoder)
+            try:
+                room = held.enter_context(shelf.parsing())
+                corpora[key] = corpora.get(key) or read(paths, [shelf], photos=photos, room=room)
+                done.append(update(shelf, recipe, paths, corpora[key], [each.snapshot for each in done]))
+            except (HonedError, OSError) as error:
+                failed.append(f"An index of {recipe.experiment} still has the old documents and access lists. {error}")
+        for (paths, _), corpus in corpora.items():
+            forget_tried(paths, corpus)
     return done, list(dict.fromkeys(failed))
 
 
 def forget_tried(paths: Sequence[Path], corpus: Corpus) -> None:
     """Delete what compiles have tried on documents that have since changed."""
     for shelf in (each for each in Shelf.in_project(tried=True) if each.sources() == source_names(paths)):
-        if (pointer := shelf.pointer()) and pointer.documents != identity_of(corpus):
+        if (pointer := shelf.pointer()) and pointer.documents != corpus.id:
             shutil.rmtree(shelf.folder, ignore_errors=True)
+    Shelf.forget_interrupted(source_names(paths), corpus)
 
 
 def _real(paths: Sequence[Path]) -> list[Path]:

@@ -10,10 +10,12 @@ import faiss
 import numpy as np
 
 from honed.core.files import write_json
-from honed.retrieval import approximate
-from honed.retrieval.approximate import BLOCK, Kind
+from honed.retrieval import approximate, arrays
+from honed.retrieval.approximate import Kind
+from honed.retrieval.arrays import mapped
 from honed.retrieval.recall import NEAREST, Probes
 
+FILE = "vectors.npy"
 FLAT_UP_TO = 50_000
 HNSW_UP_TO = 200_000
 RECALL = 0.975
@@ -86,7 +88,7 @@ class Vectors:
     def __init__(self, folder: Path) -> None:
         facts = _Facts(**json.loads((folder / "vectors.json").read_text(encoding="utf-8")))
         self.kind, self.recall = facts.kind, facts.recall
-        self.exact = mapped(folder / "vectors.npy")
+        self.exact = mapped(folder / FILE, scattered=facts.kind != "flat")
         self._searcher = _Searcher(self.exact, facts)
         if facts.kind != "flat":
             index = faiss.read_index(str(folder / "vectors.faiss"), faiss.IO_FLAG_MMAP_IFC)
@@ -113,8 +115,21 @@ def write_vectors(
 ) -> None:
     """Write the files that `Vectors` opens. `kept[i]` is row i's number in `earlier`, or -1 if it is new."""
     folder.mkdir(parents=True, exist_ok=True)
-    exact = _copied(vectors, folder / "vectors.npy")
-    searcher = None
+    if vectors.ndim != 2:
+        raise ValueError(f"Vectors must be the rows of a matrix, not of shape {vectors.shape}.")
+    arrays.save_blocks(folder / FILE, "<f4", vectors.shape, map(finite, arrays.blocks(vectors)))
+    index_vectors(folder, earlier, kept)
+
+
+def finite(vectors: np.ndarray) -> np.ndarray:
+    if not np.isfinite(vectors := np.ascontiguousarray(vectors, "<f4")).all():
+        raise ValueError("Some vectors hold NaN or infinity. Check the encoder that made them.")
+    return vectors
+
+
+def index_vectors(folder: Path, earlier: Vectors | None, kept: np.ndarray | None) -> None:
+    """As `write_vectors`, for vectors that are in their file already."""
+    exact, searcher = mapped(folder / FILE), None
     if earlier is not None and kept is not None and min(len(exact), len(earlier.exact)) > FLAT_UP_TO:
         searcher = _updated(exact, earlier._searcher, np.asarray(kept))
     searcher = searcher or _built(exact)
@@ -171,24 +186,6 @@ def _fitted(searcher: _Searcher) -> _Searcher | None:
         if deepest := tried(reach, depths[-1]):
             return next(filter(None, (tried(reach, depth) for depth in depths[:-1])), deepest)
     return None
-
-
-def _copied(vectors: np.ndarray, path: Path) -> np.ndarray:
-    if vectors.ndim != 2:
-        raise ValueError(f"Vectors must be the rows of a matrix, not of shape {vectors.shape}.")
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": vectors.shape})
-        for start in range(0, len(vectors), BLOCK):
-            block = np.ascontiguousarray(vectors[start : start + BLOCK], dtype="<f4")
-            if not np.isfinite(block).all():
-                raise ValueError("Some vectors hold NaN or infinity. Check the encoder that made them.")
-            file.write(block.data)
-    return mapped(path)
-
-
-def mapped(path: Path) -> np.ndarray:
-    # A plain view, since indexing a memmap is several times slower.
-    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
 def _scores(exact: np.ndarray, rows: np.ndarray, query: np.ndarray) -> np.ndarray:

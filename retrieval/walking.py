@@ -62,7 +62,7 @@ class _Walk:
         self._asked = cache(lambda language: set(terms(self._text, language)))
         self._reached = cache(self._reach)
         words = set[str]().union(*map(self._asked, self._snapshot.array("languages")[ranking.owners].tolist()))
-        self._ids = np.array(sorted(self._snapshot.lexical.get_tokens_ids(list(words))), np.int32)
+        self._ids = np.array(sorted(self._snapshot.lexical.ids(words)), np.int32)
         # A term that most of the candidates have does not tell them apart.
         counts = self._held(ranking.rows).sum(axis=0)
         self._rarity = np.log((len(ranking.rows) + 1) / (counts + 0.5)) * (counts > 0)
@@ -148,7 +148,7 @@ class _Walk:
 
     def _held(self, rows: np.ndarray) -> np.ndarray:
         """Whether each row has each of the query's terms."""
-        found = [self._snapshot.terms_of(row) for row in rows.tolist()]
+        found = [self._snapshot.lexical.terms_of(row) for row in rows.tolist()]
         flat, places = np.concatenate(found), np.repeat(np.arange(len(rows)), [len(each) for each in found])
         held, asked = np.zeros((len(rows), len(self._ids)), bool), np.isin(flat, self._ids)
         held[places[asked], self._ids.searchsorted(flat[asked])] = True

@@ -12,6 +12,7 @@ import dspy
 from honed.core.files import digest
 from honed.core.run import running
 from honed.data.documents import Document
+from honed.data.scratch import Scratch
 from honed.models.errors import PromptTooLong
 from honed.models.gateway import Gateway
 from honed.retrieval.recipe import Recipe
@@ -28,8 +29,8 @@ _OPENING = 800
 
 
 class Writer:
-    def __init__(self, recipe: Recipe, earlier: Sequence[Snapshot]) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Recipe, earlier: Sequence[Snapshot], saved: Scratch) -> None:
+        self._recipe, self._saved = recipe, saved
         self._earlier = [
             json.loads(each.written[:])
             for each in sorted(earlier, key=lambda each: each.recipe != recipe)
@@ -66,15 +67,19 @@ class Writer:
     def ask(self, name: bytes, signature: type[dspy.Signature], *demos: dspy.Example, **inputs: str) -> str:
         """The reply is kept under the name of a document or a summary, and goes when that does."""
         key = digest([signature.__name__, inputs])
-        if key not in self._known:
+
+        def reply() -> str:
             # These calls are no part of the row that happened to need the index first.
             with self._gateway.serving(), running(sink=None), dspy.context(trace=None, callbacks=[]):
                 try:
-                    [reply] = dspy.Predict(signature)(demos=list(demos), **inputs).values()
+                    [text] = dspy.Predict(signature)(demos=list(demos), **inputs).values()
                 except (PromptTooLong, dspy.AdapterParseError):
-                    reply = ""
+                    text = ""
             # Facts may come one to a line, with no semicolons.
-            self._known[key] = " ".join((reply.replace("\n", ";") if signature is ListFacts else reply).split())
+            return " ".join((text.replace("\n", ";") if signature is ListFacts else text).split())
+
+        if key not in self._known:
+            self._known[key] = self._saved.once(f"reply {digest([self._recipe.writer, key])}", reply)
         return self.kept.setdefault(name.decode(), {}).setdefault(key, self._known[key])
 
     def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:

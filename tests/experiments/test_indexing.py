@@ -82,7 +82,7 @@ def test_a_failed_update_leaves_the_index_as_it_was(monkeypatch):
     honed.index(write(), "ix")
     write({"vpn.md": "The VPN is gone."})
     with monkeypatch.context() as patch, pytest.raises(OSError, match="disk full"):
-        patch.setattr("honed.retrieval.building._write_lexical", lambda *_: (_ for _ in ()).throw(OSError("disk full")))
+        patch.setattr("honed.retrieval.building.write_gallery", lambda *_: (_ for _ in ()).throw(OSError("disk full")))
         honed.index("docs", "ix")
     assert "443" in best(honed.open_index("ix"), "VPN").text
 
