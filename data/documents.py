@@ -53,8 +53,7 @@ class Document:
     sections: tuple[Section, ...] = ()
     code: bool = False
     """It is source code, whose units are lines and not sentences."""
-    # Left out when empty, so that a corpus with none has the hash that stored versions know it by.
-    pictures: Annotated[tuple[Picture, ...], Field(exclude_if=lambda pictures: not pictures)] = ()
+    pictures: tuple[Picture, ...] = ()
 
     def with_pixels(self, pixels: Iterable[Any]) -> "Document":
         pairs = zip(self.pictures, pixels, strict=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from honed.core.errors import InputError
 from honed.data import stored
@@ -12,40 +13,52 @@ from honed.data.tables import Columns, Line, Records, lines_in
 
 MAX_LINE_CHARACTERS = 100 * 2**20
 
+_PIECE = 2**22
+
+
+def first_row(path: Path) -> dict[str, Any]:
+    """Empty unless the file is large, and begins as UTF-8 with an object on a line. Any other is read whole."""
+    if path.suffix.lower() in (".jsonl", ".ndjson") and path.stat().st_size >= stored.LARGE:
+        with suppress(InputError, StopIteration):
+            return next(_records(path))[1]
+    return {}
+
 
 @dataclass(frozen=True)
 class JsonLines:
     path: Path
     columns: Columns
 
-    @property
-    def streams(self) -> bool:
-        """Whether it is large, and begins as UTF-8 with a row on a line. Any other is read whole."""
-        if self.path.suffix.lower() in (".jsonl", ".ndjson") and self.path.stat().st_size >= stored.LARGE:
-            with suppress(InputError, StopIteration):
-                return bool(self.columns.count_in(list(next(self._records())[1])))
-        return False
-
     def __iter__(self) -> Iterator[Line]:
-        return lines_in(self.path, self.columns, self._records())
+        return lines_in(self.path, self.columns, _records(self.path))
 
-    def _records(self) -> Records:
-        with self.path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-            for number, text in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), start=1):
-                if not text.isspace():
-                    yield number, self._record(number, text)
 
-    def _record(self, number: int, text: str) -> dict[str, object]:
-        problem = "in a file this large, each line must be one JSON object"
-        try:
-            text.encode()
-            if isinstance(record := json.loads(text), dict):
-                return record
-        except UnicodeError:
-            problem = "this is not UTF-8. Save the file as UTF-8"
-        except json.JSONDecodeError as error:
-            long = len(text) == MAX_LINE_CHARACTERS
-            problem = "it is longer than the limit of 100 MB" if long else f"this is not valid JSON ({error.msg})"
-        except (RecursionError, ValueError):
-            problem = "a value is nested too deeply, or a number is too long"
-        raise InputError(f"{self.path}, line {number}: {problem}.")
+def pieces(path: Path) -> Iterator[str]:
+    """Its text, some whole lines at a time."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        yield from iter(lambda: "".join(file.readlines(_PIECE)), "")
+
+
+def _records(path: Path) -> Records:
+    with path.open(encoding="utf-8", errors="surrogateescape") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), start=1):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(f"{path}, line {number}: it is longer than the limit of 100 MB. Split the row.")
+            # Files joined end to end each bring their byte order mark.
+            if text := line.lstrip("\ufeff").strip():
+                yield number, _record(path, number, text)
+
+
+def _record(path: Path, number: int, text: str) -> dict[str, Any]:
+    problem = "in a file this large, each line must be one JSON object"
+    try:
+        text.encode()
+        if isinstance(record := json.loads(text), dict):
+            return record
+    except UnicodeError:
+        problem = "this is not UTF-8. Save the file as UTF-8"
+    except json.JSONDecodeError as error:
+        problem = f"this is not valid JSON ({error.msg})"
+    except (RecursionError, ValueError):
+        problem = "a value is nested too deeply, or a number is too long"
+    raise InputError(f"{path}, line {number}: {problem}.")

@@ -19,7 +19,7 @@ from honed.data.corpus import Corpus
 from honed.data.scratch import Scratch
 from honed.retrieval.building import write_snapshot
 from honed.retrieval.recipe import Recipe
-from honed.retrieval.snapshot import CONTENTS, FORMAT, STATES, Snapshot
+from honed.retrieval.snapshot import FORMAT, STATES, Snapshot
 
 LOCK = ".honed-index.lock"
 
@@ -83,10 +83,9 @@ class Shelf:
 
     def recipe(self) -> Recipe | None:
         """That of the current snapshot, if it can be told."""
-        with suppress(BundleError, OSError, ValueError, KeyError):
+        with suppress(BundleError, OSError, ValueError):
             if pointer := self.pointer():
-                contents = self.folder / pointer.snapshot / CONTENTS
-                return Recipe.model_validate(pointer.recipe or json.loads(contents.read_bytes())["recipe"])
+                return Recipe.model_validate(pointer.recipe)
         return None
 
     def states(self) -> np.ndarray:

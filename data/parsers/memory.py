@@ -16,7 +16,7 @@ from honed.data.parsers.formats import reader_of
 from honed.data.parsers.reading import Reading
 from honed.data.scratch import Scratch
 
-VERSION = 3
+VERSION = 4
 """Raise it with any change to what a reader returns."""
 
 # File systems round times, FAT to two seconds. A file this new could change again and keep its times.

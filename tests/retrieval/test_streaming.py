@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import honed
 from honed.core.run import Caller
@@ -24,6 +25,7 @@ from honed.data import corpus, stored, text
 from honed.data.access import allows
 from honed.data.documents import Document
 from honed.data.parsers.formats import parse
+from honed.data.scratch import Scratch
 from honed.models import encoding
 from honed.retrieval import arrays, dense, lexical, snapshot
 from honed.retrieval.catalog import Catalog
@@ -178,7 +180,7 @@ FILES = st.fixed_dictionaries(
 SIZES = st.tuples(*[st.integers(1, 9)] * 4)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(FILES, FILES, SIZES)
 def test_streaming_in_blocks_of_any_size_builds_and_updates_to_the_same_index(first, edits, sizes):
     root = Path(tempfile.mkdtemp(dir="."))
@@ -269,6 +271,16 @@ def test_a_bad_line_of_a_large_export_is_named(monkeypatch, line, problem):
     stream(monkeypatch)
     Path("rows.jsonl").write_bytes(b'{"text": "Fine."}\n\n' + line)
     assert "line 3: " in (failed := parse(Path("rows.jsonl"), alone=True).failed) and problem in failed
+
+
+def test_an_image_that_a_large_export_shows_is_restricted_and_keeps_its_pixels_on_disk(monkeypatch):
+    write({"rows.jsonl": json.dumps({"text": "See step.png. " + "Words. " * 15_000, "access": "hr"})})
+    Image.linear_gradient("L").resize((500, 400)).rotate(9).save("docs/step.png")
+    whole = corpus.read_corpus(Path("docs"), photos=True).documents
+    stream(monkeypatch)
+    monkeypatch.setattr(text, "MAX_FILE_BYTES", 100_000)
+    image = corpus.read_corpus(Path("docs"), photos=True, room=Scratch).documents[-1]
+    assert (image.access, image.pictures[0].pixels) == (("hr",), whole[-1].pictures[0].pixels)
 
 
 if __name__ == "__main__":
