@@ -1,7 +1,7 @@
 """A million chunks from end to end: memory, a kill and a resume, an update, opening, and queries against flat search.
 
 The text and the encoder are synthetic. Each step runs `honed.index` or `honed.open_index` in a process of its own,
-with the stand-in in the place of the encoder's model. It needs Linux, and 7 GB of disk for a million.
+with the stand-in in the place of the encoder's model. It needs Linux, and 8 GB of disk for a million.
 """
 
 import argparse
@@ -199,7 +199,7 @@ def megabytes(path):
     return sum(each.stat().st_size for each in [path, *path.rglob("*")] if each.is_file()) // 2**20
 
 
-def main(size, shape, words, compare):
+def main(size, shape, words, compare, update):
     corpus = write_corpus(shape, size, words)
     print(f"{corpus}: {megabytes(Path(corpus))} MB")
     killed = step("killed half way through embedding", build, corpus, "index", size // 2)
@@ -215,9 +215,10 @@ def main(size, shape, words, compare):
     step("cold, seeing all", first_query, "index", "staff")
     step("cold, seeing 11%", first_query, "index", "team7")
     step(f"{QUERIES} queries, twice", queries, "index")
-    step("against flat search", against_flat, "index")
-    edit(corpus)
-    step("update of three documents", build, corpus, "index")
+    step("against flat search, whose copy of the vectors is in this peak", against_flat, "index")
+    if update:
+        edit(corpus)
+        step("update of three documents", build, corpus, "index")
 
 
 if __name__ == "__main__":
@@ -226,6 +227,7 @@ if __name__ == "__main__":
     parser.add_argument("--shape", choices=["jsonl", "folder"], default="jsonl", help="a row a chunk, or ten to a file")
     parser.add_argument("--words", type=int, default=60, help="in each chunk")
     parser.add_argument("--compare", action="store_true", help="also build with no kill, and compare the ids")
+    parser.add_argument("--update", action="store_true", help="also change three documents, and index again")
     parser.add_argument("--step", nargs="+", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.step:
@@ -236,4 +238,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory(prefix="honed-benchmark-") as folder:
             os.chdir(folder)
             os.environ["HONED_HOME"] = str(Path(folder, ".honed"))
-            main(given.size, given.shape, given.words, given.compare)
+            main(given.size, given.shape, given.words, given.compare, given.update)

@@ -83,7 +83,7 @@ class _Searcher:
 
 
 class Vectors:
-    """Never changes once written, so any number of threads share it. Its files are mapped, not read."""
+    """Never changes once written, so any number of threads share it. The exact vectors are mapped, not read."""
 
     def __init__(self, folder: Path) -> None:
         facts = _Facts(**json.loads((folder / "vectors.json").read_text(encoding="utf-8")))
@@ -91,7 +91,8 @@ class Vectors:
         self.exact = mapped(folder / FILE, scattered=facts.kind != "flat")
         self._searcher = _Searcher(self.exact, facts)
         if facts.kind != "flat":
-            index = faiss.read_index(str(folder / "vectors.faiss"), faiss.IO_FLAG_MMAP_IFC)
+            # faiss copies the packed codes of IVF-PQ whatever it is told, and does that more slowly from a map.
+            index = faiss.read_index(str(folder / "vectors.faiss"), faiss.IO_FLAG_MMAP_IFC * (facts.kind == "hnsw"))
             self._searcher = _Searcher(self.exact, facts, index, mapped(folder / "vector_rows.npy"))
 
     def search(self, query: np.ndarray, k: int, allowed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
