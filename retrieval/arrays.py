@@ -1,6 +1,8 @@
 """Arrays in files, which may be larger than memory: mapped for reading, and written a block at a time."""
 
 import mmap
+import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +14,8 @@ BLOCK = 16_384
 """Rows read at a time."""
 
 _SMALL, _LARGE = 2**18, 32 * 2**20
-_SCATTERED = 1024
+_SCATTERED = 64
+"""Rows read between releases. To read one, the kernel may map 2 MB."""
 
 
 def mapped(path: Path, *, scattered: bool = False) -> np.ndarray:
@@ -25,6 +28,25 @@ def mapped(path: Path, *, scattered: bool = False) -> np.ndarray:
     if scattered:
         _advise(array, "MADV_RANDOM")
     return array
+
+
+def reader(path: Path) -> Callable[[int, int], bytes]:
+    """Of the bytes from one offset to another. Unlike a map, it keeps none of them in this process's memory."""
+    if not hasattr(os, "pread"):
+        whole = mapped_bytes(path)
+        return lambda start, end: whole[start:end]
+    file = os.open(path, os.O_RDONLY)
+
+    def read(start: int, end: int) -> bytes:
+        return os.pread(file, end - start, start)
+
+    weakref.finalize(read, os.close, file).atexit = False
+    return read
+
+
+def mapped_bytes(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def release(array: np.ndarray) -> None:

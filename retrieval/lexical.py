@@ -71,7 +71,7 @@ class LexicalWriter:
         edges = self._earlier.edges[rows.start : rows.stop + 1].tolist()
         self._file.write(self._earlier.terms[edges[0] : edges[-1]].data)
         self._lengths.extend(end - start for start, end in pairwise(edges))
-        if not rows.start % 1024:
+        if len(self._lengths) % arrays.BLOCK < len(rows):
             arrays.release(self._earlier.terms)
 
     def close(self) -> None:
@@ -138,11 +138,13 @@ def _write_matrix(terms: np.ndarray, edges: np.ndarray, width: int, folder: Path
 def _merged(runs: np.ndarray, bounds: list[int], starts: np.ndarray) -> Iterator[np.ndarray]:
     terms, done = np.asarray(runs["term"]), bounds[:-1]
     for _, last in _stretches(starts):
-        ends = [bisect_left(terms, last, start, end) for start, end in zip(done, bounds[1:], strict=True)]
-        part = np.concatenate([runs[start:end] for start, end in zip(done, ends, strict=True)])
-        arrays.release(runs)
+        parts = []
+        for at, end in enumerate(bounds[1:]):
+            start, done[at] = done[at], bisect_left(terms, last, done[at], end)
+            parts.append(runs[start : done[at]].copy())
+            arrays.release(runs)
+        part = np.concatenate(parts)
         yield part[np.argsort(part["term"], kind="stable")]
-        done = ends
 
 
 def _stretches(edges: np.ndarray) -> Iterator[tuple[int, int]]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from honed.retrieval.arrays import BLOCK, release
+from honed.retrieval.arrays import BLOCK, gathered, release
 
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
@@ -23,9 +23,9 @@ class Probes:
     """
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self._vectors = vectors
         self._sources = np.random.default_rng(0).integers(len(vectors), size=(PROBES, _BLENDS.shape[1]))
-        queries = np.einsum("ps,psd->pd", np.resize(_BLENDS, self._sources.shape), vectors[self._sources])
+        blended = gathered(vectors, self._sources.ravel()).reshape(*self._sources.shape, -1)
+        queries = np.einsum("ps,psd->pd", np.resize(_BLENDS, self._sources.shape), blended)
         self._queries = queries / np.maximum(np.linalg.norm(queries, axis=1, keepdims=True), np.float32(1e-9))
         best = np.full((PROBES, NEAREST), -np.inf, dtype=np.float32)
         for start in range(0, len(vectors), BLOCK):
@@ -42,7 +42,6 @@ class Probes:
         missed, total = 0, PROBES * NEAREST
         for query, sources, bar in zip(self._queries, self._sources, self._bars, strict=True):
             rows, scores = search(query, NEAREST + len(sources))
-            release(self._vectors)
             found = np.count_nonzero((scores >= bar) & (rows[:, None] != sources).all(axis=1))
             missed += max(NEAREST - int(found), 0)
             if 1 - missed / total < needed:

@@ -1,10 +1,7 @@
 """A corpus as it was indexed at one time, and the files that hold it."""
 
 import json
-import mmap
-import os
-import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from hashlib import blake2b
@@ -59,7 +56,7 @@ class Documents(Mapping[str, Document]):
 
     def __init__(self, path: Path, edges: np.ndarray, listed: Catalog, gallery: Gallery) -> None:
         self._edges, self._catalog, self._gallery = edges, listed, gallery
-        self._read = _reader(path)
+        self._read = arrays.reader(path)
         self.at = lru_cache(maxsize=512)(self._at)
 
     @property
@@ -95,7 +92,7 @@ class Snapshot:
         contents, self.recipe = _contents(folder, identity, verify)
         self.languages: dict[str, int] = contents["languages"]
         self._arrays = arrays.load(folder, *_ARRAYS)
-        self.written = _mapped(folder / WRITTEN)
+        self.written = arrays.mapped_bytes(folder / WRITTEN)
         self.catalog = Catalog(arrays.load(folder / catalog.FOLDER))
         self.gallery = Gallery(folder, self.recipe.image_encoder)
         self.documents = Documents(folder / DOCUMENTS, self.array("edges"), self.catalog, self.gallery)
@@ -202,25 +199,6 @@ def _best(scores: np.ndarray, count: int) -> np.ndarray:
 
 def state_of(data: bytes) -> int:
     return int.from_bytes(blake2b(data, digest_size=8).digest())
-
-
-def _reader(path: Path) -> Callable[[int, int], bytes]:
-    """Of the bytes from one offset to another. Unlike a map, it keeps none of them in this process's memory."""
-    if not hasattr(os, "pread"):
-        whole = _mapped(path)
-        return lambda start, end: whole[start:end]
-    file = os.open(path, os.O_RDONLY)
-
-    def read(start: int, end: int) -> bytes:
-        return os.pread(file, end - start, start)
-
-    weakref.finalize(read, os.close, file).atexit = False
-    return read
-
-
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _contents(folder: Path, identity: str, verify: bool) -> tuple[dict[str, Any], Recipe]:

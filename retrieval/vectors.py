@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from honed.retrieval.arrays import mapped
 from honed.retrieval.recall import NEAREST, Probes
 
 FILE = "vectors.npy"
+_INDEX = "vectors.faiss"
 FLAT_UP_TO = 50_000
 HNSW_UP_TO = 200_000
 RECALL = 0.975
@@ -46,13 +48,18 @@ class _Searcher:
     index: Any = None
     rows: np.ndarray | None = None
     """The row at each position in the index, or -1 where it has been removed."""
+    frugal: bool = False
+    """It keeps none of the exact vectors in memory, and is slower for that."""
 
     def search(self, query: np.ndarray, k: int, allowed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         with approximate.threads(1):
             rows = self._proposed(query, k, allowed)
             if rows is None:
                 rows = np.arange(len(self.exact)) if allowed is None else np.flatnonzero(allowed)
-            scores = _scores(self.exact, rows.astype(np.int64, copy=False), query)
+            if self.frugal:
+                scores = _scores(arrays.gathered(self.exact, rows), np.arange(len(rows)), query)
+            else:
+                scores = _scores(self.exact, rows.astype(np.int64, copy=False), query)
         best = np.flatnonzero(scores >= (np.partition(scores, -k)[-k] if len(rows) > k else -np.inf))
         best = best[np.lexsort((rows[best], -scores[best]))[:k]]
         return rows[best].astype(np.int64), scores[best]
@@ -89,11 +96,26 @@ class Vectors:
         facts = _Facts(**json.loads((folder / "vectors.json").read_text(encoding="utf-8")))
         self.kind, self.recall = facts.kind, facts.recall
         self.exact = mapped(folder / FILE, scattered=facts.kind != "flat")
-        self._searcher = _Searcher(self.exact, facts)
+        self._facts, self._rows = facts, None
         if facts.kind != "flat":
-            # faiss copies the packed codes of IVF-PQ whatever it is told, and does that more slowly from a map.
-            index = faiss.read_index(str(folder / "vectors.faiss"), faiss.IO_FLAG_MMAP_IFC * (facts.kind == "hnsw"))
-            self._searcher = _Searcher(self.exact, facts, index, mapped(folder / "vector_rows.npy"))
+            self._read, self._rows = arrays.reader(folder / _INDEX), mapped(folder / "vector_rows.npy")
+        self._graph = faiss.read_index(str(folder / _INDEX), faiss.IO_FLAG_MMAP_IFC) if facts.kind == "hnsw" else None
+
+    @cached_property
+    def _searcher(self) -> _Searcher:
+        # faiss cannot map the packed codes of IVF-PQ, so they are left on disk until they are searched.
+        return _Searcher(self.exact, self._facts, self._copy() if self.kind == "ivfpq" else self._graph, self._rows)
+
+    def _copy(self) -> Any:
+        """Of the faiss index, in memory. The file may have been deleted since it was opened."""
+        done = 0
+
+        def more(count: int) -> bytes:
+            nonlocal done
+            done += count
+            return self._read(done - count, done)
+
+        return faiss.read_index(faiss.PyCallbackIOReader(more))  # type: ignore[attr-defined]
 
     def search(self, query: np.ndarray, k: int, allowed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The `k` nearest of the rows that the mask allows and their exact scores, best first and then by row."""
@@ -132,10 +154,10 @@ def index_vectors(folder: Path, earlier: Vectors | None, kept: np.ndarray | None
     """As `write_vectors`, for vectors that are in their file already."""
     exact, searcher = mapped(folder / FILE), None
     if earlier is not None and kept is not None and min(len(exact), len(earlier.exact)) > FLAT_UP_TO:
-        searcher = _updated(exact, earlier._searcher, np.asarray(kept))
+        searcher = _updated(exact, earlier, np.asarray(kept))
     searcher = searcher or _built(exact)
     if searcher.rows is not None:
-        faiss.write_index(searcher.index, str(folder / "vectors.faiss"))
+        faiss.write_index(searcher.index, str(folder / _INDEX))
         np.save(folder / "vector_rows.npy", searcher.rows, allow_pickle=False)
     write_json(folder / "vectors.json", asdict(searcher.facts))
 
@@ -150,7 +172,7 @@ def _built(exact: np.ndarray) -> _Searcher:
     return _Searcher(exact, _Facts())
 
 
-def _updated(exact: np.ndarray, earlier: _Searcher, kept: np.ndarray) -> _Searcher | None:
+def _updated(exact: np.ndarray, earlier: Vectors, kept: np.ndarray) -> _Searcher | None:
     """The earlier index with the new rows added. Removed ones stay in it, where they still guide a graph search."""
     if kept.shape != (len(exact),) or kept.max() >= len(earlier.exact):
         raise ValueError("`kept` must give each vector's row in the earlier vectors, or -1.")
@@ -160,15 +182,14 @@ def _updated(exact: np.ndarray, earlier: _Searcher, kept: np.ndarray) -> _Search
     now[before[before >= 0]] = first[before >= 0]
     new = np.flatnonzero(~np.isin(np.arange(len(exact)), now)).astype(np.int32)
     removed = len(earlier.exact) - (len(exact) - len(new))
-    facts = replace(earlier.facts, changed=earlier.facts.changed + len(new) + removed)
+    facts = replace(earlier._facts, changed=earlier._facts.changed + len(new) + removed)
     if facts.changed > REBUILD_AFTER * len(exact) or exact.shape[1] != earlier.exact.shape[1]:
         return None
-    if earlier.rows is None:
+    if earlier._rows is None:
         return _Searcher(exact, facts)
-    # A mapped index cannot be added to.
-    index = faiss.deserialize_index(faiss.serialize_index(earlier.index))
+    index = earlier._copy()
     approximate.add(index, exact, new)
-    return _fitted(_Searcher(exact, facts, index, np.concatenate([now[earlier.rows], new])))
+    return _fitted(_Searcher(exact, facts, index, np.concatenate([now[earlier._rows], new])))
 
 
 def _fitted(searcher: _Searcher) -> _Searcher | None:
@@ -177,7 +198,7 @@ def _fitted(searcher: _Searcher) -> _Searcher | None:
     reaches, depths = approximate.efforts(searcher.index)
 
     def tried(reach: int, depth: int) -> _Searcher | None:
-        trial = replace(searcher, facts=replace(searcher.facts, reach=reach, depth=depth))
+        trial = replace(searcher, facts=replace(searcher.facts, reach=reach, depth=depth), frugal=True)
         recall = probes.recall(trial.search, RECALL)
         return replace(trial, facts=replace(trial.facts, recall=round(recall, 4))) if recall >= RECALL else None
 
