@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from honed.retrieval.approximate import BLOCK
+from honed.retrieval.arrays import BLOCK, gathered, release
 
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
@@ -24,7 +24,8 @@ class Probes:
 
     def __init__(self, vectors: np.ndarray) -> None:
         self._sources = np.random.default_rng(0).integers(len(vectors), size=(PROBES, _BLENDS.shape[1]))
-        queries = np.einsum("ps,psd->pd", np.resize(_BLENDS, self._sources.shape), vectors[self._sources])
+        blended = gathered(vectors, self._sources.ravel()).reshape(*self._sources.shape, -1)
+        queries = np.einsum("ps,psd->pd", np.resize(_BLENDS, self._sources.shape), blended)
         self._queries = queries / np.maximum(np.linalg.norm(queries, axis=1, keepdims=True), np.float32(1e-9))
         best = np.full((PROBES, NEAREST), -np.inf, dtype=np.float32)
         for start in range(0, len(vectors), BLOCK):
@@ -32,6 +33,7 @@ class Probes:
             probe, which = np.nonzero((self._sources >= start) & (self._sources < start + BLOCK))
             scores[probe, self._sources[probe, which] - start] = -np.inf
             best = np.partition(np.hstack([best, scores]), -NEAREST)[:, -NEAREST:]
+            release(vectors)
         # Judged by score and not by row, since one duplicate is as good as another.
         self._bars = best.min(axis=1) - _ROUNDING
 
