@@ -16,11 +16,12 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ODDNESS = 0.6
 
 
-def check_file(path: Path) -> None:
+def check_file(path: Path, limit: int | None = None) -> None:
+    limit = limit or MAX_FILE_BYTES
     if not path.is_file():
         raise InputError(f"{path} is a folder, and a file is needed." if path.is_dir() else f"{path} does not exist.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 2**30} GB for one file. Split it.")
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is larger than the limit of {limit // 2**30} GB for one file. Split it.")
 
 
 def read_text(path: Path) -> str:

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from honed.core.errors import InputError
 from honed.core.files import digest
-from honed.data import sheets
+from honed.data import sheets, stored
 from honed.data.documents import Document, Section
+from honed.data.json_lines import JsonLines, first_row
 from honed.data.parsers import grids, headings, plain, records
 from honed.data.parsers.dates import dates_in
 from honed.data.parsers.draft import Draft
@@ -33,6 +35,8 @@ def read(path: Path, alone: bool) -> Reading:
         return grids.read_delimited(path)
     if path.suffix.lower() == ".json" and _wraps_access(json_values(path), columns):
         raise InputError('It has an access list but no "text" field beside it. Put the list in each document.')
+    if columns.count_in(list(first_row(path))):
+        return _Export(path, JsonLines(path, columns)).reading()
     try:
         lines = read_table(path, columns)
     except InputError as error:
@@ -57,13 +61,9 @@ def _wraps_access(values: list[tuple[int, Any]], columns: Columns) -> bool:
 
 
 class _Export:
-    def __init__(self, path: Path, lines: list[Line]) -> None:
+    def __init__(self, path: Path, lines: Iterable[Line]) -> None:
         self._lines = lines
-        for line in lines:
-            if isinstance(line.values.get("metadata"), dict):
-                inner = {key.lower(): value for key, value in line.values.pop("metadata").items()}
-                line.values.update({key: value for key, value in inner.items() if line.values.get(key) in (None, "")})
-        columns = list({heading: None for line in lines for heading in line.values})
+        columns = list({heading: None for line in self._flat() for heading in line.values})
         # Published scores and gold ids rest on BEIR's texts being exactly as they are.
         self._verbatim = path.name == "corpus.jsonl" or ("_id" in columns and path.suffix.lower() == ".jsonl")
         self._ids = sorted(headings.among(headings.ID, columns), key=lambda heading: heading != "_id")
@@ -73,23 +73,35 @@ class _Export:
         self._dates = [
             column
             for column in headings.among(headings.DATE, columns)
-            if any(len(as_text(line.values.get(column))) > 4 and _dated(line.values[column]) for line in lines)
+            if any(len(as_text(line.values.get(column))) > 4 and _dated(line.values[column]) for line in self._flat())
         ]
         self._bodies = headings.among(headings.TEXT, columns)
         used = {"text", *self._ids[:1], *self._titles[:1], *self._urls, *self._dates, *self._access}
         self._others = [column for column in columns if column not in used]
 
+    def _flat(self) -> Iterator[Line]:
+        for line in self._lines:
+            if isinstance(line.values.get("metadata"), dict):
+                inner = {key.lower(): value for key, value in line.values["metadata"].items()}
+                outer = {key: value for key, value in line.values.items() if key != "metadata"}
+                line = replace(line, values=outer | {k: v for k, v in inner.items() if outer.get(k) in (None, "")})
+            yield line
+
     def reading(self) -> Reading:
-        dated = [dates_in([as_text(line.values.get(column)) for line in self._lines]) for column in self._dates]
+        dated = [dates_in([as_text(line.values.get(column)) for line in self._flat()]) for column in self._dates]
         notes = [note for _, note in dated[:1] if note]
-        documents, rows = [], []
+        rows: list[int] = []
         left_out: dict[str, list[int]] = {}
-        for index, line in enumerate(self._lines):
-            try:
-                documents.append(self._document(line, next((days[index] for days, _ in dated if days[index]), "")))
-                rows.append(line.number)
-            except InputError as error:
-                left_out.setdefault(str(error), []).append(line.number)
+
+        def each() -> Iterator[Document]:
+            for index, line in enumerate(self._flat()):
+                try:
+                    yield self._document(line, next((days[index] for days, _ in dated if days[index]), ""))
+                    rows.append(line.number)
+                except InputError as error:
+                    left_out.setdefault(str(error), []).append(line.number)
+
+        documents = stored.spilled(each()) if isinstance(self._lines, JsonLines) else list(each())
         for problem, numbers in list(left_out.items())[:20]:
             more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
             notes.append(f"Row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:5]))}{more}: {problem}")
@@ -151,11 +163,11 @@ def _write(body: str, draft: Draft) -> None:
         plain.write(body, draft)
 
 
-def _with_ids(documents: list[Document]) -> list[Document]:
+def _with_ids(documents: Sequence[Document]) -> Sequence[Document]:
     """A row with no id is known by its URL or else its title, so that it keeps its id when its text is edited."""
     if all(document.id for document in documents):
         return documents
-    distinct = {(document.url, document.title, document.text, document.access) for document in documents}
+    distinct = {(document.url, document.title, digest([document.text, document.access])) for document in documents}
     urls, titles = Counter(each[0] for each in distinct), Counter(each[1] for each in distinct)
 
     def made_up(document: Document) -> str:
@@ -165,4 +177,4 @@ def _with_ids(documents: list[Document]) -> list[Document]:
             return IN_FILE + digest(document.title)[:12]
         return IN_FILE + digest([document.title, document.text, document.access])[:12]
 
-    return [document if document.id else replace(document, id=made_up(document)) for document in documents]
+    return stored.mapped(lambda each: each if each.id else replace(each, id=made_up(each)), documents)

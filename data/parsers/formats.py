@@ -13,6 +13,8 @@ IN_FILE = "\0"
 
 MAX_TEXT_BYTES = 100 * 2**20
 """For one document of text or markup. Exports, PDF and Office files have the limit of any file."""
+MAX_JSONL_BYTES = 16 * 2**30
+"""It is read a line at a time."""
 
 _SUFFIXES = {
     "pdf": "pdf",
@@ -75,7 +77,7 @@ def parse(path: Path, alone: bool, photos: bool = False) -> Reading:
 
 
 def _read(path: Path, alone: bool, photos: bool) -> Reading:
-    check_file(path)
+    check_file(path, MAX_JSONL_BYTES if suffix(path.name) in (".jsonl", ".ndjson") else None)
     reader, size = reader_of(path.name), path.stat().st_size
     if not reader:
         raise InputError(f"This kind of file is not read. Save it as {_SAVE_AS.get(suffix(path.name), 'PDF or text')}.")

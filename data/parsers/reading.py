@@ -1,5 +1,6 @@
 """What came of parsing one file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from honed.data.documents import Document
@@ -7,7 +8,7 @@ from honed.data.documents import Document
 
 @dataclass(frozen=True)
 class Reading:
-    documents: list[Document] = field(default_factory=list)
+    documents: Sequence[Document] = field(default_factory=list)
     """A file that is one document leaves the id, and perhaps the title, for its place in the corpus to decide."""
     rows: list[int] = field(default_factory=list)
     """In an export, each document's row."""

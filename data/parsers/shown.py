@@ -12,6 +12,7 @@ from itertools import chain
 from urllib.parse import unquote
 
 from honed.core.errors import InputError
+from honed.data.json_lines import first_row, pieces
 from honed.data.parsers.folders import File
 from honed.data.parsers.formats import reader_of, suffix
 from honed.data.parsers.memory import Memory
@@ -63,9 +64,12 @@ def _may_link(file: File) -> bool:
 
 def _shown(page: File, by_name: Mapping[str, list[File]]) -> Iterator[File]:
     """Markup is not parsed, since any mention will do. A path that leads to no image stands for all of that name."""
-    text = ""
     with suppress(InputError, OSError):
-        text = "\n".join(_spellings(read_text(page.path)))
+        for piece in pieces(page.path) if first_row(page.path) else [read_text(page.path)]:
+            yield from _named("\n".join(_spellings(piece)), page, by_name)
+
+
+def _named(text: str, page: File, by_name: Mapping[str, list[File]]) -> Iterator[File]:
     for ending in _ENDING.finditer(text):
         before = text[max(ending.end() - _LONGEST_PATH, 0) : ending.end()]
         last = before.rpartition("/")[2]
