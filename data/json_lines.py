@@ -9,7 +9,7 @@ from typing import Any
 
 from honed.core.errors import InputError
 from honed.data import stored
-from honed.data.tables import Columns, Line, Records, lines_in
+from honed.data.tables import MAX_DEPTH, Columns, Line, Records, is_too_deep, lines_in
 
 MAX_LINE_CHARACTERS = 100 * 2**20
 
@@ -53,7 +53,9 @@ def _record(path: Path, number: int, text: str) -> dict[str, Any]:
     problem = "in a file this large, each line must be one JSON object"
     try:
         text.encode()
-        if isinstance(record := json.loads(text), dict):
+        if is_too_deep(record := json.loads(text)):
+            problem = f"a value is nested deeper than the limit of {MAX_DEPTH} levels"
+        elif isinstance(record, dict):
             return record
     except UnicodeError:
         problem = "this is not UTF-8. Save the file as UTF-8"

@@ -17,7 +17,7 @@ from honed.evaluation.replies import are_long, wanted_facts
 from honed.evaluation.wording import contains, words
 from honed.models.embedded.encoders import Reranker
 from honed.programs.guards.unsupported import DENIAL
-from honed.retrieval.languages import COMMON_WORDS
+from honed.retrieval.languages import common_words
 from honed.retrieval.sentences import sentences
 from honed.retrieval.terms import stems
 from honed.signatures.values import Citation
@@ -27,7 +27,6 @@ SUPPORTED = 0.7
 
 _REWORDED = 0.5
 """The same, for a fact that a person put in their own words."""
-_COMMON = frozenset(stems(" ".join(COMMON_WORDS["english"])))
 _SHORT = 6
 """Words. An answer this short is a span, which has to stand in a text whole."""
 
@@ -75,7 +74,7 @@ def share_held(text: str, labels: Any) -> float:
 
     def has(fact: str) -> bool:
         bare = PLACEHOLDER.sub(" ", fact)
-        own, numbers = set(stems(bare)) - _COMMON or set(stems(bare)), set(NUMBER.findall(bare))
+        own, numbers = set(stems(bare)) - _common() or set(stems(bare)), set(NUMBER.findall(bare))
         return any(len(own & there) >= _REWORDED * len(own) > 0 and numbers <= given for there, given in found)
 
     return max((fmean(map(has, facts)) for facts in wanted_facts(labels)), default=0.0)
@@ -109,3 +108,8 @@ def _rightly_silent(example: dspy.Example, prediction: dspy.Prediction) -> float
 @cache
 def _reranker() -> Reranker:
     return Reranker()
+
+
+@cache
+def _common() -> frozenset[str]:
+    return frozenset(stems(" ".join(common_words()["english"])))

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-import faiss
 import numpy as np
 
 from honed.core import settings
@@ -20,6 +19,8 @@ _POINTS_PER_LIST = 40
 @contextmanager
 def threads(count: int) -> Iterator[None]:
     """OpenMP keeps this setting for each calling thread, so other searches are not affected."""
+    import faiss
+
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(count)
     try:
@@ -30,6 +31,8 @@ def threads(count: int) -> Iterator[None]:
 
 def empty_index(kind: Kind, vectors: np.ndarray) -> Any:
     """An index that is ready to take these vectors."""
+    import faiss
+
     count, width = vectors.shape
     if kind == "hnsw":
         index: Any = faiss.index_factory(width, f"HNSW{_LINKS},SQfp16", faiss.METRIC_INNER_PRODUCT)
@@ -64,6 +67,8 @@ def efforts(index: Any) -> tuple[list[int], list[int]]:
 
 def candidates(index: Any, query: np.ndarray, count: int, reach: int) -> np.ndarray:
     """The positions in the index of up to `count` vectors near the query."""
+    import faiss
+
     if hasattr(index, "hnsw"):
         effort: Any = faiss.SearchParametersHNSW()
         effort.efSearch = max(reach, count)

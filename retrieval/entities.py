@@ -10,7 +10,7 @@ import regex
 
 from honed.data.documents import Document
 from honed.retrieval.chunking import section_at
-from honed.retrieval.languages import COMMON_WORDS, UNSPACED
+from honed.retrieval.languages import UNSPACED, common_words
 from honed.retrieval.sentences import Span
 
 LONGEST = 12
@@ -91,7 +91,7 @@ def _is_common(word: str, common: frozenset[str]) -> bool:
 
 @cache
 def _common(language: str) -> frozenset[str]:
-    return frozenset(COMMON_WORDS.get(language, ()))
+    return frozenset(common_words().get(language, ()))
 
 
 @lru_cache(maxsize=200_000)

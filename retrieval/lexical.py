@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-import bm25s
 import numpy as np
 
 from honed.retrieval import arrays
@@ -21,6 +20,8 @@ _POSTING = np.dtype([("term", "<i4"), ("row", "<i4"), ("count", "<i4")])
 
 class Lexical:
     def __init__(self, folder: Path) -> None:
+        import bm25s
+
         files = arrays.load(folder / FOLDER)
         self.vocabulary = Strings(files, "vocabulary")
         self.terms, self.edges = files["terms"], files["term_edges"]
@@ -109,6 +110,8 @@ class _Numbering(dict[str, int]):
 
 def _write_matrix(terms: np.ndarray, edges: np.ndarray, width: int, folder: Path) -> np.ndarray:
     """A merge sort on disk: runs of rows are sorted by term, and then joined a stretch of terms at a time."""
+    import bm25s
+
     counts, bounds = np.zeros(width, np.int64), [0]
     with tempfile.TemporaryFile(dir=folder) as file:
         for first, last in _stretches(edges):

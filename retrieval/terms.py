@@ -8,9 +8,8 @@ from functools import cache
 from itertools import chain, pairwise
 
 import Stemmer
-from bm25s.stopwords import STOPWORDS_EN
 
-from honed.retrieval.languages import CJK, COMMON_WORDS, UNSPACED
+from honed.retrieval.languages import CJK, UNSPACED, common_words
 
 VERSION = 2
 """Saved with an index: terms made another way would silently match nothing."""
@@ -64,7 +63,6 @@ _ACCENTS = re.compile(r"(?<=[a-z\u03b1-\u03c9\u0435])[\u0300-\u036f]+")
 _LIGATURES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "\u0131": "i"})
 
 _PLAIN_WORD = re.compile(r"[^\W_]+")
-_PLAIN_STOPWORDS = frozenset(STOPWORDS_EN)
 _local = threading.local()
 
 
@@ -77,7 +75,15 @@ def terms(text: str, language: str = "english") -> list[str]:
 def stems(text: str) -> list[str]:
     """One English stem for each word but the commonest, for counting the words that two texts share."""
     words = _PLAIN_WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-    return _stemmer("english").stemWords([word for word in words if word not in _PLAIN_STOPWORDS])
+    stopwords = _plain_stopwords()
+    return _stemmer("english").stemWords([word for word in words if word not in stopwords])
+
+
+@cache
+def _plain_stopwords() -> frozenset[str]:
+    from bm25s.stopwords import STOPWORDS_EN
+
+    return frozenset(STOPWORDS_EN)
 
 
 class _Vocabulary(dict[str, tuple[str, ...]]):
@@ -87,7 +93,7 @@ class _Vocabulary(dict[str, tuple[str, ...]]):
         if language not in Stemmer.algorithms():
             raise ValueError(f'There is no stemmer for "{language}". Use one of {", ".join(Stemmer.algorithms())}.')
         self._language = language
-        common = {word.casefold() for word in COMMON_WORDS.get(language, ())}
+        common = {word.casefold() for word in common_words().get(language, ())}
         common -= set(_MEANINGFUL.get(language, "").split())
         # "für" may be typed "fur", but "uña" is not "una".
         self._stopwords = common | set(map(_unaccented, common))

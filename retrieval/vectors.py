@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import faiss
 import numpy as np
 
 from honed.core.files import write_json
@@ -93,6 +92,8 @@ class Vectors:
     """Never changes once written, so any number of threads share it. The exact vectors are mapped, not read."""
 
     def __init__(self, folder: Path) -> None:
+        import faiss
+
         facts = _Facts(**json.loads((folder / "vectors.json").read_text(encoding="utf-8")))
         self.kind, self.recall = facts.kind, facts.recall
         self.exact = mapped(folder / FILE, scattered=facts.kind != "flat")
@@ -108,6 +109,8 @@ class Vectors:
 
     def _copy(self) -> Any:
         """Of the faiss index, in memory. The file may have been deleted since it was opened."""
+        import faiss
+
         done = 0
 
         def more(count: int) -> bytes:
@@ -152,6 +155,8 @@ def finite(vectors: np.ndarray) -> np.ndarray:
 
 def index_vectors(folder: Path, earlier: Vectors | None, kept: np.ndarray | None) -> None:
     """As `write_vectors`, for vectors that are in their file already."""
+    import faiss
+
     exact, searcher = mapped(folder / FILE), None
     if earlier is not None and kept is not None and min(len(exact), len(earlier.exact)) > FLAT_UP_TO:
         searcher = _updated(exact, earlier, np.asarray(kept))
@@ -212,6 +217,8 @@ def _fitted(searcher: _Searcher) -> _Searcher | None:
 
 def _scores(exact: np.ndarray, rows: np.ndarray, query: np.ndarray) -> np.ndarray:
     """Without copying the rows or waking BLAS's threads."""
+    import faiss
+
     scores = np.empty(len(rows), dtype=np.float32)
     if len(rows):
         pointers = map(faiss.swig_ptr, (scores, query, exact, rows))

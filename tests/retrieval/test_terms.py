@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from honed.retrieval.languages import CJK, COMMON_WORDS, language_of
+from honed.retrieval.languages import CJK, common_words, language_of
 from honed.retrieval.terms import stems, terms
 
 
@@ -93,7 +93,7 @@ def test_a_query_of_stop_words_has_no_terms(language, query):
     assert terms(query, language) == []
 
 
-@given(st.text(), st.sampled_from([*COMMON_WORDS, CJK, "greek", "arabic", "hindi"]))
+@given(st.text(), st.sampled_from([*common_words(), CJK, "greek", "arabic", "hindi"]))
 def test_any_text_gives_terms_that_are_not_blank(text, language):
     assert all(term.strip() for term in terms(text, language) + terms(text, language_of(text)))
 
