@@ -44,15 +44,16 @@ class Race:
     def score(self, candidate: Candidate, rows: int, most_work: float = math.inf) -> None:
         """Bring the candidate up to this many rows, stopping short if that takes more than `most_work`."""
         known, before = len(self._trials.so_far(candidate.spec, self.exams)), self._purse.spent
-        step = max(rows if math.isinf(most_work) else FEWEST_ROWS, 1)
-        with progress.task(f"Trying {candidate.label}", rows) as advance:
-            advance(min(known, rows))
-            for start in range(known, rows, step):
-                self._trials.records(candidate.spec, self.exams[start : min(start + step, rows)], advance)
-                candidate.raced = self._trials.so_far(candidate.spec, self.exams)
-                if self._purse.spent - before > most_work:
-                    break
-        candidate.raced = self._trials.so_far(candidate.spec, self.exams)
+        done = known
+        try:
+            with progress.task(f"Trying {candidate.label}", rows) as advance:
+                advance(min(known, rows))
+                while done < rows and (left := most_work - (self._purse.spent - before)) >= 0:
+                    start, done = done, min(done + self._step(candidate, done, left), rows)
+                    self._trials.records(candidate.spec, self.exams[start:done], advance)
+        finally:
+            # The budget may end in the middle of a step.
+            candidate.raced = self._trials.so_far(candidate.spec, self.exams)
         if len(candidate.raced) > known:
             self._costs[candidate] = (self._purse.spent - before) / (len(candidate.raced) - known)
 
@@ -100,6 +101,15 @@ class Race:
         # A longer prompt is paid for on every call, so it needs firmer evidence.
         firmness = 1.0 if mine.tokens > _LONGER * theirs.tokens else 0.5
         return bool(found.mean() > firmness * found.std() / math.sqrt(len(found)))
+
+    def _step(self, candidate: Candidate, done: int, work: float) -> int:
+        """The rows to run at once: as many as fit in `work`, if each is as dear as its dearest and reuses nothing."""
+        if math.isinf(work):
+            return len(self.exams)
+        seen = self._trials.so_far(candidate.spec, self.exams[:done])
+        dearest = max((each.usage.calls + each.metric_calls for each in seen), default=math.inf)
+        fitting = work / max(dearest, self._trials.work_for(candidate.spec))
+        return FEWEST_ROWS * max(int(fitting / FEWEST_ROWS), 1)
 
     def _work(self, candidates: Sequence[Candidate], rows: int) -> float:
         return sum(max(rows - len(each.raced), 0) * self.cost(each) for each in candidates)
