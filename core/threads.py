@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from typing import TypeVar
@@ -25,8 +25,13 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return future
 
 
-def ordered(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`map` on threads, which takes items only a little ahead. When one raises, no more are begun."""
+def ordered(
+    work: Callable[[T], R], items: Iterable[T], threads: int, on_interrupt: Callable[[], None] = lambda: None
+) -> Generator[R, None, None]:
+    """`map` on threads, which takes items only a little ahead. When one raises, no more are begun.
+
+    At a Ctrl-C, `on_interrupt` can cut short the work that is then waited for.
+    """
     if threads == 1:
         yield from map(work, items)
         return
@@ -39,6 +44,9 @@ def ordered(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterato
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except KeyboardInterrupt:
+        on_interrupt()
+        raise
     finally:
         # Calls in flight are paid for, so their replies are waited for and stored. A second Ctrl-C gives up on them.
         pool.shutdown(cancel_futures=True)

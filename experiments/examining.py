@@ -1,6 +1,7 @@
 """Having a compile's candidates scored on a cluster."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,6 @@ from honed.core.cluster.line import Outcome
 from honed.core.cluster.packing import packed
 from honed.core.parts import fittables, walk
 from honed.core.protocols import Metric
-from honed.core.run import current_run
 from honed.data.rows import Row
 from honed.evaluation.records import Record, rows_at_once, until_outage
 from honed.experiments.preparing import Job
@@ -59,12 +59,13 @@ class _Clustered(Examiner):
         with dspy.context(honed_job=job, honed_library=job.library, honed_weights=weights, honed_gateway=job.gateway):
             tasks = _tasks(rows, size, own)
             done = cluster.spread(partial(sit, paper), tasks, lanes=lanes, most=most, home=lambda task: task.key)
-        return until_outage(replace(record, row=row) for row, record in zip(rows, _records(done), strict=True))
+        # Left to the garbage collector, the rows that are still queued would spend the next phase's budget.
+        with closing(done):
+            yield from until_outage(replace(record, row=row) for row, record in zip(rows, _records(done), strict=True))
 
 
 def _tasks(rows: Sequence[Row], size: int, own: Mapping[str, Any]) -> Iterator[Task]:
     for start in range(0, len(rows), size):
-        current_run().check()
         yield Task(rows[start].key, packed([replace(row, cells=None) for row in rows[start : start + size]], own))
 
 

@@ -9,6 +9,8 @@ from unittest.mock import patch
 
 # Without the second, Ray listens on the machine's outward address whatever it is told. It is read on import.
 _ENVIRONMENT = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# A stray call to Ray with no connection would otherwise start a stock head.
+_ENVIRONMENT["RAY_ENABLE_AUTO_CONNECT"] = "0"
 
 
 @contextmanager
@@ -17,7 +19,7 @@ def started(workers=2):
     # A short path, since Ray makes sockets in it.
     with (
         tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,
-        patch.dict(os.environ, _ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_TMPDIR=folder),
+        patch.dict(os.environ, _ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_TMPDIR=folder, TMPDIR=folder),
     ):
         from ray.cluster_utils import Cluster
 

@@ -1,7 +1,7 @@
 """Sharing work out over a Ray cluster. With none joined, `spread` is `map`."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TYPE_CHECKING, TypeVar
@@ -52,17 +52,17 @@ def spread(
     lanes: int = 1,
     most: int | None = None,
     home: Callable[[T], Hashable] | None = None,
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """`map`, with `lanes` items at a time on each worker and `most` in all. An item is run again if its worker dies.
 
     An item goes, if it can, where the last one with the same `home` went, since that worker has results to reuse.
     What a worker asks of the driver runs in the context of this call.
     """
     if not (crew := _crew.get()):
-        return map(work, items)
+        return ordered(work, items, 1)
     shift, threads, context = crew.shift(lanes), lanes * crew.size, copy_context()
 
     def run(item: T) -> R:
         return context.copy().run(shift.run, work, item, home(item) if home else None)
 
-    return ordered(run, items, min(threads, most or threads))
+    return ordered(run, items, min(threads, most or threads), crew.stop)

@@ -115,4 +115,5 @@ class Line:
 
         _asker.set(partial(self.call, within=message.number))
         sendable = Outcome.of(partial(pickle.dumps, Outcome.of(answer)))
-        self._send(Message(message.number, True, pickle.dumps(sendable) if sendable.error else sendable.value))
+        if not self._closed:
+            self._send(Message(message.number, True, pickle.dumps(sendable) if sendable.error else sendable.value))

@@ -4,13 +4,21 @@ import os
 import queue
 import shutil
 import tempfile
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from importlib.metadata import distributions
+from pathlib import Path
+
+from filelock import FileLock
 
 from honed.core import settings
 from honed.core.cluster.line import Line, Message
+from honed.core.threads import in_background
 
 _DECISIVE = ("honed", "dspy", "rapidocr")
 """With another version of one of these, or without it, a worker could give other results than the driver."""
+_PREFIX, _LOCK, _HELD = "honed-worker-", "alive.lock", "held"
 
 
 def installed() -> dict[str, str | None]:
@@ -21,15 +29,23 @@ class Worker:
     """A Ray actor. Ray has no way to call a driver, so the driver keeps asking for its messages."""
 
     def __init__(self, cores: int) -> None:
-        self._home = tempfile.mkdtemp(prefix="honed-worker-")
+        _sweep()
+        self._home = tempfile.mkdtemp(prefix=_PREFIX)
+        self._alive = FileLock(Path(self._home, _LOCK))
+        self._alive.acquire()
+        Path(self._home, _HELD).touch()
         os.environ.update({"HONED_HOME": self._home, settings.CORES: str(cores)})
         self._outbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._line = Line(self._outbox.put)
+        # It takes seconds, which can pass while the driver reads its files, and not in the budget's minutes.
+        self._imported = in_background(partial(import_module, "dspy"))
 
     def installed(self) -> dict[str, str | None]:
         return installed()
 
     def put(self, message: Message) -> None:
+        # Two threads that import at once can each find half of a module.
+        self._imported.exception()
         self._line.receive(message)
 
     def take(self) -> list[Message]:
@@ -37,3 +53,10 @@ class Worker:
 
     def clean_up(self) -> None:
         shutil.rmtree(self._home, ignore_errors=True)
+
+
+def _sweep() -> None:
+    """Remove the homes of workers that were killed, which may hold code, and documents that were being parsed."""
+    for held in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_HELD}"):
+        with suppress(OSError), FileLock(held.with_name(_LOCK), blocking=False):
+            shutil.rmtree(held.parent)

@@ -5,16 +5,27 @@ import json
 import os
 import shutil
 import socket
+import tempfile
+import threading
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from reportlab.pdfgen.canvas import Canvas
 
 import honed
+from honed.bundles.spec import Spec
 from honed.core import cluster
+from honed.core.cluster.worker import Worker
+from honed.core.errors import BudgetReached, Halt
 from honed.data.parsers import sharing
 from honed.experiments import examining
+from honed.experiments.experiment import read_experiment
+from honed.experiments.preparing import prepare
+from honed.experiments.searching import budgeted
 from honed.models.embedded.encoders import Encoder
+from honed.models.tab import open_tab
 from honed.retrieval.shelf import Shelf
 
 from clustering import started
@@ -109,10 +120,57 @@ def test_documents_are_parsed_and_embedded_on_the_workers_into_the_same_index(ra
     assert json.loads(done.stdout)["skipped"] == [{"file": "torn.docx", "reason": skipped.reason}]
 
 
-def test_work_that_kills_every_worker_ends_with_a_message(ray_cluster, monkeypatch):
+def test_work_stops_with_the_budget_and_work_that_kills_every_worker_ends_with_a_message(
+    ray_cluster, server, project, monkeypatch
+):
     monkeypatch.setattr("honed.core.cluster.crew.ATTEMPTS", 2)
+    server.answer = doubling(lambda *_: True)
+    written = doubler(server, models=[server.entry(concurrency=2)], budget={"lm_calls": 6})
+    job, threads = prepare(*read_experiment(written), project / "scratch"), set(threading.enumerate())
+    spec, records = Spec.of(job.program, job.gateway.bindings[0]), []
     with pytest.raises(honed.HonedError, match="2 workers in turn died"), cluster.joined(ray_cluster.address):
+        with open_tab(None) as tab, budgeted(job, tab), pytest.raises(BudgetReached) as reached:
+            records.extend(examining.examiner_for(job).score(spec, job.program, job.splits.train, job.metric))
+        assert (reached.value.limit, len(server.calls)) == ("lm_calls", 6) and records
+        assert not [each for each in set(threading.enumerate()) - threads if "ThreadPoolExecutor" in each.name]
         list(cluster.spread(os._exit, [1]))
+
+
+@pytest.mark.parametrize(
+    ("cause", "said"), [("full", "no free node"), ("head", "head no longer answers"), ("user", None)]
+)
+def test_all_the_work_that_waits_for_a_worker_gives_up_at_once(ray_cluster, cause, said, monkeypatch):
+    # Ray reads the fixture's environment when it is first imported.
+    from honed.core.cluster import crew
+
+    waiting, begun = crew.Crew(), threading.Event()
+    monkeypatch.setattr(crew, "_LOOK_AGAIN", 0.01)
+    monkeypatch.setattr(crew, "PATIENCE", 0 if cause == "full" else 600)
+    monkeypatch.setattr(crew, "SILENCE", 0.01)
+    monkeypatch.setattr(crew, "_places", begun.wait)
+    monkeypatch.setattr(crew, "hired", lambda address: nullcontext(waiting))
+
+    def items():
+        yield 1
+        if cause == "user":
+            raise KeyboardInterrupt
+        if cause == "head":
+            waiting.keep_up()
+
+    with pytest.raises(honed.HonedError if said else KeyboardInterrupt, match=said), cluster.joined("unused"):
+        list(cluster.spread(abs, items(), lanes=2))
+    begun.set()
+    with pytest.raises(Halt):
+        waiting.check()
+
+
+def test_a_worker_removes_what_a_killed_one_left_on_its_node(project, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(project))
+    with patch.dict(os.environ):
+        living, killed = Worker(1), Worker(1)
+        killed._alive.release()
+        homes = {Path(each._home) for each in (living, Worker(1))}
+    assert set(project.glob("honed-worker-*")) == homes
 
 
 def test_rag_on_a_real_model_gives_the_same_result_when_a_whole_node_is_lost(ray_cluster, afresh, monkeypatch):
