@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -13,6 +14,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# No test may send work to a developer's own cluster.
+os.environ.pop("HONED_CLUSTER", None)
 
 
 @pytest.fixture(scope="session")
