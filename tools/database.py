@@ -171,7 +171,7 @@ class Database:
         try:
             yield
         except ImportError as error:
-            mend = "Run: pip install 'honed[postgres]'"
+            mend = "Run: pip install 'psycopg[binary]'"
             raise StoreError(f"The database at {self.place} needs the driver {error.name}. {mend}") from None
         except (sql.exc.SQLAlchemyError, OSError) as error:
             cause = scrubbed(str(getattr(error, "orig", None) or error)).strip().split("\n")[0]
