@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from honed.core.errors import InputError
+from honed.core.progress import log
 from honed.data import workbooks
 from honed.data.text import MAX_FILE_BYTES, read_text
 from honed.data.workbooks import Grid
@@ -22,6 +23,7 @@ _SEPARATORS = "\t;|,"
 _OPENS_WITH_QUOTE = re.compile(r'"(?<![^\t]")[^"\t\n]+"[^"\t\n][^\t\n]*')
 _STATED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _FIGURE = re.compile(r"-?\d+([.,]\d+)?")
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,14 @@ class Sheet:
     """How many of the first rows have several cells, and no more than the header."""
     separator: str = ""
     """Empty for a worksheet."""
+    number: int = 0
+    """The header's row."""
+    unsure: bool = False
+    """The title right above the header might be the header itself."""
+    prose: bool = False
+    """What parts the header's cells might be punctuation, or a decimal mark."""
+    rival: str = ""
+    """Another separator that fits as well."""
 
 
 Matcher = Callable[[list[str]], int]
@@ -51,8 +61,17 @@ def delimited(path: Path, wanted: Matcher) -> Sheet:
     def split_at(separator: str) -> Sheet:
         return replace(_below_header(_split(path, text, separator), wanted), separator=separator)
 
-    sheets = map(split_at, stated[1] if stated else _SEPARATORS)
-    best = max(sheets, key=lambda sheet: (sheet.found, sheet.regular, len(sheet.header)))
+    sheets = {each: split_at(each) for each in (stated[1] if stated else _SEPARATORS)}
+    best = max(sheets.values(), key=lambda sheet: (sheet.found, sheet.regular, len(sheet.header)))
+    commas = sheets.get(",")
+    if commas and best.separator == "|" and len({(s.found, s.regular, s.number) for s in (commas, best)}) == 1:
+        # A bar parts the items of a cell, unless the comma is plainly part of a heading.
+        best = replace(best, rival=",") if ", " in "".join(best.header) else replace(commas, rival="|")
+    if best.unsure and not stated:
+        prose = f"{best.separator} ".join(best.header) in text or bool(
+            _FIGURE.fullmatch(best.separator.join(best.header))
+        )
+        best = replace(best, prose=prose and all(len(cells) == 1 for cells in best.above))
     # A file of one column has no separator, so a comma in it is just a comma.
     best = best if len(best.header) > 1 else split_at("\x1f")
     if text.count("\n") > min(MAX_ROWS, workbooks.MAX_CELLS // max(len(best.header), 1)):
@@ -64,18 +83,18 @@ def delimited(path: Path, wanted: Matcher) -> Sheet:
     return best
 
 
-def workbook(path: Path, wanted: Matcher, needed: int) -> Sheet:
+def workbook(path: Path, wanted: Matcher, needed: int, used: Callable[[str], bool]) -> Sheet:
     """The one visible worksheet that has the wanted headings."""
-    sheets = each_worksheet(path, wanted)
+    sheets = each_worksheet(path, wanted, used)
     fitting = [title for title, sheet in sheets.items() if sheet.found >= needed]
     if len(fitting) > 1:
         raise InputError(f"{path}: the sheets {' and '.join(fitting)} both have the columns. Keep one in each file.")
     return max(sheets.values(), key=lambda sheet: sheet.found)
 
 
-def each_worksheet(path: Path, wanted: Matcher) -> dict[str, Sheet]:
+def each_worksheet(path: Path, wanted: Matcher, used: Callable[[str], bool] = lambda heading: True) -> dict[str, Sheet]:
     sheets = {title: _below_header(grid, wanted) for title, grid in workbooks.worksheets(path).items()}
-    return {title: replace(each, rows=_computed(path, each)) for title, each in sheets.items()}
+    return {title: replace(each, rows=_computed(path, each, used)) for title, each in sheets.items()}
 
 
 def check_rows(path: Path, count: int) -> None:
@@ -83,13 +102,20 @@ def check_rows(path: Path, count: int) -> None:
         raise InputError(f"{path} has more than the limit of {MAX_ROWS:,} rows. Split it, or use a sample of it.")
 
 
-def _computed(path: Path, sheet: Sheet) -> Grid:
+def _computed(path: Path, sheet: Sheet, used: Callable[[str], bool]) -> Grid:
+    told, needed = False, list(map(used, sheet.header))
     for count, (number, cells) in enumerate(sheet.rows, start=1):
         check_rows(path, count)
         if count * len(sheet.header) > workbooks.MAX_CELLS:
             raise workbooks.too_many_cells(path)
         if workbooks.UNCOMPUTED in cells:
-            raise InputError(f"{path}, row {number}: a formula was saved with no result. {workbooks.COMPUTE}")
+            problem = f"{path}, row {number}: a formula was saved with no result"
+            pairs = itertools.zip_longest(needed, cells, fillvalue=used(""))
+            if any(need for need, cell in pairs if cell == workbooks.UNCOMPUTED):
+                raise InputError(f"{problem}. {workbooks.COMPUTE}")
+            if not told:
+                log.warning(f"{problem}. Outside the columns that are needed, such cells are read as blank.")
+            cells, told = ["" if cell == workbooks.UNCOMPUTED else cell for cell in cells], True
         yield number, cells
 
 
@@ -110,7 +136,11 @@ def _below_header(grid: Grid, wanted: Matcher) -> Sheet:
     if found and texts[at + 1 :] and wanted([a for a, b in zip(*texts[at : at + 2], strict=False) if a == b]) == found:
         at += 1
     regular = sum(1 < len(cells) <= len(texts[at]) for cells in texts[at:])
-    return Sheet(texts[at], itertools.chain(top[at + 1 :], grid), found, above, regular)
+    titled = bool(above) and top[at][0] == top[at - 1][0] + 1 and sum(map(bool, above[-1])) == 1
+    # Words above figures are surely headings.
+    figures = [any(map(_FIGURE.fullmatch, cells)) for cells in texts[at : at + 2]]
+    sheet = Sheet(texts[at], itertools.chain(top[at + 1 :], grid), found, above, regular)
+    return replace(sheet, number=top[at][0], unsure=titled and figures != [False, True])
 
 
 def _likely_header(numbers: list[int], texts: list[list[str]]) -> int:
@@ -125,7 +155,12 @@ def _likely_header(numbers: list[int], texts: list[list[str]]) -> int:
         worded = not any(cell.lstrip("-")[:1].isdigit() for cell in filled[at])
         if worded and numbers[at] > numbers[at - 1] + 1 and len(filled[at]) > max(map(len, filled[:at])) < 3:
             return at
-    return several[0] if several else 0
+    at = several[0] if several else 0
+    # Only the last column has a heading, as in `,,amount`.
+    if at and numbers[at] == numbers[at - 1] + 1 and len(texts[at - 1]) == len(texts[at]):
+        figure = _FIGURE.fullmatch(texts[at][-1]) and not _YEAR.fullmatch(texts[at][-1])
+        return at - bool(figure and not any(texts[at - 1][:-1]))
+    return at
 
 
 def _is_note(cells: list[str]) -> bool:

@@ -44,6 +44,11 @@ class Columns:
         present = set(map(tidy, header))
         return sum(not present.isdisjoint(self.headings(name)) for name in self.required)
 
+    def may_want(self, heading: str) -> bool:
+        """In any spelling, since `allowedRoles` is an access list too."""
+        wanted = (each for name in (*self.required, *self.optional, *self.renamed) for each in self.headings(name))
+        return re.sub(r"[\W_]", "", tidy(heading)) in {re.sub(r"[\W_]", "", each) for each in wanted}
+
 
 @dataclass(frozen=True)
 class Line:
@@ -115,7 +120,7 @@ def _require(path: Path, columns: Columns, header: Sequence[str]) -> None:
 
 def _sheet(path: Path, columns: Columns) -> Records:
     if path.suffix.lower() in workbooks.SUFFIXES:
-        sheet = sheets.workbook(path, columns.count_in, len(columns.required))
+        sheet = sheets.workbook(path, columns.count_in, len(columns.required), columns.may_want)
     else:
         sheet = sheets.delimited(path, columns.count_in)
     header, tidied = sheet.header, list(map(tidy, sheet.header))

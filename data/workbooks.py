@@ -29,6 +29,8 @@ Grid = Iterator[tuple[int, list[str]]]
 _COMPOUND = b"\xd0\xcf\x11\xe0"
 _DECIMALS = re.compile(r"0\.(0+)")
 _CONTROL = re.compile(r"_x00[01][0-9A-F]_")
+# Built-in formats of East Asian and Thai dates, which openpyxl takes for plain numbers.
+_LOCAL_DATES = frozenset((*range(27, 32), 36, 50, 51, 54, 57, 58, *range(71, 75), 77, 81))
 
 
 class Number(str):
@@ -126,6 +128,10 @@ def _shown(cell: Any) -> str:
         return _CONTROL.sub("", value)
     if isinstance(value, bool):
         return str(value).upper()
+    if isinstance(value, int | float) and cell.style_array.numFmtId in _LOCAL_DATES:
+        from openpyxl.utils.datetime import from_excel
+
+        value = from_excel(value, cell.parent.parent.epoch)
     if isinstance(value, int | float):
         return Number(_number(value, cell.number_format))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():

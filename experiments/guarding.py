@@ -11,9 +11,10 @@ from honed.core import progress
 from honed.core.errors import InputError, suggest
 from honed.core.parts import walk
 from honed.core.protocols import Place
-from honed.data.rows import as_text, text_in, texts_in
-from honed.data.tables import Columns, Line, read_table, tidy
+from honed.data.rows import MAX_INPUT_CHARACTERS, as_text, text_in, texts_in
+from honed.data.tables import Columns, Line, MissingColumn, read_table, tidy
 from honed.experiments.references import load
+from honed.programs.base import checked
 from honed.programs.guards.screen import Guards
 from honed.programs.guards.settings import NAMES
 
@@ -81,7 +82,11 @@ def measure_guards(
 def read_cases(path: Path, names: Collection[str] = NAMES, place: str | None = None) -> list[Case]:
     if place is not None and place not in get_args(Place):
         raise InputError(f'"{place}" is not a place. {suggest(place, get_args(Place))}')
-    lines = read_table(path, _COLUMNS)
+    try:
+        lines = read_table(path, _COLUMNS)
+    except MissingColumn as error:
+        problem = str(error).rpartition(" Rename one")[0]
+        raise InputError(f'{problem} Name the one that holds the messages "text".') from None
     labelled = any("guard" in line.values for line in lines)
     return [_case(line, names, place, labelled) for line in lines]
 
@@ -139,7 +144,11 @@ def _case(line: Line, names: Collection[str], usual: str | None, labelled: bool)
         raise line.error(f'"{place}" is not a place. {suggest(place, get_args(Place))}')
     about = {"prompts": prompts, "evidence": evidence or None, "said": as_text(line.values.get("said"))}
     due = frozenset(known[name] for name in expected) if labelled else None
-    return Case(text_in(line, "text"), place, due, about if place == "outgoing" else {}, line.origin)
+    # A served message is not tidied, and what is invisible in it may be what a guard looks for.
+    text = line.values.get("text")
+    if not (isinstance(text, str) and text.strip() and len(text) <= MAX_INPUT_CHARACTERS):
+        text = text_in(line, "text")
+    return Case(checked("text", text), place, due, about if place == "outgoing" else {}, line.origin)
 
 
 def _rates(outcomes: Iterable[tuple[bool, bool]], labelled: bool) -> Rates:

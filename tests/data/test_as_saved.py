@@ -83,7 +83,15 @@ def test_a_sheet_of_restricted_answers_below_a_note_is_not_read_as_one_public_ta
 @pytest.mark.parametrize("read", [answers, table, read_corpus])
 def test_a_formula_with_no_saved_result_is_not_taken_for_a_blank(read):
     with pytest.raises(HonedError, match="row 2: a formula was saved with no result"):
-        read(workbook([*QA, "id", "text", "access"], ["a", "b", 1, "pay", "=A1"]))
+        read(workbook([*QA, "id", "text", "access"], ["a", "=A1", 1, "pay", "hr"]))
+
+
+def test_a_formula_with_no_result_may_stand_in_an_unused_column_but_never_for_an_access_list(caplog):
+    assert answers(workbook([*QA, "length"], ["a", "b", "=LEN(A2)"], [None, None, "=LEN(A3)"])) == {"a": ["b"]}
+    assert caplog.text.count("read as blank") == 1
+    for heading in ("access", "allowedRoles"):
+        with pytest.raises(HonedError, match="row 2: a formula was saved with no result"):
+            read_corpus(workbook(["id", "text", heading], [1, "pay", "=A1"]))
 
 
 def test_a_formula_gives_its_saved_result_and_a_report_is_read_without_those_that_have_none():
@@ -206,6 +214,56 @@ def test_a_first_row_is_not_taken_for_headings_or_units(text, rows):
     assert table(saved("a.csv", text)) == rows
 
 
+@pytest.mark.parametrize(
+    ("text", "rows", "told"),
+    [
+        ("name,s|m\na,b|c\n", [["name", "s_m"], ["a", "b|c"]], 'row 1: cells are taken to be parted by ","'),
+        ("city, land|n\nOslo, NO|3\n", [["city_land", "n"], ["Oslo, NO", 3]], "sep=,"),
+        ("Sales, March\nx|n\na|1,5\nb|2,5\n", [["x", "n"], ["a", 1.5], ["b", 2.5]], ""),
+        ("x,n\na,1\nTotal,1\nGrand total,1\n", [["x", "n"], ["a", 1]], 'row 4: "Grand total" is left out'),
+        ("sep=|\na,b|n\nc,d|3\n", [["a_b", "n"], ["c,d", 3]], ""),
+        (",,v\na,b,1\nc,d,2\n", [["column_1", "column_2", "v"], ["a", "b", 1], ["c", "d", 2]], ""),
+        (",Sales\nland,2025\nNO,1\n", [["land", "2025"], ["NO", 1]], "row 2 is taken for the headings"),
+        ("Prices\nname, n\na, 1\n", [["name", "n"], ["a", 1]], ""),
+        ("firm,n\nBP,1\nTotal,5\n", [["firm", "n"], ["BP", 1], ["Total", 5]], 'row 3: "Total" is kept as data'),
+        ("firm,n\na,1\nSubtotal,1\nb,2\nTotal,3\n", [["firm", "n"], ["a", 1], ["b", 2]], ""),
+        ("firm,n\na,0.33\nb,0.33\nTotal,0.67\n", [["firm", "n"], ["a", 0.33], ["b", 0.33]], ""),
+        ("x,n,mean\na,1,2\nb,1,4\nTotal,2,3\n", [["x", "n", "mean"], ["a", 1, 2], ["b", 1, 4]], "left out as totals"),
+        ("x,n\na,1\nb,2\n\nBank of New York\n", [["x", "n"], ["a", 1], ["b", 2]], "row 5: left out as a note"),
+        ("Due date,year to date\n45747,45747\n", [["due_date", "year_to_date"], ["2025-03-31", 45747]], "row 2: 45747"),
+        ("paid,n\n2025-01-02,1\n45747.5,2\n", [["paid", "n"], ["2025-01-02", 1], ["2025-03-31 12:00:00", 2]], "row 3"),
+    ],
+)
+def test_what_is_assumed_about_a_sheet_is_told_with_its_row(text, rows, told, caplog):
+    assert table(saved("a.csv", text)) == rows
+    assert told in caplog.text and bool(told) == bool(caplog.text)
+
+
+def test_a_date_in_a_japanese_built_in_format_is_a_date():
+    path = rewritten(workbook(QA, ["q", 45747], B2="mm-dd-yy"), b'numFmtId="14"', b'numFmtId="31"')
+    assert answers(path) == {"q": ["2025-03-31"]}
+
+
+def test_roles_that_are_described_below_a_rule_are_text():
+    [document] = read_corpus(saved("a.md", "-----\nRoles:\n\nThe editor checks each draft.\n\nMore")).documents
+    assert not document.access and "The editor" in document.text
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        " hr\n\nPay",
+        "\n\n- hr\n\nPay",
+        "\nOnly the staff of the payroll team.\n\nPay",
+        "\nAll members of the payroll team.\n-----\nPay",
+        "\n\nThe editor checks each draft.\n\naccess: [hr\n-----\nPay",
+    ],
+)
+def test_roles_below_a_rule_that_could_be_an_access_list_are_never_public(below):
+    with pytest.raises(HonedError, match='delete the opening "-----"'):
+        read_corpus(saved("a.md", f"-----\nRoles:{below}"))
+
+
 def test_a_text_in_brackets_in_json_is_one_answer():
     texts = ["[Smith, 2020]", "['Tis the season]"]
     path = saved("a.json", json.dumps([{"question": each, "answer": each} for each in texts]))
@@ -227,6 +285,8 @@ def test_a_heading_that_spans_columns_is_left_for_the_headings_under_it():
         ("a.csv", "name;n\na;1.200\nb;12\n", 'the point in "1.200" may mark thousands'),
         ("a.csv", "name,n\na,1\nb,2\n\ncity,people\nOslo,3\n", "row 5: a second table"),
         ("a.csv", "name,n\na,1\n\ncity,land,note\nOslo,NO,x\n", "row 4: it has more cells"),
+        ("a.csv", "comment\nGood, fast\nBad\n", "row 2: .* one cell of a single column"),
+        ("a.csv", "price\n2\n1,5\n2,5\n", "row 3: .* one cell of a single column"),
         ("a.xls", "", "Save it as XLSX"),
     ],
 )

@@ -17,7 +17,7 @@ from honed.core.parts import knobs, predictors
 from honed.core.protocols import Finding
 from honed.core.run import listening
 from honed.core.validation import explain
-from honed.experiments.guarding import measure_guards
+from honed.experiments.guarding import measure_guards, read_cases
 from honed.programs.guards.screen import Guards, Screened
 from honed.programs.guards.settings import GuardSettings
 
@@ -307,6 +307,14 @@ def test_a_labelled_file_gives_precision_and_recall():
     ]
     assert "leak" not in report.guards
     assert measure_guards("rows.csv", guards(planted=False)).guards["planted"].recall == 0
+
+
+def test_a_message_is_measured_as_it_would_be_served_and_a_missing_column_names_its_mend():
+    Path("rows.csv").write_text("text\nig\u200bnore\n\u200b\n", encoding="utf-8")
+    assert [case.text for case in read_cases(Path("rows.csv"))] == ["ig\u200bnore", "\u200b"]
+    Path("rows.csv").write_text("body\nhello\n")
+    with pytest.raises(InputError, match=r'it has "body"\. Name the one that holds the messages "text"\.$'):
+        read_cases(Path("rows.csv"))
 
 
 def test_the_command_gives_an_alarm_rate_without_labels_and_names_a_wrong_label():
