@@ -21,9 +21,6 @@ _ACCESS_KEY = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _FIELD = re.compile(r"^([\w-]+):[ \t]+(.+)$", re.MULTILINE)
-# Below a long rule, "Roles:" may head sentences on who does what. A name, or a word of restriction, could be a list.
-_SENTENCE = r"(?!.*(?i:only|access|restrict|confiden|\bread|\bsee|visib))(?:[-*] )?\w+:?(?: \w+){3} .*\.[ \t]*(?:\n|\Z)"
-_ROLES_IN_PROSE = re.compile(rf"\s*----+[ \t]*\n\s*Roles:[ \t]*\n\s*(?:{_SENTENCE})+(?:\s*\Z|\n\s*[\w#])")
 
 
 def opened(text: str) -> tuple[Draft, str]:
@@ -42,7 +39,7 @@ def opened(text: str) -> tuple[Draft, str]:
         except tomllib.TOMLDecodeError as error:
             problem = f"not valid TOML ({error})"
     listed = isinstance(fields, dict) and headings.among(headings.ACCESS, fields)
-    if not listed and len(_ACCESS_KEY.findall(front)) > bool(_ROLES_IN_PROSE.match(text)):
+    if not listed and _ACCESS_KEY.search(front):
         mend = f'Mend it, or if this is ordinary text for anyone to read, delete the opening "{opening[1]}".'
         raise InputError(f"Its front matter seems to hold an access list, but is {problem}. {mend}")
     if not listed and opening[1] not in ("---", "+++"):

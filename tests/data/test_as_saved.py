@@ -244,11 +244,6 @@ def test_a_date_in_a_japanese_built_in_format_is_a_date():
     assert answers(path) == {"q": ["2025-03-31"]}
 
 
-def test_roles_that_are_described_below_a_rule_are_text():
-    [document] = read_corpus(saved("a.md", "-----\nRoles:\n\nThe editor checks each draft.\n\nMore")).documents
-    assert not document.access and "The editor" in document.text
-
-
 @pytest.mark.parametrize(
     "below",
     [
