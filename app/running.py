@@ -4,16 +4,21 @@ import json
 from pathlib import Path
 from typing import Any
 
+import dspy
+
 from honed.app import views
 from honed.app.terminal import Output
 from honed.core import progress
 from honed.core.errors import HonedError, InputError
+from honed.core.settings import cores
+from honed.core.threads import ordered
 from honed.data.rows import Row
 from honed.data.tables import Line
-from honed.evaluation.records import in_order, predict
+from honed.evaluation.records import predict, rows_at_once
 from honed.experiments.inputs import Inputs
 from honed.experiments.labels import fields_of
 from honed.experiments.references import open_bundle
+from honed.models.embedded.batching import SIZE
 
 
 def run_text(ref: str, text: str, trust: bool, out: Output) -> None:
@@ -47,9 +52,14 @@ def run_file(ref: str, path: Path, trust: bool, out: Output) -> None:
             return {"error": str(error)}
         return {"error": record.error} if record.error else record.outputs()
 
+    # No row's time is reported, so rows may wait for each other in a batch.
+    with dspy.context(honed_batched=True):
+        threads = 1 if inputs.ordered else rows_at_once(program)
+    if bundle.manifest.program in ("router", "search"):
+        threads = max(threads, SIZE * cores())
     failed = 0
     with progress.task(f"Running {path.name}", len(inputs.lines)) as advance:
-        for outputs in map(answer, inputs.lines) if inputs.ordered else in_order(answer, inputs.lines, program):
+        for outputs in ordered(answer, inputs.lines, threads):
             out.line(outputs)
             failed += outputs.keys() == {"error"}
             advance(1)
