@@ -103,6 +103,7 @@ class Snapshot:
         self.graph = Graph(folder, self.owners) if self.recipe.graph != "none" else None
         self.tree = Tree(folder, self.owners) if self.recipe.tree != "none" else None
         self.shows = lru_cache(maxsize=1024)(self._shows)
+        self._last_opened: tuple[np.ndarray, np.ndarray] | None = None
 
     def array(self, name: str) -> np.ndarray:
         return self._arrays[name]
@@ -127,7 +128,7 @@ class Snapshot:
                 f"The index in {self.folder} was built with another encoder than the one that now answers as "
                 f"{self.recipe.encoder.name}. Index the documents again."
             )
-        open_rows, depth = None if allowed is None or allowed.all() else allowed.take(self.owners), documents
+        open_rows, depth = self._open_rows(allowed), documents
         while True:
             depth *= 2
             nearest, similarities = self.vectors.search(vector, depth, open_rows)
@@ -135,11 +136,19 @@ class Snapshot:
             if len(nearest) < depth or len(np.unique(self.owners[nearest])) >= documents:
                 break
         # bm25s scores every row, matching or not.
-        matching = _best(matches if open_rows is None else matches * open_rows, depth)
+        matching = _best(matches, depth, open_rows)
         rows = np.union1d(nearest, matching)
         lexical, dense = np.full((2, len(rows)), np.nan)
         lexical[rows.searchsorted(matching)], dense[rows.searchsorted(nearest)] = matches[matching], similarities
         return Pool(rows, lexical, dense)
+
+    def _open_rows(self, allowed: np.ndarray | None) -> np.ndarray | None:
+        """A mask of documents as one of rows. The catalog keeps a caller's mask, so the last one often comes again."""
+        if allowed is None or allowed.all():
+            return None
+        if (last := self._last_opened) is None or last[0] is not allowed:
+            self._last_opened = last = allowed, allowed.take(self.owners)
+        return last[1]
 
     def weighted_matches(self, ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return weights @ np.array([self.lexical.scores([term]) for term in ids.tolist()])
@@ -188,12 +197,13 @@ class Snapshot:
         return self
 
 
-def _best(scores: np.ndarray, count: int) -> np.ndarray:
-    """The rows of the highest scores above 0."""
+def _best(scores: np.ndarray, count: int, allowed: np.ndarray | None) -> np.ndarray:
+    """The allowed rows of the highest scores above 0."""
     # A sample's best are a floor for those of all, which leaves few rows to put in order.
-    sample = scores[::_SAMPLED]
+    sample = scores[::_SAMPLED] * (1 if allowed is None else allowed[::_SAMPLED])
     floor = -np.partition(-sample, count)[count] if len(sample) > count else 0
     rows = np.flatnonzero(scores >= floor if floor else scores > 0)
+    rows = rows if allowed is None else rows[allowed[rows]]
     return rows[np.argpartition(-scores[rows], count)[:count]] if len(rows) > count else rows
 
 
