@@ -64,6 +64,12 @@ def timed(work, *arguments, **keywords):
     return time.perf_counter() - started, result
 
 
+def shown(seconds):
+    return (
+        "" if seconds is None else f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{seconds < 0.01:d}f} ms"
+    )
+
+
 def _processor():
     info = Path("/proc/cpuinfo")
     found = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None

@@ -21,13 +21,11 @@ import honed
 from honed.data.shapes import Messages
 from honed.data.splits import split
 from honed.models.embedded.encoders import Encoder
-from honed.models.embedded.network import Network
-from honed.models.embedded.seq2seq import Seq2SeqEngine
 from honed.programs.interface import example_for
 from honed.programs.router import Router
 
 import projects
-from harness import HONED, start, timed
+from harness import HONED, shown, start, timed
 from loading import hammer, listening, post
 from support import Server
 
@@ -118,10 +116,10 @@ def everything(data):
             projects.write(data, size, server)
             for name, *times in itertools.chain(_built(size), _endpoints(size), _commands(COMMANDS), _calls()):
                 table[name] += times
-                print(f"{size}x {name}:", *map(_shown, times), file=sys.stderr, flush=True)
+                print(f"{size}x {name}:", *map(shown, times), file=sys.stderr, flush=True)
     print("| | Cold | Warm | Cold, 10x | Warm, 10x |\n|---|--:|--:|--:|--:|")
     for name, times in table.items():
-        print(f"| {name} | {' | '.join(map(_shown, times))} |")
+        print(f"| {name} | {' | '.join(map(shown, times))} |")
 
 
 def _built(size):
@@ -210,46 +208,6 @@ def _serving(ref):
         yield time.perf_counter() - started, port, ask
 
 
-def _shown(seconds):
-    return (
-        "" if seconds is None else f"{seconds:.1f} s" if seconds >= 1 else f"{1000 * seconds:.{seconds < 0.01:d}f} ms"
-    )
-
-
-def help_(data):
-    empty = "import typer; app = typer.Typer(); app.command()(lambda: 0); app(['--help'])"
-    commands = [HONED, "--help"], [sys.executable, "-c", empty]
-    turns = [[timed(subprocess.check_output, each)[0] for each in commands] for _ in range(30)]
-    ours, theirs = map(median, zip(*turns, strict=True))
-    print(f"honed --help {_shown(ours)}, an empty Typer app {_shown(theirs)}: {ours / theirs:.2f}x")
-
-
-def share(data):
-    """After `everything`. Time in a model is that in which a runtime's own call is running on any thread."""
-    spans = []
-
-    def clocked(work):
-        def run(*arguments):
-            started, result = time.perf_counter(), work(*arguments)
-            spans.append((started, time.perf_counter()))
-            return result
-
-        return run
-
-    Network.run, Seq2SeqEngine._translate = clocked(Network.run), clocked(Seq2SeqEngine._translate)
-    for size in SIZES:
-        with chdir(f"x{size}"):
-            os.environ["HONED_HOME"] = str(Path(".honed").resolve())
-            rag, (first, *questions) = honed.load("rag@candidate"), projects.column("questions.csv")
-            rag(question=first)
-            spans.clear()
-            total, inside, end = sum(timed(rag, question=each)[0] for each in questions), 0.0, 0.0
-        for started, ended in sorted(spans):
-            inside, end = inside + max(ended - max(started, end), 0), max(end, ended)
-        each = _shown(total / len(questions))
-        print(f"{size}x: an answer takes {each}, of which {1 - inside / total:.1%} is outside the models")
-
-
 def large(data):
     """Synthetic rows: each joins two real messages of one label."""
     by_label, pick = {}, random.Random(0)
@@ -269,4 +227,4 @@ def large(data):
     print(f"{len(examples):,} of them embedded and fitted in {fitting:.0f} s, with a peak of {peak:.1f} GB")
 
 
-start(__doc__, everything=everything, share=share, help=help_, large=large)
+start(__doc__, everything=everything, large=large)

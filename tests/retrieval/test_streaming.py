@@ -205,10 +205,12 @@ def test_scores_from_postings_merged_on_disk_are_those_of_bm25s(rows, at_once):
     assert ours.scores(ours.ids(asked)) == pytest.approx(rival.get_scores(asked))
 
 
-@given(st.lists(st.integers(0, 4), max_size=600), st.integers(1, 6))
-def test_the_best_matches_are_found_from_a_sample_of_the_scores(scores, count):
-    scores = np.array(scores, np.float32)
-    assert sorted(scores[snapshot._best(scores, count)]) == sorted(scores[scores > 0])[-count:]
+@given(st.lists(st.integers(0, 4), max_size=600), st.integers(1, 6), st.integers(1, 5))
+def test_the_best_allowed_matches_are_found_from_a_sample_of_the_scores(scores, count, step):
+    scores, allowed = np.array(scores, np.float32), np.arange(len(scores)) % step == 0
+    found = snapshot._best(scores, count, allowed if step > 1 else None)
+    assert allowed[found].all()
+    assert sorted(scores[found]) == sorted(scores[allowed & (scores > 0)])[-count:]
 
 
 NAMES = st.sampled_from(["hr", "it", "user:ann", "user:None", "tenant:a", "tenant:b"])
