@@ -9,11 +9,10 @@ import honed
 from honed.models.entry import ModelEntry
 from honed.models.gateway import Gateway
 
-from harness import honed as command
 from harness import start, timed
 from support import Acts, Server, agent_on, call
 
-RUNS, WAITING = 30, 1000
+RUNS = 30
 
 
 @honed.tool(effect="read")
@@ -40,16 +39,7 @@ def against_react(server):
         print(f"{label}: Honed {mine:.0f} ms, journalled; dspy.ReAct {theirs:.0f} ms; {theirs / mine:.1f}x")
 
 
-def commands(server):
-    agent = agent_on(server, [honed.tool(name="pay")(lambda: None)], call("pay"))
-    for count in (1, WAITING):
-        runs = [agent(request="Pay") for _ in range(count - len(honed.approvals()))]
-        for arguments in (["approvals"], ["replay", runs[0].run_id]):
-            print(f"honed {arguments[0]} with {count} waiting: {timed(command, *arguments)[0]:.2f} s")
-
-
 if __name__ == "__main__":
     start(__doc__)
     with Server() as running:
         against_react(running)
-        commands(running)
