@@ -15,16 +15,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# No test may send work to a developer's own cluster.
+os.environ.pop("HONED_CLUSTER", None)
 gc.set_threshold(50_000)
 
 
 def pytest_collection_finish():
     """Every library is imported by now, and each full collection would walk them all again."""
     gc.freeze()
-
-
-# No test may send work to a developer's own cluster.
-os.environ.pop("HONED_CLUSTER", None)
 
 
 @pytest.fixture(scope="session")
